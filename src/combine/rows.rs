@@ -1,0 +1,146 @@
+//! Work along the rows of a flat block.
+//!
+//! A row's sum or maximum is written back over the row's whole length. Whatever uses it is then a flat
+//! loop, as fast for two classes as for a hundred.
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use crate::float::{Float, larger};
+use crate::simd::with_small_width;
+
+/// The room that `sums` and `maxima` need past the end of their output.
+pub const PADDING: usize = 16;
+
+/// What `first_largest` gives a row with nothing above zero.
+pub const NO_VOTE: u32 = u32::MAX;
+
+#[simd]
+pub fn sums<S: Simd, T: Float>(simd: S, values: &[T], width: usize, out: &mut [T]) {
+    spread(simd, values, width, out, |a, b| a + b);
+}
+
+#[simd]
+pub fn maxima<S: Simd>(simd: S, values: &[f64], width: usize, out: &mut [f64]) {
+    spread(simd, values, width, out, larger);
+}
+
+#[inline(always)]
+fn spread<S: Simd, T: Float>(
+    simd: S,
+    values: &[T],
+    width: usize,
+    out: &mut [T],
+    join: impl Fn(T, T) -> T + Copy,
+) {
+    with_small_width!(width, WIDTH => {
+        for (row, out) in values.as_chunks::<WIDTH>().0.iter().zip(out.as_chunks_mut::<WIDTH>().0) {
+            *out = [reduce(row, join); WIDTH];
+        }
+    }, _ => {
+        let lanes = T::Native::<S>::LEN;
+        for (index, row) in values.chunks_exact(width).enumerate() {
+            let result = T::Native::<S>::splat(simd, reduce(row, join));
+            // The last store spills into the next row, which then overwrites it.
+            let mut at = index * width;
+            while at < (index + 1) * width {
+                result.store_slice(&mut out[at..at + lanes]);
+                at += lanes;
+            }
+        }
+    })
+}
+
+/// The order of the joins depends on the row's length alone, never on the instruction set.
+#[inline(always)]
+pub fn reduce<T: Copy>(row: &[T], join: impl Fn(T, T) -> T) -> T {
+    let (mut result, rest) = match row.as_chunks::<8>() {
+        ([first, stripes @ ..], rest) => {
+            let mut lanes = *first;
+            for stripe in stripes {
+                for lane in 0..8 {
+                    lanes[lane] = join(lanes[lane], stripe[lane]);
+                }
+            }
+            for half in [4, 2, 1] {
+                for lane in 0..half {
+                    lanes[lane] = join(lanes[lane], lanes[lane + half]);
+                }
+            }
+            (lanes[0], rest)
+        }
+        _ => (row[0], &row[1..]),
+    };
+    for &value in rest.iter().take(7) {
+        result = join(result, value);
+    }
+    result
+}
+
+/// Divides each row by its sum, which is left in `totals`, and makes a row of zeros uniform.
+/// Returns whether any sum was zero or overflowed.
+#[simd]
+pub fn normalize<S: Simd, A: Float, T: Float>(
+    simd: S,
+    scores: &[A],
+    width: usize,
+    totals: &mut [A],
+    out: &mut [T],
+) -> bool {
+    sums(simd, scores, width, totals);
+    let uniform = A::narrow(1.0 / width as f64);
+    let mut word = A::Word::default();
+    for ((out, &score), &total) in out.iter_mut().zip(scores).zip(&*totals) {
+        let empty = total == A::zero();
+        word = word | if empty { A::nan() } else { total }.outside(A::max_value(), false);
+        // Adding zero turns -0 into 0.
+        *out = T::narrow(if empty { uniform } else { score / total + A::zero() }.widen());
+    }
+    A::flagged(word)
+}
+
+/// The first position of each row's largest value, or `NO_VOTE`.
+#[simd]
+pub fn first_largest<S: Simd, T: Float>(simd: S, values: &[T], width: usize, out: &mut [u32]) {
+    with_small_width!(width, WIDTH => {
+        for (row, out) in values.as_chunks::<WIDTH>().0.iter().zip(out) {
+            *out = scan(row);
+        }
+    }, _ => {
+        let lanes = T::Native::<S>::LEN;
+        let zero = T::Native::<S>::splat(simd, T::zero());
+        let inside = <T::Native<S> as SimdBase<S>>::Mask::from_bitmask(simd, (1 << width.min(lanes)) - 1);
+        // A row is read as whole vectors. The last overlaps the one before, or is masked if it is the only one.
+        let last = width.saturating_sub(lanes);
+        for (index, out) in out.iter_mut().enumerate() {
+            let Some(row) = values.get(index * width..index * width + last + lanes) else {
+                *out = scan(&values[index * width..][..width]);
+                continue;
+            };
+            let tail = inside.select(T::Native::<S>::from_slice(simd, &row[last..]), zero);
+            let (mut top, mut at) = (tail, 0);
+            while at < last {
+                top = top.max(T::Native::<S>::from_slice(simd, &row[at..at + lanes]));
+                at += lanes;
+            }
+            let top = top.reduce_max();
+            let mut first = last as u32 + tail.simd_eq(top).to_bitmask().trailing_zeros();
+            while at > 0 {
+                at -= lanes;
+                let hits = T::Native::<S>::from_slice(simd, &row[at..at + lanes]).simd_eq(top).to_bitmask();
+                first = std::hint::select_unpredictable(hits != 0, at as u32 + hits.trailing_zeros(), first);
+            }
+            *out = if top > T::zero() { first } else { NO_VOTE };
+        }
+    })
+}
+
+#[inline(always)]
+fn scan<T: Float>(row: &[T]) -> u32 {
+    let (mut top, mut first) = (T::zero(), NO_VOTE);
+    for (class, &value) in row.iter().enumerate() {
+        first = if value > top { class as u32 } else { first };
+        top = larger(top, value);
+    }
+    first
+}

@@ -1,0 +1,156 @@
+//! Branch-free float arithmetic that the compiler turns into vector code, with the same bits everywhere.
+
+use std::f64::consts::{LN_2, LOG2_E, SQRT_2};
+use std::ops::BitOr;
+
+use bytemuck::Pod;
+use fearless_simd::SimdFloatElement;
+
+pub trait Float: num_traits::Float + SimdFloatElement + Pod + Send + Sync {
+    type Word: Copy + Default + BitOr<Output = Self::Word>;
+
+    fn widen(self) -> f64;
+    fn narrow(value: f64) -> Self;
+    /// A word whose top bit is set unless `+0 <= self <= limit`; with `signed`, unless `|self| <= limit`.
+    /// Or-ing these words screens a whole block for three integer operations a vector.
+    fn outside(self, limit: Self, signed: bool) -> Self::Word;
+    fn flagged(word: Self::Word) -> bool;
+}
+
+macro_rules! float {
+    ($float:ty, $word:ty) => {
+        impl Float for $float {
+            type Word = $word;
+
+            #[inline(always)]
+            fn widen(self) -> f64 {
+                self.into()
+            }
+            #[inline(always)]
+            fn narrow(value: f64) -> Self {
+                value as Self
+            }
+            #[inline(always)]
+            fn outside(self, limit: Self, signed: bool) -> $word {
+                let bits = self.to_bits() as $word & if signed { <$word>::MAX } else { -1 };
+                bits | (limit.to_bits() as $word).wrapping_sub(bits)
+            }
+            #[inline(always)]
+            fn flagged(word: $word) -> bool {
+                word < 0
+            }
+        }
+    };
+}
+float!(f32, i32);
+float!(f64, i64);
+
+/// Whether `Float::outside` holds for any of the values.
+#[inline(always)]
+pub fn any_outside<T: Float>(values: &[T], limit: T, signed: bool) -> bool {
+    let mut word = T::Word::default();
+    for value in values {
+        word = word | value.outside(limit, signed);
+    }
+    T::flagged(word)
+}
+
+/// One instruction, unlike `f64::max`. Keeps `kept` when `other` is NaN.
+#[inline(always)]
+pub fn larger<T: PartialOrd>(kept: T, other: T) -> T {
+    if other > kept { other } else { kept }
+}
+
+#[inline(always)]
+pub fn smaller<T: PartialOrd>(kept: T, other: T) -> T {
+    if other < kept { other } else { kept }
+}
+
+const TWO_52: f64 = (1u64 << 52) as f64;
+/// Adding this rounds to an integer, which is left in the low bits.
+const ROUNDER: f64 = 1.5 * TWO_52;
+
+/// `(m, e)` with `x = m * 2^e` and `1 <= m < 2`, for positive finite `x`.
+#[inline(always)]
+pub fn split(x: f64) -> (f64, f64) {
+    let (x, bias) = if x < f64::MIN_POSITIVE { (x * TWO_52, 1075.0) } else { (x, 1023.0) };
+    let mantissa = f64::from_bits(x.to_bits() & ((1 << 52) - 1) | 1f64.to_bits());
+    (mantissa, f64::from_bits(x.to_bits() >> 52 | TWO_52.to_bits()) - (TWO_52 + bias))
+}
+
+#[inline(always)]
+fn polynomial<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
+    // Even and odd terms as two chains, which halves the latency.
+    let (square, mut even, mut odd) = (x * x, coefficients[N - 2], coefficients[N - 1]);
+    for pair in (0..N / 2 - 1).rev() {
+        even = even * square + coefficients[2 * pair];
+        odd = odd * square + coefficients[2 * pair + 1];
+    }
+    even + odd * x
+}
+
+/// For positive finite `x`, from the series of `atanh((m - 1) / (m + 1))`.
+#[inline(always)]
+pub fn log2(x: f64) -> f64 {
+    const SERIES: [f64; 10] = {
+        let (mut terms, mut n) = ([0.0; 10], 0);
+        while n < terms.len() {
+            terms[n] = 2.0 * LOG2_E / (2 * n + 1) as f64;
+            n += 1;
+        }
+        terms
+    };
+    let (m, e) = split(x);
+    let (m, e) = if m > SQRT_2 { (m * 0.5, e + 1.0) } else { (m, e) };
+    let ratio = (m - 1.0) / (m + 1.0);
+    e + ratio * polynomial(ratio * ratio, SERIES)
+}
+
+/// `factor * 2^x` for `1 <= factor < 2`, exact when `x` is an integer and the result is normal.
+#[inline(always)]
+pub fn scaled_exp2(factor: f64, x: f64) -> f64 {
+    const SERIES: [f64; 14] = {
+        let (mut terms, mut n) = ([1.0; 14], 1);
+        while n < terms.len() {
+            terms[n] = terms[n - 1] * LN_2 / n as f64;
+            n += 1;
+        }
+        terms
+    };
+    let x = smaller(larger(x, -1100.0), 1100.0);
+    let whole = x + ROUNDER - ROUNDER;
+    // Two powers of two, since one alone cannot reach the subnormals or infinity.
+    let half = whole * 0.5 + ROUNDER - ROUNDER;
+    factor * polynomial(x - whole, SERIES) * power_of_two(half) * power_of_two(whole - half)
+}
+
+#[inline(always)]
+fn power_of_two(exponent: f64) -> f64 {
+    f64::from_bits((exponent + (ROUNDER + 1023.0)).to_bits() << 52)
+}
+
+#[inline(always)]
+pub fn exp(x: f64) -> f64 {
+    scaled_exp2(1.0, x * LOG2_E)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn logarithms_and_powers_match_the_standard_library() {
+        let mut rng = fastrand::Rng::with_seed(0);
+        for _ in 0..20_000 {
+            let bits = rng.u64(1..f64::INFINITY.to_bits());
+            for x in [f64::from_bits(bits), f64::from_bits(bits >> 12 | 1), 2.0 - 2.0 * rng.f64()] {
+                assert!((log2(x) - x.log2()).abs() <= 1e-15 * x.log2().abs(), "{x}");
+                let (mantissa, exponent) = split(x);
+                assert_eq!(scaled_exp2(mantissa, exponent), x);
+            }
+            let x = (rng.f64() - 0.5) * 1400.0;
+            assert!((exp(x) / x.exp() - 1.0).abs() < 2e-13, "{x}");
+        }
+        assert_eq!([exp(f64::NEG_INFINITY), exp(0.0), exp(710.0)], [0.0, 1.0, f64::INFINITY]);
+    }
+}

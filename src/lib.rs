@@ -1,0 +1,11 @@
+//! The per-row work of fastvote. Only `python` knows about the interpreter.
+
+pub mod buffer;
+pub mod combine;
+pub mod error;
+pub mod float;
+pub mod pool;
+pub mod simd;
+
+#[cfg(feature = "python")]
+mod python;

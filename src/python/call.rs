@@ -1,0 +1,48 @@
+//! Running the core on Python's behalf.
+
+use std::sync::OnceLock;
+
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
+use pyo3::prelude::*;
+
+use crate::error::{Error, Result};
+use crate::pool::{Workers, thread_count};
+
+/// Below this much work, in values read, giving up the GIL costs more than it frees.
+const SMALL: usize = 1 << 15;
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        let text = error.to_string();
+        match error {
+            Error::Invalid(_) => PyValueError::new_err(text),
+            Error::Memory(_) => PyMemoryError::new_err(text),
+            Error::Interrupted => PyKeyboardInterrupt::new_err(text),
+            // The parts let Python restate it with the member's name and the caller's row.
+            Error::Output { member, row, what } => Python::attach(|py| {
+                let error = PyValueError::new_err(text);
+                error.value(py).setattr("fault", (member, row, what)).err().unwrap_or(error)
+            }),
+        }
+    }
+}
+
+/// Runs a job without the GIL, on the threads that `n_jobs` allows, until a signal handler raises.
+pub fn run<T: Send>(
+    py: Python,
+    n_jobs: Option<i64>,
+    work: usize,
+    job: impl FnOnce(Workers) -> Result<T> + Send,
+) -> PyResult<T> {
+    if work < SMALL && n_jobs != Some(0) {
+        return Ok(job(Workers::SERIAL)?);
+    }
+    let threads = thread_count(n_jobs)?;
+    let raised = OnceLock::new();
+    let result = py.detach(|| {
+        let interrupted =
+            || Python::attach(|py| py.check_signals()).map_err(|error| raised.set(error)).is_err();
+        job(Workers { threads, interrupted: &interrupted })
+    });
+    raised.into_inner().map_or_else(|| Ok(result?), Err)
+}

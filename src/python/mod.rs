@@ -1,0 +1,50 @@
+//! The extension module: convert, release the GIL, call, map errors.
+
+mod arrays;
+mod call;
+mod views;
+
+use std::ffi::c_int;
+use std::sync::atomic::Ordering::Relaxed;
+
+use pyo3::prelude::*;
+
+use crate::combine::RULES;
+use crate::{error, pool, simd};
+
+#[pyfunction]
+fn instruction_sets() -> Vec<&'static str> {
+    simd::names()
+}
+
+#[pyfunction]
+fn force_instruction_set(name: &str) -> PyResult<()> {
+    Ok(simd::force(name)?)
+}
+
+#[pyfunction]
+fn thread_count(n_jobs: Option<i64>) -> PyResult<usize> {
+    Ok(pool::thread_count(n_jobs)?)
+}
+
+/// threadpoolctl recognises the library by this symbol, and calls it through ctypes.
+#[unsafe(no_mangle)]
+extern "C" fn fastvote_limit_threads(limit: c_int) {
+    pool::THREAD_LIMIT.store(limit.max(0) as usize, Relaxed);
+}
+
+#[pymodule]
+fn _fastvote_core(module: &Bound<PyModule>) -> PyResult<()> {
+    // Detect the CPU now, so that no fork can catch another thread halfway through it.
+    simd::level();
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("RULES", RULES.map(|(_, name, regression)| (name, regression)))?;
+    module.add("MAX_MEMBERS", error::MAX_MEMBERS)?;
+    module.add_function(wrap_pyfunction!(instruction_sets, module)?)?;
+    module.add_function(wrap_pyfunction!(force_instruction_set, module)?)?;
+    module.add_function(wrap_pyfunction!(thread_count, module)?)?;
+    module.add_function(wrap_pyfunction!(arrays::check_weights, module)?)?;
+    module.add_function(wrap_pyfunction!(arrays::combine, module)?)?;
+    module.add_function(wrap_pyfunction!(arrays::vote, module)?)?;
+    Ok(())
+}

@@ -1,0 +1,99 @@
+//! NumPy arrays as Rust views. Every `unsafe` use of NumPy's memory is here.
+
+use ndarray::{ArrayView, ArrayView2, Axis, Dimension, Ix1, Ix2, Ix3};
+use numpy::prelude::*;
+use numpy::{Element, PyArray, PyUntypedArray};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+
+pub type Array<'py> = Bound<'py, PyUntypedArray>;
+
+/// A view with any strides. It skips rust-numpy's borrow table, which is quadratic in the views of one base.
+pub fn view<'a, T: Element, D: Dimension + 'a>(array: &'a Array) -> PyResult<ArrayView<'a, T, D>> {
+    let array = array.cast::<PyArray<T, D>>()?;
+    let mut steps = array.strides().iter().zip(array.shape());
+    if !array.data().is_aligned()
+        || steps.any(|(stride, &len)| len > 1 && stride % size_of::<T>() as isize != 0)
+    {
+        return Err(PyValueError::new_err("the array is not aligned"));
+    }
+    // SAFETY: the type and alignment are checked, and `array` keeps the memory alive. This crate writes
+    // only to arrays from `Output`. As in NumPy itself, callers must not write to an input during a call.
+    Ok(unsafe { array.as_array() })
+}
+
+pub fn slice<'a, T: Element>(array: &'a Array) -> PyResult<&'a [T]> {
+    view::<T, ndarray::IxDyn>(array)?
+        .to_slice()
+        .ok_or_else(|| PyValueError::new_err("the array is not contiguous"))
+}
+
+/// The members' outputs: one array with the members along its first axis, or a list of arrays.
+#[derive(FromPyObject)]
+pub enum Members<'py> {
+    Tensor(Array<'py>),
+    List(Vec<Array<'py>>),
+}
+
+impl<'py> Members<'py> {
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Tensor(tensor) => tensor.shape().first().copied().unwrap_or(0),
+            Self::List(list) => list.len(),
+        }
+    }
+
+    /// An array that has the members' type, and the shape of one member. There must be a member.
+    pub fn sample(&self) -> (&Array<'py>, &[usize]) {
+        match self {
+            Self::Tensor(tensor) => (tensor, &tensor.shape()[1..]),
+            Self::List(list) => (&list[0], list[0].shape()),
+        }
+    }
+
+    /// The chosen members as tables of one shape; a vector is one column.
+    pub fn tables<T: Element>(&self, chosen: &[usize]) -> PyResult<Vec<ArrayView2<'_, T>>> {
+        let tables: Vec<_> = match self {
+            Self::Tensor(tensor) => {
+                let tensor = match tensor.ndim() {
+                    2 => view::<T, Ix2>(tensor)?.insert_axis(Axis(2)),
+                    _ => view::<T, Ix3>(tensor)?,
+                };
+                chosen.iter().map(|&member| tensor.index_axis_move(Axis(0), member)).collect()
+            }
+            Self::List(list) => chosen.iter().map(|&member| table(&list[member])).collect::<PyResult<_>>()?,
+        };
+        let shape = self.sample().1;
+        let expected = (shape.first().copied().unwrap_or(0), shape.get(1).copied().unwrap_or(1));
+        match tables.iter().all(|table| table.dim() == expected) {
+            true => Ok(tables),
+            false => Err(PyValueError::new_err("the members' outputs differ in shape")),
+        }
+    }
+}
+
+pub fn table<'a, T: Element>(array: &'a Array) -> PyResult<ArrayView2<'a, T>> {
+    Ok(if array.ndim() == 1 { view::<T, Ix1>(array)?.insert_axis(Axis(1)) } else { view(array)? })
+}
+
+/// A new row-major array that Python has not seen yet.
+pub struct Output<'py, T>(Bound<'py, PyArray<T, ndarray::IxDyn>>);
+
+impl<'py, T: Element + bytemuck::Pod> Output<'py, T> {
+    /// NumPy allocates, because it asks for huge pages and raises `MemoryError` where Rust would abort.
+    pub fn new(py: Python<'py>, shape: &[usize]) -> PyResult<Self> {
+        static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let shape = pyo3::types::PyTuple::new(py, shape)?;
+        Ok(Self(EMPTY.import(py, "numpy", "empty")?.call1((shape, numpy::dtype::<T>(py)))?.cast_into()?))
+    }
+
+    pub fn slice(&mut self) -> PyResult<&mut [T]> {
+        // SAFETY: nothing else refers to the array, and every bit pattern is a `T`.
+        Ok(unsafe { self.0.as_slice_mut() }?)
+    }
+
+    pub fn finish(self) -> Bound<'py, PyAny> {
+        self.0.into_any()
+    }
+}
