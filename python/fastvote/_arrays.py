@@ -6,6 +6,7 @@ import numpy as np
 
 from . import _fastvote_core as core
 from ._choices import as_weights, check_rule, unknown
+from ._dask import combine_lazily, holds_dask
 from ._label_votes import vote
 from ._stacks import as_floats, as_stack
 
@@ -41,7 +42,7 @@ def combine_proba(
     Returns
     -------
     ndarray of shape (N, K)
-        float32 if all members are, else float64.
+        float32 if all members are, else float64. A lazy Dask array for Dask input.
 
     Examples
     --------
@@ -50,6 +51,9 @@ def combine_proba(
     >>> combine_proba(members, "majority", weights=[1, 3, 1])
     array([[0.6, 0.4, 0. ]])
     """
+    if holds_dask(probabilities):
+        options = {"rule": rule, "normalize": normalize, "nan_policy": nan_policy}
+        return combine_lazily(combine_proba, probabilities, weights, n_jobs, **options)
     check_rule(rule, regression=False)
     stack = as_floats(as_stack(probabilities, "probabilities", (3,), "(members, rows, classes)"))
     return core.combine(stack, rule, as_weights(weights), bool(normalize), _omits(nan_policy), n_jobs)
@@ -77,7 +81,7 @@ def combine_values(
     Returns
     -------
     ndarray of shape (N,) or (N, T)
-        float32 if all members are, else float64.
+        float32 if all members are, else float64. A lazy Dask array for Dask input.
 
     Examples
     --------
@@ -85,6 +89,8 @@ def combine_values(
     >>> combine_values([[1], [2], [10]], "median", weights=[0.1, 0.2, 0.3])
     array([6.])
     """
+    if holds_dask(predictions):
+        return combine_lazily(combine_values, predictions, weights, n_jobs, rule=rule, nan_policy=nan_policy)
     check_rule(rule, regression=True)
     stack = as_floats(
         as_stack(predictions, "predictions", (2, 3), "(members, rows) or (members, rows, targets)")
@@ -105,7 +111,7 @@ def combine_labels(labels: Any, *, weights: Any = None, n_jobs: int | None = Non
     Returns
     -------
     ndarray of shape (N,)
-        Of the members' common type.
+        Of the members' common type. A lazy Dask array for Dask input.
 
     Examples
     --------
@@ -113,6 +119,8 @@ def combine_labels(labels: Any, *, weights: Any = None, n_jobs: int | None = Non
     >>> combine_labels([["cat", "dog"], ["cat", "emu"], ["dog", "emu"]]).tolist()
     ['cat', 'emu']
     """
+    if holds_dask(labels):
+        return combine_lazily(combine_labels, labels, weights, n_jobs)
     stack = as_stack(labels, "labels", (2,), "(members, rows)", labels=True)
     return vote(stack, as_weights(weights), n_jobs)
 

@@ -33,7 +33,7 @@ def as_stack(
             if member.shape != first:
                 raise ValueError(f"member {index} has shape {member.shape}, but member 0 has shape {first}")
         if hasattr(given[0], "columns"):
-            stack = _aligned(given, stack)
+            stack = aligned_columns(given, stack)
         shape = (len(stack), *first)
     else:
         raise TypeError(f"{argument} must be an array or a sequence of arrays, not {type(given).__name__}")
@@ -61,7 +61,7 @@ def _as_array(given: Any, whose: str) -> Any:
     return array
 
 
-def _aligned(frames: list[Any], arrays: list[np.ndarray]) -> list[np.ndarray]:
+def aligned_columns(frames: list[Any], arrays: list[np.ndarray]) -> list[np.ndarray]:
     """Frames with the first one's column names in another order are put in its order."""
     names = list(frames[0].columns)
     for index, frame in enumerate(frames):
