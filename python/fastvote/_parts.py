@@ -1,0 +1,50 @@
+"""What can be asked of a member, which may or may not follow scikit-learn's conventions."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.utils import get_tags
+
+
+def is_from(part: Any, package: str, name: str | None = None) -> bool:
+    """Whether `part` is an instance of a package's class, found without importing the package."""
+    return any(
+        str(base.__module__).partition(".")[0] == package and name in (None, base.__name__)
+        for base in type(part).__mro__
+    )
+
+
+def parameters(part: Any, *, deep: bool = False) -> dict[str, Any]:
+    """An estimator's parameters; none for any other object."""
+    return part.get_params(deep=deep) if hasattr(part, "get_params") and not isinstance(part, type) else {}
+
+
+def parts(part: Any) -> Iterator[Any]:
+    """An estimator and every estimator inside it, frozen ones and a search's winner included."""
+    if isinstance(part, (list, tuple, dict)):
+        for item in part.values() if isinstance(part, dict) else part:
+            yield from parts(item)
+    elif hasattr(part, "fit") and not isinstance(part, type):
+        yield part
+        yield from parts([parameters(part), getattr(part, "__dict__", {}).get("best_estimator_")])
+
+
+def has_tags(estimator: Any) -> bool:
+    # A class with a mixin but no `BaseEstimator` has the method, and fails in it.
+    if not hasattr(estimator, "__sklearn_tags__"):
+        return False
+    try:
+        get_tags(estimator)
+    except AttributeError:
+        return False
+    return True
+
+
+def fresh_copy(estimator: Any) -> Any:
+    """A copy to fit, so that the caller's object is left alone."""
+    if is_from(estimator, "catboost"):
+        # Its constructor copies lists such as `cat_features`, which `clone` takes for a fault.
+        return type(estimator)(**deepcopy(estimator.get_params()))
+    return clone(estimator, safe=False)
