@@ -5,6 +5,7 @@ pub mod combine;
 pub mod error;
 pub mod float;
 pub mod pool;
+pub mod select;
 pub mod simd;
 
 #[cfg(feature = "python")]

@@ -21,3 +21,21 @@ def combine(
     n_jobs: int | None,
 ) -> np.ndarray: ...
 def vote(members: _Stack, weights: list[float] | None, n_jobs: int | None) -> np.ndarray: ...
+def against_rest(members: _Stack, classes: np.ndarray, n_jobs: int | None) -> np.ndarray: ...
+def total_losses(
+    members: _Stack,
+    chosen: tuple[np.ndarray, int] | None,
+    truth: np.ndarray,
+    sample_weight: np.ndarray | None,
+    loss: str,
+    classes: int,
+    n_jobs: int | None,
+) -> list[float]: ...
+def ordered_pairs(
+    members: _Stack,
+    chosen: tuple[np.ndarray, int] | None,
+    truth: np.ndarray,
+    sample_weight: np.ndarray | None,
+    positive: int,
+    n_jobs: int | None,
+) -> list[float]: ...

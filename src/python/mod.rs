@@ -2,6 +2,7 @@
 
 mod arrays;
 mod call;
+mod select;
 mod views;
 
 use std::ffi::c_int;
@@ -46,5 +47,8 @@ fn _fastvote_core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(arrays::check_weights, module)?)?;
     module.add_function(wrap_pyfunction!(arrays::combine, module)?)?;
     module.add_function(wrap_pyfunction!(arrays::vote, module)?)?;
+    module.add_function(wrap_pyfunction!(select::against_rest, module)?)?;
+    module.add_function(wrap_pyfunction!(select::total_losses, module)?)?;
+    module.add_function(wrap_pyfunction!(select::ordered_pairs, module)?)?;
     Ok(())
 }
