@@ -84,7 +84,7 @@ build/oldest.txt: $(TOOLS)/maturin
 
 NEEDS_dev := --group dev
 NEEDS_bench := --group bench
-NEEDS_oldest := --group test --constraints build/oldest.txt
+NEEDS_oldest := --group oldest --constraints build/oldest.txt
 $(ENVS)/oldest/dependencies: build/oldest.txt
 
 $(ENVS)/%/dependencies: $(TOOLS)/maturin
