@@ -7,16 +7,13 @@ from typing import Any
 import numpy as np
 
 from . import _fastvote_core as core
-from ._stacks import Stack, is_missing
+from ._stacks import Stack, counted_only, is_missing
 
 
 def vote(stack: Stack, weights: list[float] | None, n_jobs: int | None) -> np.ndarray:
     core.check_weights(weights, len(stack))
     counted = [weight > 0 for weight in weights] if weights else [True] * len(stack)
-    if isinstance(stack, list):
-        # A member that does not count is not read, so it cannot decide the type either.
-        stand_in = stack[counted.index(True)]
-        stack = [member if counts else stand_in for member, counts in zip(stack, counted)]
+    stack = counted_only(stack, weights)
     dtype = _common_type(stack)
     if dtype.kind not in "biufUSmM" or dtype.char == "g":
         return _vote_on_objects(stack, counted, weights, n_jobs).astype(dtype, copy=False)

@@ -17,6 +17,8 @@ def as_stack(
     """Checks the shapes. A sequence of arrays is never stacked."""
     if hasattr(given, "shape"):
         stack = _as_array(given, argument)
+        if labels and stack.shape[2:] == (1,):
+            stack = stack[..., 0]
         shape = stack.shape
     elif isinstance(given, Iterable) and not isinstance(given, (str, bytes, Mapping)):
         given = list(given)
@@ -45,7 +47,7 @@ def as_stack(
 def _as_array(given: Any, whose: str) -> Any:
     if hasattr(given, "toarray"):
         return given.toarray()
-    if isinstance(given, np.ma.MaskedArray):
+    if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
         return given.astype(given.dtype if given.dtype.kind == "f" else object).filled(np.nan)
     try:
         array = np.asarray(given)
@@ -55,9 +57,15 @@ def _as_array(given: Any, whose: str) -> Any:
         raise ValueError(
             f"{whose} is ragged: row {row} has {lengths[row]} values, row 0 has {lengths[0]}"
         ) from None
-    # NumPy would turn [1, "a", nan] into three strings.
-    if array.dtype.kind == "U" and isinstance(given, (list, tuple)) and array.ndim == 1:
-        return array if all(isinstance(label, str) for label in given) else np.asarray(given, object)
+    if isinstance(given, (list, tuple)):
+        # NumPy would turn [1, "a", nan] into three strings, and round the integers in [2**63 + 1, -1].
+        kind = array.dtype.kind
+        if kind == "U" or (kind == "f" and np.abs(array).max(initial=0) >= np.float64(2**53)):
+            objects = np.asarray(given, object)
+            if not all(
+                isinstance(value, (float, np.floating) if kind == "f" else str) for value in objects.flat
+            ):
+                return objects
     return array
 
 
@@ -71,10 +79,20 @@ def aligned_columns(frames: list[Any], arrays: list[np.ndarray]) -> list[np.ndar
     return arrays
 
 
-def as_floats(stack: Stack) -> Stack:
-    """float32 if all members are, else float64; aligned and in native byte order."""
+def counted_only(stack: Stack, weights: list[float] | None) -> Stack:
+    """Puts a member that counts in the place of each of weight 0, which then cannot decide the type."""
+    if weights is None or isinstance(stack, np.ndarray) or all(weights):
+        return stack
+    core.check_weights(weights, len(stack))
+    stand_in = stack[weights.index(max(weights))]
+    return [member if weight else stand_in for member, weight in zip(stack, weights)]
+
+
+def as_floats(stack: Stack, weights: list[float] | None = None) -> Stack:
+    """float32 if all members that count are, else float64; aligned and in native byte order."""
     if isinstance(stack, np.ndarray):
         return _converted(stack, _float_type([stack]))
+    stack = counted_only(stack, weights)
     dtype = _float_type(stack)
     return [_converted(member, dtype) for member in stack]
 
@@ -96,7 +114,10 @@ def _converted(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
         raise ValueError(f"predictions must be real numbers, not {array.dtype}")
     if array.dtype.kind == "O":
         array = np.where(np.frompyfunc(is_missing, 1, 1)(array).astype(bool), np.nan, array)
-    return np.require(array, dtype, "A")
+    try:
+        return np.require(array, dtype, "A")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"predictions must be real numbers: {error}") from None
 
 
 def is_missing(value: Any) -> bool:
