@@ -10,11 +10,13 @@ from ._threads import register_with_threadpoolctl
 if TYPE_CHECKING:
     from ._cv import VotingClassifierCV, VotingRegressorCV
     from ._diagnosis import diagnose
+    from ._labels import EncodedLabels
     from ._selection import select_weights
     from ._theory import ensemble_error
     from ._voting import VotingClassifier, VotingRegressor
 
 __all__ = [
+    "EncodedLabels",
     "VotingClassifier",
     "VotingClassifierCV",
     "VotingRegressor",
@@ -30,6 +32,7 @@ __all__ = [
 
 # Loaded on first use, so that the array functions do not pay for importing scikit-learn or SciPy.
 _LAZY = {
+    "EncodedLabels": "._labels",
     "VotingClassifier": "._voting",
     "VotingRegressor": "._voting",
     "VotingClassifierCV": "._cv",

@@ -103,11 +103,10 @@ class UnknownLabel(ValueError):
         )
 
 
-def quick_to_sort(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The same labels, with short strings at a fixed width: members sort those many times faster."""
-    if labels.dtype.kind == "O" and _fit_fixed_width(classes):
-        return labels.astype(classes.astype(str).dtype)
-    return labels
+def plain_labels(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Labels in their classes' type, or short strings at a fixed width, which members sort far faster."""
+    short_strings = classes.dtype.kind == "O" and _fit_fixed_width(classes)
+    return labels.astype((classes.astype(str) if short_strings else classes).dtype, copy=False)
 
 
 def _fit_fixed_width(classes: np.ndarray) -> bool:
@@ -176,14 +175,16 @@ class EncodedLabels(ClassifierMixin, BaseEstimator):
         The labels, sorted.
     """
 
+    __module__ = "fastvote"  # The path that pickles store.
+
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
 
     @classmethod
-    def around(cls, fitted: Any, classes: np.ndarray) -> "EncodedLabels":
+    def around(cls, fitted: Any, classes: Any) -> "EncodedLabels":
         """Wrap a model that has already been trained on the positions in `classes`."""
         wrapper = cls(fresh_copy(fitted))
-        wrapper.estimator_, wrapper.classes_ = fitted, classes
+        wrapper.estimator_, wrapper.classes_ = fitted, as_labels(classes)
         return wrapper
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> "EncodedLabels":
