@@ -2,8 +2,10 @@
 
 pub mod buffer;
 pub mod combine;
+pub mod engine;
 pub mod error;
 pub mod float;
+pub mod models;
 pub mod pool;
 pub mod select;
 pub mod simd;

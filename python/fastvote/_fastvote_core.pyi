@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -31,6 +31,14 @@ def total_losses(
     classes: int,
     n_jobs: int | None,
 ) -> list[float]: ...
+def total_mistakes(
+    members: _Stack,
+    chosen: tuple[np.ndarray, int] | None,
+    truth: np.ndarray,
+    sample_weight: np.ndarray | None,
+    reach: float,
+    n_jobs: int | None,
+) -> list[float]: ...
 def ordered_pairs(
     members: _Stack,
     chosen: tuple[np.ndarray, int] | None,
@@ -39,3 +47,31 @@ def ordered_pairs(
     positive: int,
     n_jobs: int | None,
 ) -> list[float]: ...
+
+class Model:
+    def __init__(
+        self, form: object, behaviour: object, features: int, columns: list[int], width: int
+    ) -> None: ...
+    @property
+    def cost(self) -> float: ...
+
+class Engine:
+    def __init__(
+        self, rule: str, weights: list[float], width: int, classify: bool, remaining: float, first_wins: bool
+    ) -> None: ...
+    def run(
+        self,
+        request: str,
+        models: Sequence[Model | None],
+        inputs: Sequence[np.ndarray],
+        out: Sequence[np.ndarray],
+        n_jobs: int | None,
+    ) -> tuple[np.ndarray, list[int]] | None: ...
+
+class Watch:
+    def __init__(self, root: dict) -> None: ...
+    def contents(self, container: list | dict) -> None: ...
+    def entry(self, dict: dict, key: object) -> None: ...
+    def array(self, array: np.ndarray) -> None: ...
+    def result(self, function: Callable[[], object]) -> None: ...
+    def unchanged(self, root: dict) -> bool: ...

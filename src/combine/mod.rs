@@ -21,6 +21,7 @@ use fearless_simd_macros::simd;
 use self::fold::Screen;
 use self::median::Median;
 use self::product::Product;
+pub use self::suspects::refuse;
 pub use self::weights::Weights;
 use crate::buffer::Buffer;
 use crate::error::{Error, MAX_CLASSES, Result, ensure};
@@ -158,13 +159,7 @@ impl Combiner {
                     self.weights.scale(),
                 ),
             };
-            if self.form == Form::Probabilities {
-                rows::normalize(simd, scores, self.width, totals.take(out.len() + rows::PADDING)?, out);
-            } else {
-                for (out, score) in out.iter_mut().zip(&*scores) {
-                    *out = T::narrow(score * scale);
-                }
-            }
+            self.finish(simd, scores, scale, totals, out)?;
             return Ok(suspect);
         }
         let (scores, weights) = (scores.take(out.len())?, self.weights.scaled());
@@ -188,6 +183,26 @@ impl Combiner {
             }
         }
         Ok(suspect)
+    }
+
+    /// Normalises scores that are always in range, or else restores their `scale`.
+    #[inline(always)]
+    pub fn finish<S: Simd, T: Float>(
+        &self,
+        simd: S,
+        scores: &[f64],
+        scale: f64,
+        spare: &mut Buffer,
+        out: &mut [T],
+    ) -> Result<()> {
+        if self.form == Form::Probabilities {
+            rows::normalize(simd, scores, self.width, spare.take(out.len() + rows::PADDING)?, out);
+        } else {
+            for (out, score) in out.iter_mut().zip(scores) {
+                *out = T::narrow(score * scale);
+            }
+        }
+        Ok(())
     }
 
     #[inline(always)]

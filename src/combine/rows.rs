@@ -6,7 +6,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use crate::float::{Float, larger};
+use crate::float::{Float, larger, smaller};
 use crate::simd::with_small_width;
 
 /// The room that `sums` and `maxima` need past the end of their output.
@@ -143,4 +143,29 @@ fn scan<T: Float>(row: &[T]) -> u32 {
         top = larger(top, value);
     }
     first
+}
+
+/// The first position of a row's largest value, and how far that is above the next.
+#[inline(always)]
+pub fn lead(row: &[f64]) -> (u32, f64) {
+    let (mut first, mut top, mut next) = (0, f64::NEG_INFINITY, f64::NEG_INFINITY);
+    for (class, &value) in row.iter().enumerate() {
+        first = std::hint::select_unpredictable(value > top, class as u32, first);
+        (top, next) = (larger(top, value), larger(next, smaller(top, value)));
+    }
+    (first, top - next)
+}
+
+#[simd]
+pub fn leads<S: Simd>(_: S, values: &[f64], width: usize, firsts: &mut [u32], leads: &mut [f64]) {
+    let outs = firsts.iter_mut().zip(leads);
+    with_small_width!(width, WIDTH => {
+        for (row, (first, gap)) in values.as_chunks::<WIDTH>().0.iter().zip(outs) {
+            (*first, *gap) = lead(row);
+        }
+    }, _ => {
+        for (row, (first, gap)) in values.chunks_exact(width).zip(outs) {
+            (*first, *gap) = lead(row);
+        }
+    })
 }

@@ -2,8 +2,11 @@
 
 mod arrays;
 mod call;
+mod engine;
+mod models;
 mod select;
 mod views;
+mod watch;
 
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
@@ -41,6 +44,9 @@ fn _fastvote_core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("RULES", RULES.map(|(_, name, regression)| (name, regression)))?;
     module.add("MAX_MEMBERS", error::MAX_MEMBERS)?;
+    module.add_class::<engine::Engine>()?;
+    module.add_class::<models::Model>()?;
+    module.add_class::<watch::Watch>()?;
     module.add_function(wrap_pyfunction!(instruction_sets, module)?)?;
     module.add_function(wrap_pyfunction!(force_instruction_set, module)?)?;
     module.add_function(wrap_pyfunction!(thread_count, module)?)?;
@@ -49,6 +55,7 @@ fn _fastvote_core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(arrays::vote, module)?)?;
     module.add_function(wrap_pyfunction!(select::against_rest, module)?)?;
     module.add_function(wrap_pyfunction!(select::total_losses, module)?)?;
+    module.add_function(wrap_pyfunction!(select::total_mistakes, module)?)?;
     module.add_function(wrap_pyfunction!(select::ordered_pairs, module)?)?;
     Ok(())
 }

@@ -55,6 +55,20 @@ pub fn total_losses<'py>(
 }
 
 #[pyfunction]
+pub fn total_mistakes<'py>(
+    members: Members<'py>,
+    chosen: Chosen<'py>,
+    truth: Array<'py>,
+    sample_weight: Option<Array<'py>>,
+    reach: f64,
+    n_jobs: Option<i64>,
+) -> PyResult<Vec<f64>> {
+    let (candidates, work) = candidates(&members, &chosen)?;
+    let (py, truth, weights) = (truth.py(), slice(&truth)?, sample_weight.as_ref().map(slice).transpose()?);
+    run(py, n_jobs, work, |workers| select::total_mistakes(candidates, truth, weights, reach, workers))
+}
+
+#[pyfunction]
 pub fn ordered_pairs<'py>(
     members: Members<'py>,
     chosen: Chosen<'py>,

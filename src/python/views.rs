@@ -19,7 +19,7 @@ pub fn view<'a, T: Element, D: Dimension + 'a>(array: &'a Array) -> PyResult<Arr
         return Err(PyValueError::new_err("the array is not aligned"));
     }
     // SAFETY: the type and alignment are checked, and `array` keeps the memory alive. This crate writes
-    // only to arrays from `Output`. As in NumPy itself, callers must not write to an input during a call.
+    // only to new arrays. As in NumPy itself, callers must not write to an input during a call.
     Ok(unsafe { array.as_array() })
 }
 
@@ -27,6 +27,20 @@ pub fn slice<'a, T: Element>(array: &'a Array) -> PyResult<&'a [T]> {
     view::<T, ndarray::IxDyn>(array)?
         .to_slice()
         .ok_or_else(|| PyValueError::new_err("the array is not contiguous"))
+}
+
+/// The memory of an array of any type that is contiguous in either order; else nothing.
+pub fn bytes<'a>(array: &'a Array) -> &'a [u8] {
+    if array.is_empty() || !array.is_contiguous() {
+        return &[];
+    }
+    // SAFETY: a contiguous array has this many bytes from its data pointer on, and `array` keeps them alive.
+    unsafe {
+        std::slice::from_raw_parts(
+            (*array.as_array_ptr()).fields.data.cast(),
+            array.len() * array.dtype().itemsize(),
+        )
+    }
 }
 
 /// The members' outputs: one array with the members along its first axis, or a list of arrays.

@@ -29,7 +29,6 @@ impl Loss {
         Ok(match name {
             "log" => Self::Log,
             "brier" => Self::Brier,
-            "zero_one" => Self::ZeroOne,
             "squared" => Self::Squared,
             "absolute" => Self::Absolute,
             _ => return Err(Error::Invalid(format!("unknown loss '{name}'"))),

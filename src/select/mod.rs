@@ -4,6 +4,7 @@
 //! combination is made in cache and scored at once, so no candidate's whole output ever exists.
 //! Blocks are cut by the data's shape alone and summed in order, so threads change no bit.
 
+mod contested;
 mod losses;
 mod ranking;
 
@@ -13,6 +14,7 @@ use fearless_simd::{Simd, dispatch};
 use fearless_simd_macros::simd;
 use ndarray::ArrayView2;
 
+pub use self::contested::total_mistakes;
 pub use self::losses::{Loss, total_losses};
 pub use self::ranking::ordered_pairs;
 use crate::buffer::{Buffer, reserved};
@@ -21,7 +23,7 @@ use crate::combine::rows;
 use crate::error::{Result, ensure};
 use crate::float::Float;
 use crate::pool::Workers;
-use crate::simd::level;
+use crate::simd::{level, prefetch};
 
 /// Values in a block, which stays in the first-level cache, and in a task, which stays in the second.
 const BLOCK: usize = 1 << 10;
@@ -39,6 +41,8 @@ pub struct Candidates<'a> {
     sum: Option<&'a [f64]>,
     /// How many outputs a candidate adds up, its own member's included.
     count: f64,
+    /// The rows that count, if not all do. `rows` is then their number, and a range is of these.
+    only: Option<Vec<usize>>,
     members: usize,
     rows: usize,
     width: usize,
@@ -63,7 +67,7 @@ impl<'a> Candidates<'a> {
         ensure!(shapes.iter().all(|&shape| shape == (rows, width)), "the members' outputs differ in shape");
         let (sum, count) = chosen.map_or((None, 1.0), |(sum, count)| (Some(sum), count as f64 + 1.0));
         ensure!(sum.is_none_or(|sum| sum.len() == rows * width), "the sum has not the outputs' shape");
-        Ok(Self { tables, sum, count, members: shapes.len(), rows, width })
+        Ok(Self { tables, sum, count, only: None, members: shapes.len(), rows, width })
     }
 
     fn task_rows(&self) -> usize {
@@ -77,19 +81,29 @@ impl<'a> Candidates<'a> {
 
     /// Some rows of one candidate's sum, flat.
     fn block<'r>(&self, member: usize, rows: Range<usize>, reader: &'r mut Reader) -> Result<&'r mut [f64]> {
-        let sum = self.sum.map(|sum| &sum[rows.start * self.width..rows.end * self.width]);
         let out = reader.block.take(rows.len() * self.width)?;
         match &self.tables {
-            Tables::Single(all) => {
-                let own = row_blocks(&all[member..=member], rows, &mut reader.copies)?[0];
-                dispatch!(level(), simd => add(simd, own, sum, out));
-            }
-            Tables::Double(all) => {
-                let own = row_blocks(&all[member..=member], rows, &mut reader.copies)?[0];
-                dispatch!(level(), simd => add(simd, own, sum, out));
-            }
+            Tables::Single(all) => self.fill(&all[member], rows, &mut reader.copies, out)?,
+            Tables::Double(all) => self.fill(&all[member], rows, &mut reader.copies, out)?,
         }
         Ok(out)
+    }
+
+    fn fill<T: Float>(
+        &self,
+        member: &ArrayView2<T>,
+        rows: Range<usize>,
+        copies: &mut Buffer,
+        out: &mut [f64],
+    ) -> Result<()> {
+        if let (Some(only), Some(sum)) = (&self.only, self.sum) {
+            dispatch!(level(), simd => add_rows(simd, member, sum, &only[rows.start..], out));
+        } else {
+            let sum = self.sum.map(|sum| &sum[rows.start * self.width..rows.end * self.width]);
+            let own = row_blocks(std::slice::from_ref(member), rows, copies)?[0];
+            dispatch!(level(), simd => add(simd, own, sum, out));
+        }
+        Ok(())
     }
 
     /// Restates every row as two classes: all the others together, and the row's class in `classes`.
@@ -139,6 +153,26 @@ fn add<S: Simd, T: Float>(_: S, own: &[T], sum: Option<&[f64]>, out: &mut [f64])
         for (out, own) in out.iter_mut().zip(own) {
             *out = own.widen();
         }
+    }
+}
+
+/// Fills `out` from the first of `rows`; the next few are only asked for in advance.
+#[simd]
+fn add_rows<S: Simd, T: Float>(simd: S, own: &ArrayView2<T>, sum: &[f64], rows: &[usize], out: &mut [f64]) {
+    let (width, flat) = (own.ncols(), own.as_slice());
+    for (index, (out, &row)) in out.chunks_exact_mut(width).zip(rows).enumerate() {
+        let sum = &sum[row * width..][..width];
+        let Some(flat) = flat else {
+            for ((out, own), sum) in out.iter_mut().zip(own.row(row)).zip(sum) {
+                *out = sum + own.widen();
+            }
+            continue;
+        };
+        if let Some(&later) = rows.get(index + 8) {
+            prefetch(&flat[later * width]);
+            prefetch(&flat[later * width + width - 1]);
+        }
+        add(simd, &flat[row * width..][..width], Some(sum), out);
     }
 }
 

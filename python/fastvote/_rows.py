@@ -1,0 +1,40 @@
+"""Counting and slicing the rows of whatever X is."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import _safe_indexing
+
+
+def row_count(X: Any) -> int | None:
+    """None if X has no rows that can be sliced, such as a dict of inputs or a library's own container."""
+    if isinstance(X, (list, tuple)):
+        # Several whole inputs in a list, as Keras takes them, are not rows.
+        return None if X and getattr(X[0], "ndim", 0) > 1 and len(X) < 16 else len(X)
+    known = isinstance(X, np.ndarray) or sparse.issparse(X) or hasattr(X, "iloc") or is_polars(X)
+    return X.shape[0] if known and getattr(X, "shape", ()) else None
+
+
+def is_polars(X: Any) -> bool:
+    return type(X).__module__.startswith("polars.")
+
+
+def sliceable(X: Any) -> Any:
+    """X in a format whose rows are cheap to take."""
+    return X.tocsr() if sparse.issparse(X) else X
+
+
+def take_rows(X: Any, rows: slice | np.ndarray) -> Any:
+    if (
+        type(X) is np.ndarray
+        and isinstance(rows, np.ndarray)
+        and rows.dtype.kind != "b"
+        and X.flags.c_contiguous
+    ):
+        return X.take(rows, axis=0)
+    if isinstance(X, np.ndarray) or sparse.issparse(X) or is_polars(X):
+        return sliceable(X)[rows]
+    if isinstance(rows, slice):
+        return getattr(X, "iloc", X)[rows]
+    return _safe_indexing(X, rows)

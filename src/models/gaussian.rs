@@ -1,0 +1,133 @@
+//! The joint log-likelihood of Gaussian naive Bayes.
+
+use fearless_simd::Simd;
+use fearless_simd_macros::simd;
+
+use super::tiles::{Lanes, TILE, Tiles, scatter};
+use super::{Raw, rounding};
+use crate::error::{Result, ensure};
+use crate::float::{larger, smaller};
+
+/// Per feature: mean, variance, and the variance's reciprocal.
+type Moments = [f64; 3];
+
+pub struct Gaussian {
+    /// `[class][feature]`
+    moments: Vec<Moments>,
+    /// Per class: the log prior, and the log of the density's constant factor.
+    constants: Vec<[f64; 2]>,
+    /// Whether the member computes in float32.
+    single: bool,
+}
+
+impl Gaussian {
+    pub fn new(
+        means: &[f64],
+        variances: &[f64],
+        constants: Vec<[f64; 2]>,
+        features: usize,
+        single: bool,
+    ) -> Result<Self> {
+        let len = constants.len() * features;
+        ensure!(
+            len > 0 && means.len() == len && variances.len() == len,
+            "means or variances of the wrong shape"
+        );
+        ensure!(variances.iter().all(|variance| (1e-200..1e200).contains(variance)), "a variance of zero");
+        ensure!(
+            means.iter().chain(constants.as_flattened()).all(|x| x.abs() < 1e40),
+            "a class that was never seen"
+        );
+        let moments =
+            means.iter().zip(variances).map(|(&mean, &variance)| [mean, variance, 1.0 / variance]).collect();
+        Ok(Self { moments, constants, single })
+    }
+
+    pub fn outputs(&self) -> usize {
+        self.constants.len()
+    }
+
+    pub fn cost(&self) -> f64 {
+        self.moments.len() as f64 / 4.0
+    }
+
+    #[simd]
+    pub fn scores<S: Simd>(&self, simd: S, tiles: &Tiles, raw: &mut Raw) {
+        let (classes, rounding) = (self.outputs(), rounding(tiles.features));
+        let constant =
+            self.constants.iter().fold(0.0, |top, [prior, factor]| larger(top, prior.abs() + factor.abs()));
+        for ((tile, scores), slack) in
+            tiles.iter().zip(raw.scores.chunks_mut(TILE * classes)).zip(raw.slack.chunks_mut(TILE))
+        {
+            let mut nearest = [f64::INFINITY; TILE];
+            for (class, (moments, &[prior, factor])) in
+                self.moments.chunks_exact(tile.len()).zip(&self.constants).enumerate()
+            {
+                if self.single {
+                    let sums = if tiles.row_major {
+                        pairwise(simd, tile, moments)
+                    } else {
+                        in_order(tile, moments, 1, [0.0; TILE])
+                    };
+                    scatter(
+                        &sums.map(|sum| prior as f32 + (factor as f32 - 0.5 * sum)),
+                        class,
+                        classes,
+                        scores,
+                    );
+                    continue;
+                }
+                let mut sums = [0.0; TILE];
+                for (lanes, &[mean, _, reciprocal]) in tile.iter().zip(moments) {
+                    for lane in 0..TILE {
+                        sums[lane] += (lanes[lane] - mean) * (lanes[lane] - mean) * reciprocal;
+                    }
+                }
+                for lane in 0..TILE {
+                    nearest[lane] = smaller(nearest[lane], sums[lane]);
+                    sums[lane] = prior + (factor - 0.5 * sums[lane]);
+                }
+                scatter(&sums, class, classes, scores);
+            }
+            // A class much farther than the nearest has no probability to get wrong.
+            for (slack, nearest) in slack.iter_mut().zip(&nearest) {
+                *slack = if self.single { 0.0 } else { (nearest + 2.0 * constant) * rounding };
+            }
+        }
+    }
+}
+
+// In float32 the order of a sum shows in the sixth digit, so these two follow NumPy's to the bit.
+
+/// Adds the term of every `step`th feature.
+#[inline(always)]
+fn in_order(tile: &[Lanes], moments: &[Moments], step: usize, mut sums: [f32; TILE]) -> [f32; TILE] {
+    for feature in (0..tile.len()).step_by(step) {
+        let [mean, variance, _] = moments[feature];
+        for (sum, &x) in sums.iter_mut().zip(&tile[feature]) {
+            *sum += (x as f32 - mean as f32) * (x as f32 - mean as f32) / variance as f32;
+        }
+    }
+    sums
+}
+
+#[simd]
+fn pairwise<S: Simd>(simd: S, tile: &[Lanes], moments: &[Moments]) -> [f32; TILE] {
+    let add = |a: [f32; TILE], b: [f32; TILE]| std::array::from_fn(|lane| a[lane] + b[lane]);
+    if tile.len() > 128 {
+        let half = tile.len() / 16 * 8;
+        return add(pairwise(simd, &tile[..half], moments), pairwise(simd, &tile[half..], &moments[half..]));
+    }
+    let striped = tile.len() / 8 * 8;
+    let mut stripes = [[0.0; TILE]; 8];
+    for (first, stripe) in stripes.iter_mut().enumerate().take(striped) {
+        *stripe = in_order(&tile[first..striped], &moments[first..], 8, *stripe);
+    }
+    let [a, b, c, d, e, f, g, h] = stripes;
+    in_order(
+        &tile[striped..],
+        &moments[striped..],
+        1,
+        add(add(add(a, b), add(c, d)), add(add(e, f), add(g, h))),
+    )
+}

@@ -1,0 +1,130 @@
+//! A block of X, converted once for all the members that read it.
+
+use fearless_simd::Simd;
+use fearless_simd_macros::simd;
+use ndarray::{ArrayView2, s};
+
+use crate::buffer::Buffer;
+use crate::error::Result;
+use crate::float::{Float, any_outside};
+
+/// Rows in a tile.
+pub const TILE: usize = 32;
+/// One feature of a tile's rows.
+pub type Lanes = [f64; TILE];
+
+#[derive(Clone, Copy)]
+pub enum Table<'a> {
+    Single(ArrayView2<'a, f32>),
+    Double(ArrayView2<'a, f64>),
+}
+
+impl Table<'_> {
+    pub fn dim(&self) -> (usize, usize) {
+        match self {
+            Self::Single(table) => table.dim(),
+            Self::Double(table) => table.dim(),
+        }
+    }
+}
+
+/// Rows as `[tile][feature][lane]`, so that a vector holds one feature of several rows. Spare lanes are zero.
+pub struct Tiles<'a> {
+    lanes: &'a [Lanes],
+    pub features: usize,
+    pub rows: usize,
+    /// Whether the table was row-major, which decides the order of NumPy's sums.
+    pub row_major: bool,
+    /// Whether every value is a finite number within float32's range.
+    pub ordinary: bool,
+}
+
+impl<'a> Tiles<'a> {
+    #[simd]
+    pub fn load<S: Simd>(
+        simd: S,
+        table: &Table,
+        start: usize,
+        rows: usize,
+        buffer: &'a mut Buffer,
+    ) -> Result<Self> {
+        let features = table.dim().1;
+        let lanes: &mut [Lanes] = buffer.take(rows.div_ceil(TILE) * features)?;
+        if !rows.is_multiple_of(TILE) {
+            lanes[rows / TILE * features..].fill([0.0; TILE]);
+        }
+        let row_major = match table {
+            Table::Single(table) => transpose(simd, table, start, rows, lanes),
+            Table::Double(table) => transpose(simd, table, start, rows, lanes),
+        };
+        let ordinary = !any_outside(lanes.as_flattened(), f32::MAX.into(), true);
+        Ok(Self { lanes, features, rows, row_major, ordinary })
+    }
+
+    pub fn iter(&self) -> std::slice::ChunksExact<'a, Lanes> {
+        self.lanes.chunks_exact(self.features)
+    }
+
+    /// The rows with their spare lanes.
+    pub fn padded_rows(&self) -> usize {
+        self.rows.next_multiple_of(TILE)
+    }
+}
+
+/// Returns whether the table is row-major.
+#[simd]
+fn transpose<S: Simd, T: Float>(
+    _: S,
+    table: &ArrayView2<T>,
+    start: usize,
+    rows: usize,
+    out: &mut [Lanes],
+) -> bool {
+    let (block, features) = (table.slice(s![start..start + rows, ..]), table.ncols());
+    let row_major = table.nrows() == 1 || table.strides()[1].abs() <= table.strides()[0].abs();
+    if let Some(flat) = block.as_slice() {
+        for (rows, tile) in flat.chunks(TILE * features).zip(out.chunks_exact_mut(features)) {
+            // Eight rows at a time fill one cache line of each feature.
+            for (part, rows) in rows.chunks(8 * features).enumerate() {
+                if rows.len() == 8 * features {
+                    let rows: [&[T]; 8] = std::array::from_fn(|row| &rows[row * features..][..features]);
+                    for (feature, lanes) in tile[..features].iter_mut().enumerate() {
+                        lanes.as_chunks_mut().0[part % 4] = rows.map(|row| row[feature].widen());
+                    }
+                } else {
+                    for (lane, row) in rows.chunks_exact(features).enumerate() {
+                        tile.iter_mut().zip(row).for_each(|(lanes, x)| lanes[part * 8 + lane] = x.widen());
+                    }
+                }
+            }
+        }
+    } else if row_major {
+        for (index, row) in block.rows().into_iter().enumerate() {
+            let tile = &mut out[index / TILE * features..][..features];
+            tile.iter_mut()
+                .enumerate()
+                .for_each(|(feature, lanes)| lanes[index % TILE] = row[feature].widen());
+        }
+    } else {
+        for (feature, column) in block.columns().into_iter().enumerate() {
+            let tiles = out[feature..].iter_mut().step_by(features);
+            match column.as_slice() {
+                Some(column) => {
+                    for (lanes, values) in tiles.zip(column.chunks(TILE)) {
+                        lanes.iter_mut().zip(values).for_each(|(lane, x)| *lane = x.widen());
+                    }
+                }
+                None => tiles.flatten().zip(column).for_each(|(lane, x)| *lane = x.widen()),
+            }
+        }
+    }
+    row_major
+}
+
+/// Writes one output of a tile's rows into their row-major scores.
+#[inline(always)]
+pub fn scatter<T: Float>(lanes: &[T], output: usize, outputs: usize, scores: &mut [f64]) {
+    for (row, lane) in scores.chunks_exact_mut(outputs).zip(lanes) {
+        row[output] = lane.widen();
+    }
+}

@@ -1,0 +1,228 @@
+//! Features as 32-bit keys, so that every numeric split is `key > threshold` on integers.
+//!
+//! A key is a float32's bits in sort order, or the value's rank among the feature's thresholds, or a
+//! category's number. Each column exists twice: with missing values above all thresholds, and at zero.
+//! A split reads the one that sends them its way.
+
+use std::collections::HashMap;
+
+use fearless_simd::Simd;
+use fearless_simd_macros::simd;
+
+use super::source::{Shape, Source, Tree};
+use crate::error::{Result, ensure};
+use crate::models::tiles::{Lanes, TILE, Tiles};
+
+/// One above the key of infinity, and the largest key.
+pub const MISSING: u32 = 0xFF80_0001;
+const MAX_SET_WORDS: usize = 1 << 24;
+
+pub type KeyLanes = [u32; TILE];
+
+struct Column {
+    feature: usize,
+    /// Ascending thresholds or categories, padded with infinity to a power of two.
+    cuts: Vec<f64>,
+    /// The length of `cuts` before padding.
+    len: usize,
+    missing_within: f64,
+    /// Whether an unlisted category is missing.
+    closed: bool,
+}
+
+pub struct Keys {
+    /// Numeric columns, then categorical ones.
+    columns: Vec<Column>,
+    numeric: usize,
+    /// Per feature, its numeric and its categorical column.
+    column_of: Vec<[usize; 2]>,
+    ranked: bool,
+    single_input: bool,
+}
+
+/// What a node tests.
+pub enum Test {
+    /// Right if the key is above `threshold`.
+    Above { column: usize, threshold: u32, missing_left: bool },
+    /// Right if the key's bit is set. The last two keys are an unlisted category and a missing one.
+    Among { column: usize, right: Vec<u32> },
+}
+
+#[inline(always)]
+fn ordered_bits(x: f32) -> u32 {
+    let bits = (x + 0.0).to_bits();
+    bits ^ ((bits as i32 >> 31) as u32 | 1 << 31)
+}
+
+impl Keys {
+    pub fn new(source: &Source, shapes: &[Shape], features: usize, ranked: bool) -> Result<Self> {
+        let mut used: [HashMap<usize, Vec<f64>>; 2] = Default::default();
+        let mut seen = vec![false; features];
+        for (tree, shape) in source.trees.iter().zip(shapes) {
+            for &node in shape.order.iter().filter(|&&node| !tree.is_leaf(node)) {
+                let feature = tree.feature[node] as usize;
+                if let Some(categories) = tree.categories.get(&node) {
+                    used[1].entry(feature).or_default().extend(categories);
+                } else if ranked || !std::mem::replace(&mut seen[feature], true) {
+                    used[0].entry(feature).or_default().push(tree.threshold[node]);
+                }
+            }
+        }
+        used[1].extend(source.known_categories.clone());
+        let (mut columns, mut column_of) = (Vec::new(), vec![[0; 2]; features]);
+        let numeric = used[0].len();
+        for (kind, used) in used.iter_mut().enumerate() {
+            for (feature, column_of) in column_of.iter_mut().enumerate() {
+                let Some(mut cuts) = used.remove(&feature) else { continue };
+                cuts.sort_unstable_by(f64::total_cmp);
+                cuts.dedup();
+                let len = cuts.len();
+                ensure!(len < MISSING as usize / 2, "too many thresholds");
+                cuts.resize((len + 1).next_power_of_two(), f64::INFINITY);
+                let missing_within = source.missing_within.get(&feature).copied().unwrap_or(-1.0);
+                column_of[kind] = columns.len();
+                columns.push(Column {
+                    feature,
+                    cuts,
+                    len,
+                    missing_within,
+                    closed: source.known_categories.contains_key(&feature),
+                });
+            }
+        }
+        let keys = Self { columns, numeric, column_of, ranked, single_input: source.single_input };
+        let sets: usize = source.trees.iter().map(|tree| tree.categories.len()).sum();
+        ensure!(sets.saturating_mul(keys.most_categories() / 32) < MAX_SET_WORDS, "too many categories");
+        Ok(keys)
+    }
+
+    /// Columns before doubling. Never zero: a leaf reads column 0.
+    pub fn columns(&self) -> usize {
+        self.columns.len().max(1)
+    }
+
+    pub fn numeric_columns(&self) -> usize {
+        self.numeric
+    }
+
+    /// The number of keys that the widest categorical column has.
+    pub fn most_categories(&self) -> usize {
+        self.columns[self.numeric..].iter().map(|column| column.len + 2).max().unwrap_or(0)
+    }
+
+    pub fn cost(&self) -> f64 {
+        self.columns.iter().map(|column| f64::from(column.cuts.len().ilog2())).sum()
+    }
+
+    pub fn test(&self, tree: &Tree, node: usize) -> Test {
+        let (feature, missing_left) = (tree.feature[node] as usize, tree.missing_left[node] != 0);
+        let Some(categories) = tree.categories.get(&node) else {
+            let (column, cut) = (self.column_of[feature][0], tree.threshold[node]);
+            let threshold = if self.ranked {
+                self.columns[column].cuts.partition_point(|&other| other < cut) as u32
+            } else {
+                // Rounding to nearest could pass a float32 that lies above the threshold.
+                let near = cut as f32;
+                ordered_bits(if f64::from(near) > cut { near.next_down() } else { near })
+            };
+            return Test::Above { column, threshold, missing_left };
+        };
+        let column = self.column_of[feature][1];
+        let Column { cuts, len, .. } = &self.columns[column];
+        let mut right = vec![u32::MAX; (len + 2).div_ceil(32)];
+        let listed = categories.iter().map(|&x| (cuts.partition_point(|&other| other < x), x));
+        for key in listed
+            .filter(|&(key, x)| cuts[key] == x)
+            .map(|(key, _)| key)
+            .chain(missing_left.then_some(len + 1))
+        {
+            right[key / 32] &= !(1 << (key % 32));
+        }
+        Test::Among { column, right }
+    }
+
+    /// Fills `[tile][2 * columns()]`. Returns whether a numeric value was missing; if not, the halves are equal.
+    #[simd]
+    pub fn fill<S: Simd>(&self, _: S, tiles: &Tiles, keys: &mut [KeyLanes], doubts: &mut [u8]) -> bool {
+        let mut any_missing = false;
+        for ((tile, keys), doubts) in
+            tiles.iter().zip(keys.chunks_exact_mut(2 * self.columns())).zip(doubts.chunks_mut(TILE))
+        {
+            let (highs, lows) = keys.split_at_mut(self.columns());
+            highs[0] = [0; TILE];
+            for (index, ((column, high), low)) in self.columns.iter().zip(highs).zip(lows).enumerate() {
+                let mut values = tile[column.feature];
+                if self.single_input {
+                    for x in &mut values {
+                        *x = f64::from(*x as f32);
+                    }
+                }
+                if self.ranked || index >= self.numeric {
+                    ranks(&column.cuts, &values, doubts.len(), high);
+                } else {
+                    for lane in 0..TILE {
+                        high[lane] = ordered_bits(values[lane] as f32);
+                    }
+                }
+                if index >= self.numeric {
+                    column.categorize(&values, high, doubts);
+                    continue;
+                }
+                for lane in 0..TILE {
+                    let present = values[lane].abs() > column.missing_within;
+                    any_missing |= !present;
+                    (high[lane], low[lane]) = if present { (high[lane], high[lane]) } else { (MISSING, 0) };
+                }
+            }
+        }
+        any_missing
+    }
+}
+
+impl Column {
+    /// Turns ranks into category keys. Libraries differ on a fraction or an infinity, so those are doubtful.
+    #[inline(always)]
+    fn categorize(&self, values: &Lanes, keys: &mut KeyLanes, doubts: &mut [u8]) {
+        let (unlisted, missing) = (self.len as u32 + u32::from(self.closed), self.len as u32 + 1);
+        for (lane, (key, &x)) in keys.iter_mut().zip(values).enumerate() {
+            let listed = self.cuts[*key as usize] == x;
+            *key = if x.is_nan() {
+                missing
+            } else if listed {
+                *key
+            } else {
+                unlisted
+            };
+            if let Some(doubt) = doubts.get_mut(lane) {
+                *doubt |=
+                    u8::from(x.is_infinite() | (!self.closed & !x.is_nan() & (f64::from(x as i32) != x)));
+            }
+        }
+    }
+}
+
+/// The number of cuts below each of the first `rows` values; other lanes get some valid rank.
+/// Eight searches go in step, and stay scalar: gathers are slower.
+#[inline(never)]
+fn ranks(cuts: &[f64], values: &Lanes, rows: usize, out: &mut KeyLanes) {
+    fn search<const N: usize>(cuts: &[f64], values: &[f64; N]) -> [u32; N] {
+        let (mut at, mut step) = ([0; N], cuts.len() / 2);
+        while step > 0 {
+            for lane in 0..N {
+                // SAFETY: the steps sum to less than the length.
+                let cut = unsafe { *cuts.get_unchecked(at[lane] + step - 1) };
+                at[lane] = std::hint::select_unpredictable(cut < values[lane], at[lane] + step, at[lane]);
+            }
+            step /= 2;
+        }
+        at.map(|at| at as u32)
+    }
+    *out = [0; TILE];
+    if rows == 1 {
+        [out[0]] = search(cuts, &[values[0]]);
+        return;
+    }
+    for (values, out) in values.as_chunks::<8>().0.iter().zip(out.as_chunks_mut().0).take(rows.div_ceil(8)) {
+        *out = search(cuts, values);
+    }
+}

@@ -1,0 +1,367 @@
+//! Tree ensembles. Small trees are scored by `masks`, deep ones by `walk`, both over the same `keys`.
+
+mod keys;
+mod leaves;
+mod masks;
+pub mod source;
+#[cfg(test)]
+mod tests;
+mod walk;
+
+use std::ops::Range;
+
+use fearless_simd::Simd;
+use fearless_simd_macros::simd;
+
+use self::keys::Keys;
+use self::leaves::{BATCH, Leaves};
+use self::masks::{CHUNK, Masks};
+use self::source::{Shape, Source, Tree};
+use self::walk::{Block, Nodes};
+use super::tiles::{TILE, Tiles};
+use crate::buffer::Buffer;
+use crate::error::Result;
+use crate::float::Float;
+
+/// With fewer rows than this, it is trees that walk together.
+const FEW_ROWS: usize = 8;
+
+struct Entry {
+    output: usize,
+    /// Where its leaves start in the table.
+    first_value: usize,
+    /// Its splits in `Masks`, if it is small.
+    splits: Option<Range<usize>>,
+}
+
+enum Walks {
+    Narrow(Nodes<u16>),
+    Wide(Nodes<u32>),
+}
+
+enum Values {
+    Single(Vec<f32>),
+    Double(Vec<f64>),
+}
+
+/// A validated tree ensemble.
+pub struct Forest {
+    keys: Keys,
+    /// By output, and within one in their own order.
+    trees: Vec<Entry>,
+    masks: Masks,
+    walks: Walks,
+    values: Values,
+    stride: usize,
+    leaf_width: usize,
+    base: Vec<f64>,
+    divisor: f64,
+    cost: f64,
+    deep_nodes: usize,
+}
+
+#[derive(Default)]
+pub struct Scratch {
+    keys: Buffer,
+    sums: Buffer,
+    planes: Buffer,
+    leaves: Buffer,
+    open: Buffer,
+}
+
+impl Scratch {
+    pub fn bytes(&self) -> usize {
+        self.keys.bytes() + self.sums.bytes() + self.planes.bytes() + self.leaves.bytes()
+    }
+}
+
+// Rough cycles a row, to choose between the traversals.
+fn walk_cost(shape: &Shape) -> f64 {
+    2.0 * shape.mean_leaf_depth + 4.0
+}
+
+fn mask_cost(shape: &Shape) -> f64 {
+    shape.leaves() as f64 / 40.0 + 1.0
+}
+
+fn is_small(shape: &Shape) -> bool {
+    shape.leaves() <= masks::MAX_LEAVES
+}
+
+impl Forest {
+    pub fn new(mut source: Source, features: usize) -> Result<Self> {
+        source.trees.sort_by_key(|tree| tree.output);
+        let shapes = source.shapes(features)?;
+        // Masks need ranks, which take a search for each feature. So does float64 input in any case.
+        let saving: f64 = shapes
+            .iter()
+            .filter(|shape| is_small(shape))
+            .map(|shape| walk_cost(shape) - mask_cost(shape))
+            .sum();
+        let splits: usize = shapes.iter().map(|shape| shape.leaves() - 1).sum();
+        let searched = features.min(splits).max(1) as f64;
+        let ranked = !source.single_input
+            || saving > searched * (splits as f64 / searched + 2.0).log2() * 1.5 + splits as f64 / 500.0;
+        let keys = Keys::new(&source, &shapes, features, ranked)?;
+
+        let (mut masks, mut leaves) = (Masks::default(), Leaves::new(source.leaf_width));
+        let (mut trees, mut numbers, mut cost, mut deep_nodes) = (Vec::new(), Vec::new(), keys.cost(), 0);
+        for (tree, shape) in source.trees.iter().zip(&shapes) {
+            let small =
+                ranked && is_small(shape) && (tree.categories.is_empty() || keys.most_categories() <= 256);
+            let (splits, order) = small.then(|| masks.push(tree, &keys)).unzip();
+            trees.push(Entry { output: tree.output, first_value: leaves.len() * leaves.stride, splits });
+            let order = order
+                .unwrap_or_else(|| shape.order.iter().copied().filter(|&node| tree.is_leaf(node)).collect());
+            numbers.push(number_leaves(tree, &order, source.leaf_width, !small, &mut leaves));
+            cost += leaves.stride as f64 / 4.0 + if small { mask_cost(shape) } else { walk_cost(shape) };
+            deep_nodes = deep_nodes.max(if small { 0 } else { shape.order.len() });
+        }
+        let parts = source
+            .trees
+            .iter()
+            .zip(&shapes)
+            .zip(&numbers)
+            .map(|((tree, shape), numbers)| (tree, shape, &numbers[..]));
+        let largest =
+            shapes.iter().map(|shape| shape.order.len()).fold(2 * keys.columns() * TILE, usize::max);
+        let walks = if largest <= 1 << 16 {
+            Walks::Narrow(Nodes::new(parts, &keys))
+        } else {
+            Walks::Wide(Nodes::new(parts, &keys))
+        };
+        let stride = leaves.stride;
+        let values = if source.single_sums {
+            Values::Single(leaves.finish())
+        } else {
+            Values::Double(leaves.finish())
+        };
+        let Source { leaf_width, base, divisor, .. } = source;
+        Ok(Self { keys, trees, masks, walks, values, stride, leaf_width, base, divisor, cost, deep_nodes })
+    }
+
+    pub fn outputs(&self) -> usize {
+        self.base.len()
+    }
+
+    pub fn cost(&self) -> f64 {
+        self.cost
+    }
+
+    pub fn wanted_rows(&self) -> usize {
+        if self.deep_nodes * self.trees.len() > 1 << 15 {
+            (self.deep_nodes / 4).clamp(2048, 16384)
+        } else {
+            CHUNK
+        }
+    }
+
+    #[simd]
+    pub fn scores<S: Simd>(
+        &self,
+        simd: S,
+        tiles: &Tiles,
+        scratch: &mut Scratch,
+        scores: &mut [f64],
+        doubts: &mut [u8],
+    ) -> Result<()> {
+        match &self.values {
+            Values::Single(values) => self.sum(simd, values, tiles, scratch, scores, doubts),
+            Values::Double(values) => self.sum(simd, values, tiles, scratch, scores, doubts),
+        }
+    }
+
+    #[simd]
+    fn sum<S: Simd, A: Float>(
+        &self,
+        simd: S,
+        values: &[A],
+        tiles: &Tiles,
+        scratch: &mut Scratch,
+        scores: &mut [f64],
+        doubts: &mut [u8],
+    ) -> Result<()> {
+        let (rows, stride, width) = (tiles.rows, self.stride, self.leaf_width);
+        let keys = scratch.keys.take(tiles.padded_rows() / TILE * 2 * self.keys.columns())?;
+        let missing = self.keys.fill(simd, tiles, keys, doubts);
+        let block = Block { keys, missing };
+        // `[output][row]` for leaves of one value, else `[row][stride]`.
+        let sums: &mut [A] = scratch.sums.take(self.outputs() / width * rows * stride)?;
+        for (sums, base) in sums.chunks_exact_mut(rows * stride).zip(self.base.chunks_exact(width)) {
+            sums.fill(A::narrow(base[0]));
+            if base.iter().any(|&other| other != base[0]) {
+                sums.chunks_exact_mut(stride)
+                    .for_each(|row| row.iter_mut().zip(base).for_each(|(sum, &base)| *sum = A::narrow(base)));
+            }
+        }
+        if rows < FEW_ROWS {
+            self.add_by_row(values, block, rows, scratch.leaves.take(self.trees.len())?, sums);
+        } else {
+            let mut first = 0;
+            for run in self.trees.chunk_by(|a, b| a.splits.is_some() == b.splits.is_some()) {
+                if run[0].splits.is_some() {
+                    self.add_small(
+                        simd,
+                        values,
+                        run,
+                        block,
+                        rows,
+                        scratch.planes.take(self.masks.planes())?,
+                        sums,
+                    );
+                } else {
+                    let leaves = scratch.leaves.take(BATCH * tiles.padded_rows())?;
+                    let open = scratch.open.take(tiles.padded_rows() + TILE)?;
+                    self.add_deep(simd, values, first..first + run.len(), block, rows, leaves, open, sums);
+                }
+                first += run.len();
+            }
+        }
+        if width == 1 {
+            for (output, sums) in sums.chunks_exact(rows).enumerate() {
+                super::tiles::scatter(sums, output, self.outputs(), scores);
+            }
+        } else {
+            crate::simd::with_small_width!(width, WIDTH => unpad(sums, stride, WIDTH, scores), _ => unpad(sums, stride, width, scores));
+        }
+        if self.divisor != 1.0 {
+            for score in scores {
+                *score /= self.divisor;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn add_by_row<A: Float>(
+        &self,
+        values: &[A],
+        block: Block,
+        rows: usize,
+        leaves: &mut [u32],
+        sums: &mut [A],
+    ) {
+        for row in 0..rows {
+            match &self.walks {
+                Walks::Narrow(nodes) => nodes.walk_trees(row, block, leaves),
+                Walks::Wide(nodes) => nodes.walk_trees(row, block, leaves),
+            }
+            for (tree, &leaf) in self.trees.iter().zip(&*leaves) {
+                let sums = &mut sums[(tree.output * rows + row) * self.stride..][..self.leaf_width];
+                for (sum, &value) in
+                    sums.iter_mut().zip(&values[tree.first_value + leaf as usize * self.stride..])
+                {
+                    *sum += value;
+                }
+            }
+        }
+    }
+
+    #[simd]
+    #[allow(clippy::too_many_arguments)]
+    fn add_small<S: Simd, A: Float>(
+        &self,
+        simd: S,
+        values: &[A],
+        trees: &[Entry],
+        block: Block,
+        rows: usize,
+        planes: &mut [masks::Plane],
+        sums: &mut [A],
+    ) {
+        let columns = 2 * self.keys.columns();
+        let mut leaves = [[0; CHUNK]; BATCH];
+        for (chunk, keys) in block.keys.chunks(CHUNK / TILE * columns).enumerate() {
+            let len = CHUNK.min(rows - chunk * CHUNK);
+            self.masks.bin(simd, keys, columns, planes);
+            for batch in batches(trees) {
+                for (slot, leaves) in leaves.iter_mut().enumerate() {
+                    let splits = batch.get(slot).and_then(|tree| tree.splits.clone()).unwrap_or(0..0);
+                    self.masks.leaves(simd, splits, planes, len, leaves);
+                }
+                let tables = tables(values, batch);
+                let sums =
+                    &mut sums[(batch[0].output * rows + chunk * CHUNK) * self.stride..][..len * self.stride];
+                if self.stride == 1 {
+                    leaves::add_small(tables, &leaves, sums);
+                } else {
+                    leaves::add(
+                        simd,
+                        std::array::from_fn(|slot| (tables[slot], &leaves[slot][..])),
+                        self.stride,
+                        sums,
+                    );
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    #[allow(clippy::too_many_arguments)]
+    fn add_deep<S: Simd, A: Float>(
+        &self,
+        simd: S,
+        values: &[A],
+        mut trees: Range<usize>,
+        block: Block,
+        rows: usize,
+        leaves: &mut [u32],
+        open: &mut [[u32; 2]],
+        sums: &mut [A],
+    ) {
+        let padded = leaves.len() / BATCH;
+        for batch in batches(&self.trees[trees.clone()]) {
+            for (slot, leaves) in leaves.chunks_exact_mut(padded).enumerate() {
+                match (&self.walks, batch.get(slot).and_then(|_| trees.next())) {
+                    (Walks::Narrow(nodes), Some(tree)) => nodes.walk_rows(tree, block, leaves, open),
+                    (Walks::Wide(nodes), Some(tree)) => nodes.walk_rows(tree, block, leaves, open),
+                    (_, None) => leaves.fill(0),
+                }
+            }
+            let tables = tables(values, batch);
+            let sums = &mut sums[batch[0].output * rows * self.stride..][..rows * self.stride];
+            leaves::add(
+                simd,
+                std::array::from_fn(|slot| (tables[slot], &leaves[slot * padded..])),
+                self.stride,
+                sums,
+            );
+        }
+    }
+}
+
+fn batches(trees: &[Entry]) -> impl Iterator<Item = &[Entry]> {
+    trees.chunk_by(|a, b| a.output == b.output).flat_map(|trees| trees.chunks(BATCH))
+}
+
+#[inline(always)]
+fn tables<'a, A>(values: &'a [A], batch: &[Entry]) -> [&'a [A]; BATCH] {
+    std::array::from_fn(|slot| &values[batch.get(slot).map_or(0, |tree| tree.first_value)..])
+}
+
+#[inline(always)]
+fn unpad<A: Float>(sums: &[A], stride: usize, width: usize, scores: &mut [f64]) {
+    for (scores, sums) in scores.chunks_exact_mut(width).zip(sums.chunks_exact(stride)) {
+        scores.iter_mut().zip(&sums[..width]).for_each(|(score, sum)| *score = sum.widen());
+    }
+}
+
+/// Stores a tree's leaves in `order`, and returns each node's leaf number. With `merge`, the pure leaves of a
+/// class share one entry, which keeps a fully grown tree's table in cache.
+fn number_leaves(tree: &Tree, order: &[usize], width: usize, merge: bool, table: &mut Leaves) -> Vec<u32> {
+    let (first, mut numbers, mut pure) = (table.len(), vec![0; tree.left.len()], vec![None; width]);
+    for &node in order {
+        let leaf = &tree.values[node * width..][..width];
+        let class = leaf.iter().position(|&value| value == 1.0);
+        let mut store = || {
+            table.push(leaf);
+            (table.len() - 1 - first) as u32
+        };
+        numbers[node] =
+            match class.filter(|_| merge && leaf.iter().filter(|&&value| value != 0.0).count() == 1) {
+                Some(class) => *pure[class].get_or_insert_with(store),
+                None => store(),
+            };
+    }
+    numbers
+}
