@@ -21,7 +21,7 @@ from ._entries import Entry, instance, is_drop, read_entries, resolve
 from ._fitting import member_router
 from ._labels import united_classes
 from ._outputs import Member
-from ._parts import parameters
+from ._parts import fresh_copy, parameters
 from ._predictor import Predictor
 from ._tags import derive_tags
 from ._targets import Classes, clean_sample_weight, clean_targets, per_output
@@ -69,7 +69,7 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
         return Bunch(**{name: instance(spec, self._kind) for name, spec in self._entries()})
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The ensemble's parameters and, if `deep`, each member as `name` and its own as `name__parameter`."""
+        """The parameters and, if `deep`, each member as `name` and its own as `name__parameter`."""
         params = super().get_params(deep=deep)
         entries: list[Entry] = []
         # Faults in the list are for `fit` to report.
@@ -119,6 +119,14 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
         # As pairs, so that a member keeps its name when it is replaced by one of another class.
         setattr(self, f"{self._kind}s", list(specs.items()))
 
+    def __sklearn_clone__(self) -> Self:
+        # The members are copied apart from the rest, since `clone` fails on some.
+        parameter, bare = f"{self._kind}s", copy(self)
+        setattr(bare, parameter, None)
+        new = BaseEstimator.__sklearn_clone__(bare)
+        setattr(new, parameter, fresh_copy(getattr(self, parameter)))
+        return new
+
     def _before_changing(self, name: str, estimator: Any) -> None:
         """Called before a member's parameters are set in place."""
 
@@ -163,8 +171,7 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
         try:
             yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
 
     def _training_data(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, Classes, Any]:
@@ -219,7 +226,7 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
         return predictor_for(self).transform(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the columns of `transform`. `input_features` is only checked against those of `fit`."""
+        """The names of the columns of `transform`. `input_features` is only checked."""
         voters = self._voters()
         if input_features is not None:
             if not np.array_equal(getattr(self, "feature_names_in_", input_features), input_features):
@@ -252,7 +259,7 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
             )
         if "named_estimators_" in state:
             state["named_estimators_"] = Bunch(**state["named_estimators_"])
-        vars(self).update(state)
+        self.__dict__.update(state)
 
 
 class BaseVotingClassifier(ClassifierMixin, BaseVoting):

@@ -58,7 +58,8 @@ def adopt_columns(ensemble: Any, estimators: Mapping[str, Any]) -> None:
             first, *others = seen
             other = next(name for name in others if seen[name] != seen[first])
             raise ValueError(
-                f"members {first!r} and {other!r} were trained on different columns: {seen[first]} and {seen[other]}"
+                f"members {first!r} and {other!r} were trained on different columns: "
+                f"{seen[first]} and {seen[other]}"
             )
     if names:
         # Where some have spaces, those are the true names.
@@ -83,7 +84,7 @@ def _unwrapped(model: Any) -> Any:
 
 
 def count_outputs(regressor: Any) -> int:
-    """How many targets a trained regressor predicts. No attribute tells, so its last step is tried on a row."""
+    """How many targets a trained regressor predicts. No attribute tells, so it is tried on a row."""
     model = _unwrapped(regressor)
     if isinstance(model, Pipeline):
         return count_outputs(model[-1])

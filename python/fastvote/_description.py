@@ -14,7 +14,7 @@ _MEMBERS = {
     "type": ["array", "null"],
     "items": {"anyOf": [{"type": "string"}, _PAIR]},
     "minItems": 1,
-    "description": "The members: class names, or [label, name] pairs. From Python, also classes and instances.",
+    "description": "Class names, or [label, name] pairs. From Python, also classes and instances.",
 }
 _SCHEMAS: dict[str, dict[str, Any]] = {
     "classifiers": _MEMBERS,
@@ -90,7 +90,7 @@ class SelfDescribing:
         """The time and memory that fitting and prediction take."""
         width = "classes" if cls._kind == "classifier" else "targets"
         return (
-            f"For L members, N rows and K {width}. Fit: the sum of the members' fits. Predict: the sum of the "
+            f"L members, N rows, K {width}. Fit: the sum of the members' fits. Predict: the sum of the "
             "members' predictions, plus O(L N K) to combine them (up to a factor of log^2 L for the median). "
             "Memory beyond the models and the output: O(L B K) a thread, for blocks of B rows."
         )

@@ -95,6 +95,7 @@ class Ensemble(SelfDescribing, BaseVoting):
         y: np.ndarray,
         classes: Classes,
         params: dict[str, Any],
+        /,
         **for_all: Any,
     ) -> None:
         if classes is not None:
@@ -283,7 +284,7 @@ class Ensemble(SelfDescribing, BaseVoting):
             if not self._is_current(name, specs[name]):
                 if not isinstance(specs[name], FrozenEstimator):
                     raise NotFittedError(
-                        f"member {name!r} was added or changed after fit, which needs a refit: call `fit` again"
+                        f"member {name!r} was added or changed after fit, which needs a refit: call `fit`"
                     )
                 self._store({**self._fitted, name: (specs[name], self._checked_newcomer(name, specs[name]))})
             if not is_drop(estimator := self._fitted[name][1]):

@@ -1,4 +1,4 @@
-"""The list of members as the user wrote it: its labels, its weights, and the estimators that it stands for."""
+"""The list of members as the user wrote it: its labels, its weights, and the estimators it stands for."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping

@@ -1,10 +1,11 @@
 """What can be asked of a member, which may or may not follow scikit-learn's conventions."""
 
 from collections.abc import Iterator
-from copy import deepcopy
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
 
@@ -42,9 +43,17 @@ def has_tags(estimator: Any) -> bool:
     return True
 
 
-def fresh_copy(estimator: Any) -> Any:
-    """A copy to fit, so that the caller's object is left alone."""
-    if is_from(estimator, "catboost"):
-        # Its constructor copies lists such as `cat_features`, which `clone` takes for a fault.
-        return type(estimator)(**deepcopy(estimator.get_params()))
-    return clone(estimator, safe=False)
+def fresh_copy(part: Any) -> Any:
+    """An unfitted copy, so that the caller's object is left alone."""
+    if type(part) in (list, tuple):
+        return type(part)(map(fresh_copy, part))
+    if type(part) is dict:
+        return {name: fresh_copy(value) for name, value in part.items()}
+    if not isinstance(part, FrozenEstimator) and any(map(_defeats_clone, parts(part))):
+        return type(part)(**fresh_copy(parameters(part)))
+    return clone(part, safe=False)
+
+
+def _defeats_clone(part: Any) -> bool:
+    # CatBoost's `get_params` copies lists such as `cat_features`, which `clone` takes for a fault.
+    return is_from(part, "catboost") and not all(map(np.isscalar, parameters(part).values()))

@@ -16,7 +16,7 @@ Classes = np.ndarray | list[np.ndarray] | None
 def clean_targets(
     X: Any, y: Any, *, regression: bool, expects_1d: bool = False
 ) -> tuple[np.ndarray, Classes]:
-    """y as a plain array, with its classes: an array, a list of one array an output, or None in regression."""
+    """y as a plain array, and its classes: an array, a list of one for each output, or None in regression."""
     if y is None:
         raise ValueError("this ensemble requires y to be passed, but the target y is None")
     y = as_labels(y.toarray() if hasattr(y, "toarray") else y)
@@ -79,5 +79,7 @@ def clean_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
-def per_output(classes: np.ndarray | list[np.ndarray]) -> list[np.ndarray]:
+def per_output(classes: Classes) -> list[np.ndarray]:
+    if classes is None:
+        return []
     return classes if isinstance(classes, list) else [classes]

@@ -35,18 +35,18 @@ def check_probabilities(members: Iterable[Member], rule: str) -> None:
             and not hasattr(member.estimator, "predict_proba")
         ):
             raise ValueError(
-                f"member {member.name!r} has no predict_proba, so under the {rule!r} rule it would decide every "
-                "row alone. Wrap it in CalibratedClassifierCV, or use 'average', 'median' or 'majority'"
+                f"member {member.name!r} has no predict_proba, so under the {rule!r} rule it would decide "
+                "every row alone. Wrap it in CalibratedClassifierCV, or use 'average', 'median' or 'majority'"
             )
 
 
 def all_classes(classes: Classes, trained: Mapping[str, Any]) -> np.ndarray | list[np.ndarray]:
     """The classes of y, if there is one, and those that the trained members know."""
-    outputs = None if classes is None else per_output(classes)
+    outputs = per_output(classes)
     for name, estimator in trained.items():
         if (own := _classes_by_output(estimator)) is None:
             continue
-        if outputs is not None and len(own) != len(outputs):
+        if outputs and len(own) != len(outputs):
             raise ValueError(f"member {name!r} has {len(own)} outputs where {len(outputs)} are expected")
         try:
             outputs = [united_classes(pair) for pair in zip(outputs or own, own)]
@@ -54,7 +54,7 @@ def all_classes(classes: Classes, trained: Mapping[str, Any]) -> np.ndarray | li
             raise ValueError(
                 f"the classes of member {name!r} do not match: {error}. {_CODES_REMEDY}"
             ) from None
-    if outputs is None:
+    if not outputs:
         raise ValueError(
             "no member has `classes_`; set it on one, or call `fit` with FrozenEstimator members"
         )
