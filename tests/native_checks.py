@@ -1,0 +1,118 @@
+"""Compares an ensemble of one member with the member itself."""
+
+import re
+from unittest import mock
+
+import numpy as np
+import pytest
+from instruction_sets import each_instruction_set
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
+
+from fastvote import VotingClassifier, VotingRegressor
+
+# Batches of these sizes take different traversals.
+ONE, FEW, MANY = 1, 7, 1203
+
+
+def alone(member, rule="average"):
+    return (VotingClassifier if is_classifier(member) else VotingRegressor).from_fitted([member], rule)
+
+
+def runs_natively(ensemble):
+    (step,) = ensemble.prediction_plan()
+    return step.native
+
+
+def rows_in_own_code(ensemble, method, X):
+    final = ensemble.estimators_[0]
+    while isinstance(final, (FrozenEstimator, Pipeline)):
+        final = final[-1] if isinstance(final, Pipeline) else final.estimator
+    own = getattr(type(final), method)
+    with mock.patch.object(type(final), method, autospec=True, side_effect=own) as spy:
+        getattr(ensemble, method)(X)
+    return sum(call.args[1].shape[0] for call in spy.call_args_list)
+
+
+def batches(rows):
+    yield np.arange(max(rows, MANY)) % rows
+    for size in (FEW, ONE):
+        for start in range(0, min(rows, 20 * size), size):
+            yield np.arange(start, min(start + size, rows))
+
+
+def assert_agrees(member, X, *, native=True, tolerance=None, hands_back=False):
+    """With `native=None` it may run either way. With `hands_back`, some rows may need its own code."""
+    if tolerance is None:
+        tolerance = 1e-6 if type(member).__module__.startswith("xgboost") else 1e-9
+    calls = [(alone(member), "predict")]
+    if is_classifier(member):
+        calls = [(alone(member), "predict_proba"), (alone(member, "majority"), "predict")]
+    parts = [(rows, _safe_indexing(X, rows)) for rows in batches(X.shape[0])]
+    for ensemble, method in calls:
+        expected = getattr(member, method)(X)
+        if method == "predict_proba":
+            expected = expected / expected.sum(axis=1, keepdims=True, dtype=float)
+        for _ in each_instruction_set():
+            for rows, part in parts:
+                result = getattr(ensemble, method)(part)
+                if method == "predict" and is_classifier(member):
+                    assert_array_equal(result, expected[rows])
+                else:
+                    scale = max(np.abs(expected).max(), 1)
+                    assert_allclose(result, expected[rows], rtol=0, atol=tolerance * scale, equal_nan=False)
+        if native is not None:
+            assert runs_natively(ensemble) == native, ensemble.prediction_plan()
+        if native and not hands_back:
+            # The plan is for the member. This shows that the input did not send it back to its own code.
+            assert rows_in_own_code(ensemble, method, parts[0][1]) == 0
+
+
+def assert_both_refuse(member, X):
+    with pytest.raises((ValueError, TypeError)) as refusal:
+        member.predict(X)
+    for rule in ("average", "majority") if is_classifier(member) else ("average",):
+        ensemble = alone(member, rule)
+        assert runs_natively(ensemble)
+        for part in (X, _safe_indexing(X, np.arange(MANY) % X.shape[0])):
+            with pytest.raises(refusal.type):
+                ensemble.predict(part)
+
+
+def thresholds(member):
+    """(feature, threshold) for every split of a model fitted on numbers in an array."""
+    if hasattr(member, "tree_"):
+        return list(zip(member.tree_.feature, member.tree_.threshold))
+    if hasattr(member, "estimators_"):
+        return [split for tree in np.ravel(member.estimators_) for split in thresholds(tree)]
+    if hasattr(member, "_predictors"):
+        nodes = np.concatenate([tree.nodes for stage in member._predictors for tree in stage])
+        return nodes[nodes["is_leaf"] == 0][["feature_idx", "num_threshold"]].tolist()
+    if hasattr(member, "get_booster"):
+        splits = re.findall(r"\[f(\d+)<(.+?)\]", "".join(member.get_booster().get_dump()))
+        return [(int(feature), float(np.float32(value))) for feature, value in splits]
+    text = member.booster_.model_to_string()
+    features, values = (
+        " ".join(re.findall(f"^{key}=(.*)", text, re.M)).split() for key in ("split_feature", "threshold")
+    )
+    return list(zip(map(int, features), map(float, values)))
+
+
+def rows_on_thresholds(member, rng, extra=(), rows=MANY):
+    """Every value is a threshold, its neighbour in either precision, or one of `extra`."""
+    splits, columns = thresholds(member), []
+    for column in range(member.n_features_in_):
+        on = np.array([0.0, *(value for feature, value in splits if feature == column and abs(value) < 1e30)])
+        near = [
+            np.nextafter(t, t.dtype.type(end)) for t in (on, on.astype("f4")) for end in (-np.inf, np.inf)
+        ]
+        # Halfway between two float32 values, where the cast has to break a tie.
+        halves = [(on.astype("f4") + other.astype("f8")) / 2 for other in near[2:]]
+        columns.append(rng.choice(np.concatenate([on, on.astype("f4"), *near, *halves]), rows))
+    X = np.column_stack(columns)
+    for value in extra:
+        X[rng.random(X.shape) < 0.05] = value
+    return X
