@@ -55,13 +55,13 @@ class Native:
 
         def checked(behaviour: Behaviour, dtype: type) -> core.Model:
             model = core.Model(form, behaviour, self.features, columns, self.width)
-            rows = probe_rows(imported).astype(dtype)
+            rows: np.ndarray = probe_rows(imported).astype(dtype)
             self._tolerance = 1e-6 if behaviour.single else 1e-9
             require(self._agrees(model, rows, as_given(imported, rows)), "its import failed the check")
             return model
 
         self.model = checked(imported.behaviour, np.float64)
-        # For an X that keeps the member's arithmetic in float32; None if only its own code can follow it there.
+        # For an X that keeps the member's arithmetic in float32; None if only its own code can do that.
         self.narrow_model = None if imported.follows_single else self.model
         if imported.single_behaviour:
             with suppress(NotNative):

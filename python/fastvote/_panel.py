@@ -84,7 +84,7 @@ class Panel:
             if width != widths[0]:
                 first = self.routes[0].final.name
                 raise ValueError(
-                    f"member {route.final.name!r} predicts {width} targets, but {first!r} predicts {widths[0]}"
+                    f"member {route.final.name!r} predicts {width} targets, but {first!r} has {widths[0]}"
                 )
         return widths[0]
 

@@ -1,6 +1,7 @@
 """What can be asked of a member, which may or may not follow scikit-learn's conventions."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,13 @@ def is_from(part: Any, package: str, name: str | None = None) -> bool:
     )
 
 
+def has_parameters(part: Any) -> bool:
+    return hasattr(part, "get_params") and hasattr(part, "set_params") and not isinstance(part, type)
+
+
 def parameters(part: Any, *, deep: bool = False) -> dict[str, Any]:
     """An estimator's parameters; none for any other object."""
-    return part.get_params(deep=deep) if hasattr(part, "get_params") and not isinstance(part, type) else {}
+    return part.get_params(deep=deep) if has_parameters(part) else {}
 
 
 def parts(part: Any) -> Iterator[Any]:
@@ -27,7 +32,7 @@ def parts(part: Any) -> Iterator[Any]:
     if isinstance(part, (list, tuple, dict)):
         for item in part.values() if isinstance(part, dict) else part:
             yield from parts(item)
-    elif hasattr(part, "fit") and not isinstance(part, type):
+    elif (hasattr(part, "fit") or hasattr(part, "predict")) and not isinstance(part, type):
         yield part
         yield from parts([parameters(part), getattr(part, "__dict__", {}).get("best_estimator_")])
 
@@ -49,6 +54,8 @@ def fresh_copy(part: Any) -> Any:
         return type(part)(map(fresh_copy, part))
     if type(part) is dict:
         return {name: fresh_copy(value) for name, value in part.items()}
+    if not has_parameters(part) and not hasattr(part, "__sklearn_clone__"):
+        return deepcopy(part)
     if not isinstance(part, FrozenEstimator) and any(map(_defeats_clone, parts(part))):
         return type(part)(**fresh_copy(parameters(part)))
     return clone(part, safe=False)

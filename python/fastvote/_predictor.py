@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from ._batch import Batch
+from ._dask import is_dask
+from ._dask_prediction import predict_lazily
 from ._early_exit import EarlyExit
 from ._outputs import Member
 from ._own_code import Question
@@ -47,7 +49,7 @@ class Predictor:
         self._question = Question(
             [classes] if isinstance(classes, np.ndarray) else classes, rule == "majority"
         )
-        self._widths = self._question.classes and [len(each) for each in self._question.classes]
+        self._widths = [len(each) for each in self._question.classes or ()] or None
         self._panel: Panel | None = None
         self._averager: Predictor | None = None
         self._early_exit: tuple[list[float | None], EarlyExit] | None = None
@@ -83,6 +85,7 @@ class Predictor:
             if len(natives) == len(routes) and shapes == {
                 (self._n_features, width := natives[0].width, True)
             }:
+                models: list[Any]
                 for dtype, models in [
                     ("d", [n.model for n in natives]),
                     ("f", [n.narrow_model for n in natives]),
@@ -119,10 +122,14 @@ class Predictor:
     def predict_proba(self, X: Any) -> Any:
         if (out := self._in_one_call("combined", X, _DIRECT_ROWS)) is not None:
             return out
+        if is_dask(X):
+            return self._lazily("predict_proba", X)
         outs = [out for (out,) in self._fill("combined", X, lambda width: [width])]
         return outs if isinstance(self._classes, list) else outs[0]
 
     def predict(self, X: Any) -> np.ndarray:
+        if type(X) is not np.ndarray and is_dask(X):
+            return self._lazily("predict", X)
         classes = self._question.classes
         if classes is None:
             return _squeezed(self.predict_proba(X))
@@ -140,10 +147,14 @@ class Predictor:
         return out if isinstance(self._classes, list) else out.reshape(-1)
 
     def predict_with_std(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        if is_dask(X):
+            return self._lazily("predict_with_std", X)
         ((values, spread),) = self._fill("spread", X, lambda width: [width, width])
         return _squeezed(values), _squeezed(spread)
 
     def transform(self, X: Any) -> np.ndarray:
+        if is_dask(X):
+            return self._lazily("transform", X)
         members, votes = len(self.panel.routes), self._question.votes
         filled = self._fill(
             "members", X, lambda width: [members * (1 if votes else width)], np.int64 if votes else float
@@ -161,6 +172,12 @@ class Predictor:
             else MemberPlan(member.name, "skipped", "its weight is 0")
             for member in self._members
         )
+
+    def _lazily(self, method: str, X: Any) -> Any:
+        # The columns are checked here, so workers need nothing of the ensemble but its members.
+        build = self._rebuilder(n_jobs=1, verbose=False, check_input=None)
+        dtype = _common_dtype(self._question.classes) if self._question.classes else np.dtype(float)
+        return predict_lazily(method, X, build, self._members, self._question, dtype, self._check_input)
 
     def _checked(self, X: Any) -> Batch:
         plain = type(X) is np.ndarray and X.shape[1:] == (self._n_features,)

@@ -1,4 +1,4 @@
-"""How each member is run: its preprocessing steps, shared where possible, then natively or in its own code."""
+"""How each member is run: its preprocessing, shared where possible, then natively or in its own code."""
 
 import hashlib
 import io

@@ -1,6 +1,5 @@
 """X as the matrix of numbers that a native member reads."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -21,12 +20,14 @@ class Table:
     def __init__(self, X: Any) -> None:
         if isinstance(X, (list, tuple)):
             require(len(X) and isinstance(X[0], (list, tuple, np.ndarray)), "X is not a table")
-            require(len(set(map(np.shape if isinstance(X[0], np.ndarray) else len, X))) == 1, "X is ragged")
-            X = np.asarray(X)
+            try:
+                X = np.asarray(X)
+            except ValueError:
+                raise NotNative("X is ragged") from None
         require(len(getattr(X, "shape", ())) == 2 and X.shape[0], "X is not a table with rows")
         self.X = X
         # Equal for inputs that a member's own checks treat alike; None for a plain array.
-        self.schema: Hashable = None
+        self.schema: tuple[Any, ...] | None = None
         self.is_sparse = sparse.issparse(X)
         self._named: list[int] = []  # The columns that are not numeric.
         self._plain: np.ndarray | None = None
@@ -71,7 +72,7 @@ class Table:
             if self.is_sparse:
                 plain = self._densified(0)
             elif self.schema is None:
-                plain = np.require(X, dtype, "AE")
+                plain = np.require(X, dtype, ["A", "E"])
             else:
                 plain = np.require(self._frame_numbers(dtype), dtype, "A")
             # Past this, rounding to float64 and then to float32 can differ from rounding once.

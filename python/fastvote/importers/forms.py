@@ -17,7 +17,7 @@ def require(condition: object, reason: str) -> None:
 
 
 def doubles(values: Any) -> np.ndarray:
-    return np.require(values, np.float64, "CA")
+    return np.require(values, np.float64, ["C", "A"])
 
 
 class Tree:
@@ -92,7 +92,7 @@ Vocabulary = dict[Any, float]
 class Reading:
     """How a member turns input other than a float array into numbers."""
 
-    # From the positions of a frame's non-numeric columns to the number of each name in each. May raise NotNative.
+    # From the positions of a frame's non-numeric columns to their vocabularies. May raise NotNative.
     vocabularies: Callable[[list[int]], dict[int, Vocabulary]] | None = None
     refuses_unseen: bool = False  # Else an unseen name is missing.
     reads_text: bool = False  # Whether names need not be in a pandas categorical.

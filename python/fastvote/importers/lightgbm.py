@@ -77,7 +77,7 @@ def _tree(fields: dict[str, str], output: int, zero_is_missing: dict[int, bool])
             zero_is_missing.setdefault(used, zero) == zero, "its trees disagree on whether zero is missing"
         )
 
-    categories = {}
+    categories: dict[int, Any] = {}
     if categorical.any():
         bounds = column("cat_boundaries") * 32
         bits = np.unpackbits(column("cat_threshold").astype("<u4").view(np.uint8), bitorder="little")

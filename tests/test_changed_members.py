@@ -1,0 +1,114 @@
+"""A member that changes after `fit` is never answered from a stale copy."""
+
+import gc
+import pickle
+import weakref
+
+import numpy as np
+import pytest
+from lightgbm import LGBMClassifier
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.datasets import make_classification
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+from xgboost import DMatrix, XGBClassifier
+
+from fastvote import VotingClassifier
+
+X, y = make_classification(300, 6, random_state=0)
+X = abs(X)
+OTHER = (X[:, 0] > X[:, 1]).astype(int)
+
+FOREST = RandomForestClassifier(4, random_state=0)
+BOOSTED = GradientBoostingClassifier(n_estimators=4)
+HIST = HistGradientBoostingClassifier(max_iter=4)
+LGBM, XGB = LGBMClassifier(n_estimators=4, verbose=-1), XGBClassifier(n_estimators=4)
+SCALED = make_pipeline(StandardScaler(), LogisticRegression())
+MODELS = [
+    LogisticRegression(),
+    GaussianNB(),
+    DecisionTreeClassifier(max_depth=3),
+    FOREST,
+    BOOSTED,
+    HIST,
+    LGBM,
+    XGB,
+    SCALED,
+]
+
+
+def load_another(model):
+    model.load_model(clone(XGB).fit(X, OTHER).get_booster().save_raw())
+
+
+CHANGES = [
+    *((model, lambda model: model.fit(X, OTHER)) for model in MODELS),
+    (GaussianNB(), lambda model: model.partial_fit(X, OTHER)),
+    (MultinomialNB(), lambda model: model.partial_fit(X, OTHER)),
+    (LogisticRegression(), lambda model: model.coef_.__imul__(2)),
+    (
+        LogisticRegression(),
+        lambda model: setattr(model, "predict_proba", lambda X: np.full((len(X), 2), 0.5)),
+    ),
+    (FOREST, lambda model: model.set_params(warm_start=True, n_estimators=8).fit(X, OTHER)),
+    (FOREST, lambda model: model.estimators_[2].fit(X, OTHER)),
+    (FOREST, lambda model: model.estimators_.pop()),
+    (BOOSTED, lambda model: model.set_params(learning_rate=0.5)),
+    (BOOSTED, lambda model: model.estimators_[1, 0].fit(X, OTHER)),
+    (HIST, lambda model: model.set_params(warm_start=True, max_iter=8).fit(X, y)),
+    (LGBM, lambda model: setattr(model.booster_, "best_iteration", 2)),
+    (XGB, lambda model: model.get_booster().update(DMatrix(X, OTHER), 4)),
+    (XGB, lambda model: model.get_booster().set_attr(best_iteration="1")),
+    (XGB, load_another),
+    (SCALED, lambda model: model[0].fit(X * 3)),
+    (SCALED, lambda model: model.set_params(logisticregression=GaussianNB().fit(X, OTHER))),
+]
+
+
+@pytest.mark.parametrize(("model", "change"), CHANGES)
+def test_a_change_to_a_member_shows_at_once(model, change):
+    member = clone(model).fit(X, y)
+    ensemble = VotingClassifier.from_fitted([member])
+    before = ensemble.predict_proba(X)
+    assert ensemble.prediction_plan()[0].native
+    change(member)
+    assert abs(member.predict_proba(X) - before).max() > 1e-3
+    assert_allclose(ensemble.predict_proba(X), member.predict_proba(X), atol=1e-6)
+
+
+def test_weights_edited_in_place_show_at_once():
+    ensemble = VotingClassifier(weights=np.ones(2)).fit(X, y)
+    ensemble.predict_proba(X)
+    ensemble.weights[1] = 0
+    assert_allclose(ensemble.predict_proba(X), ensemble.estimators_[0].predict_proba(X), atol=1e-12)
+
+
+def test_the_native_form_is_neither_pickled_nor_kept_past_the_ensemble():
+    ensemble = VotingClassifier([FOREST]).fit(X, y)
+    ensemble.predict(X)
+    assert b"_fastvote_core" not in pickle.dumps(ensemble)
+    assert pickle.loads(pickle.dumps(ensemble)).prediction_plan()[0].native
+    member = weakref.ref(ensemble.estimators_[0])
+    del ensemble
+    gc.collect()
+    assert member() is None
+
+
+def test_the_plan_says_why_a_member_is_not_native():
+    members = [("lr", SCALED), ("svm", "LinearSVC"), ("nb", GaussianNB())]
+    ensemble = VotingClassifier(members, weights=[1, 1, 0]).fit(X, y)
+    assert str(ensemble.prediction_plan()).splitlines() == [
+        "lr: native, after 1 pipeline step",
+        "svm: own code, because LinearSVC has no native form",
+        "nb: skipped, because its weight is 0",
+    ]
+    assert ensemble.set_params(native=False).prediction_plan()[0].reason == "native=False"
