@@ -15,7 +15,7 @@ import numpy as np
 
 SCALE = float(os.environ.get("BENCH_SCALE", "1"))
 # OpenMP, OpenBLAS and ONNX Runtime threads spin after a call, and would take the next one's cores.
-PAUSE = 0.1 * min(SCALE, 1)
+PAUSE = 0.05 * min(SCALE, 1)
 BUDGET = 0.1 * min(SCALE, 1)
 SLOW = 0.5 * min(SCALE, 1)
 
@@ -48,14 +48,14 @@ def largest_error(answer, expected):
     return float(np.nanmax(np.abs(answer - expected) / np.maximum(np.abs(expected), 1), initial=0))
 
 
-def first_call(call):
+def timed(call):
     start = time.perf_counter()
     answer = call()
     return answer, time.perf_counter() - start
 
 
 def schedule(seconds):
-    """Rounds, and calls in a round, for a call that took this long when cold."""
+    """Rounds, and calls in a round, for a call that takes about this long."""
     calls = math.ceil(1e-3 / seconds)
     return (1 if seconds > SLOW else min(max(int(BUDGET / (calls * seconds)), 3), 30)), calls
 
@@ -70,11 +70,14 @@ def run_race(benchmark, ours, rivals, tolerance, rounds):
     results, expected = {}, None
     for name, contestant in contestants.items():
         time.sleep(PAUSE)
-        answer, seconds = first_call(contestant.call)
+        answer, seconds = timed(contestant.call)
         expected = answer if not results else expected
         error = None if contestant.tolerance is None else largest_error(answer, expected)
         assert error is None or error <= contestant.tolerance, f"{name} is off by {error:.3g}"
         del answer
+        if not rounds and (name in ours or seconds <= SLOW):
+            # The first call also prepared members and started threads, so it says little about the next.
+            seconds = timed(contestant.call)[1]
         planned, calls = schedule(seconds)
         if name == next(iter(ours)) and benchmark.enabled and benchmark.stats is None:
             benchmark.pedantic(contestant.call, rounds=rounds or planned, iterations=calls)
