@@ -68,7 +68,13 @@ def assert_agrees(member, X, *, native=True, tolerance=None, hands_back=False):
             assert runs_natively(ensemble) == native, ensemble.prediction_plan()
         if native and not hands_back:
             # The plan is for the member. This shows that the input did not send it back to its own code.
-            assert rows_in_own_code(ensemble, method, parts[0][1]) == 0
+            # Only a vote that is all but tied may go back.
+            rows, part = parts[0]
+            allowed = 0
+            if method == "predict" and is_classifier(member):
+                ranked = np.sort(member.predict_proba(part))
+                allowed = np.sum(ranked[:, -1] - ranked[:, -2] < 1e-5)
+            assert rows_in_own_code(ensemble, method, part) <= allowed
 
 
 def assert_both_refuse(member, X):

@@ -131,11 +131,9 @@ def test_linear_models_and_naive_bayes(family, seed):
     X, y = sample(member, rng, features=[1, 6, 37][seed])
     X = np.abs(X) if family is MultinomialNB else X
     member.fit(X, y)
-    # With one feature, MultinomialNB scores all classes alike.
-    assert_agrees(member, X, hands_back=family is MultinomialNB and seed == 0)
-    assert_agrees(member, np.asfortranarray(X * 30), hands_back=family is MultinomialNB and seed == 0)
-    # Rows of zeros can be exact ties.
-    assert_agrees(member, (X * 3).astype(int), hands_back=True)
+    assert_agrees(member, X)
+    assert_agrees(member, np.asfortranarray(X * 30))
+    assert_agrees(member, (X * 3).astype(int))
 
 
 def test_gaussian_naive_bayes_far_from_the_origin():
@@ -198,7 +196,7 @@ def test_a_tree_hundreds_of_levels_deep():
 def test_trees_with_no_split(family):
     member = random_member(family, np.random.default_rng(0))
     X, y = sample(member, np.random.default_rng(0), 60, classes=3)
-    assert_agrees(member.fit(np.ones_like(X), y), X, hands_back=True)
+    assert_agrees(member.fit(np.ones_like(X), y), X)
 
 
 @each([tree.DecisionTreeRegressor, ensemble.RandomForestRegressor, XGBRegressor, linear_model.Ridge])

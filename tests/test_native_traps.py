@@ -25,6 +25,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from xgboost import XGBClassifier, XGBRegressor, XGBRFClassifier
 
+pytestmark = pytest.mark.filterwarnings("ignore:X .* feature names")
+
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((500, 4))
 VALUES = X[:, 0] + X[:, 1] * X[:, 2] + RNG.standard_normal(500)

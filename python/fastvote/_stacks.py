@@ -48,7 +48,7 @@ def _as_array(given: Any, whose: str) -> Any:
     if hasattr(given, "toarray"):
         return given.toarray()
     if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
-        return given.astype(given.dtype if given.dtype.kind == "f" else object).filled(np.nan)
+        return np.ma.filled(given.astype(given.dtype if given.dtype.kind == "f" else object), np.nan)
     try:
         array = np.asarray(given)
     except ValueError:
@@ -92,9 +92,9 @@ def as_floats(stack: Stack, weights: list[float] | None = None) -> Stack:
     """float32 if all members that count are, else float64; aligned and in native byte order."""
     if isinstance(stack, np.ndarray):
         return _converted(stack, _float_type([stack]))
-    stack = counted_only(stack, weights)
-    dtype = _float_type(stack)
-    return [_converted(member, dtype) for member in stack]
+    members = list(counted_only(stack, weights))
+    dtype = _float_type(members)
+    return [_converted(member, dtype) for member in members]
 
 
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
