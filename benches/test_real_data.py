@@ -70,6 +70,7 @@ def held_out_losses(X, y, regression, seed):
         else (VotingClassifier, VotingClassifierCV, CLASSIFIERS)
     )
     selected = searching(members, random_state=seed).fit(X, y)
+    averaging = searching(members, rules=["average"], random_state=seed).fit(X, y)
     equal = plain(members, random_state=seed).fit(X, y)
 
     def loss(model):
@@ -79,13 +80,13 @@ def held_out_losses(X, y, regression, seed):
 
     singles = [loss(member) for member in equal.estimators_]
     best = selected.cv_results_["pooled_score"][selected.cv_results_["kind"] == "member"].argmax()
-    return loss(selected), loss(equal), singles[best], min(singles)
+    return loss(selected), loss(equal), singles[best], min(singles), loss(averaging)
 
 
 @pytest.fixture(scope="module")
 def table():
-    lines = ["| Data | Rows | Loss | Selection | Equal vote | Best member | Best member in hindsight |"]
-    lines.append("|---|---:|---|---:|---:|---:|---:|")
+    figures = ["Selection", "Equal vote", "Best member", "Best in hindsight", "Selection, average only"]
+    lines = [f"| Data | Rows | Loss | {' | '.join(figures)} |", "|---|---:|---|" + "---:|" * len(figures)]
     yield lines
     print("\n\n" + "\n".join(lines))
 

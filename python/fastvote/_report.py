@@ -135,7 +135,7 @@ def _text(cell: Any) -> str:
     if isinstance(cell, np.ndarray):
         return f"[{', '.join(map(_text, cell[:4]))}{', ...' * (len(cell) > 4)}]"
     if isinstance(cell, (float, np.floating)):
-        return f"{cell:,.0f}" if 1e3 <= abs(cell) < 1e12 else f"{cell + 0.0:.4g}"
+        return f"{cell:,.0f}" if 1e3 <= abs(float(cell)) < 1e12 else f"{cell + 0.0:.4g}"
     return str(cell)
 
 

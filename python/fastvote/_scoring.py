@@ -50,12 +50,12 @@ def as_row_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
         raise ValueError(f"sample_weight must not be negative, but is in row {weights.argmin()}")
     if not weights.any():
         raise ValueError("sample_weight is all zero; at least one row must have a non-zero weight")
-    return np.require(weights, requirements="AC")
+    return np.require(weights, requirements=["A", "C"])
 
 
 def as_targets(y: Any, shape: tuple[int, ...]) -> np.ndarray:
     """A regression's y, in the shape of one member's predictions."""
-    targets = np.require(y, np.float64, "ACE")
+    targets = np.require(y, np.float64, ["A", "C", "E"])
     if (*targets.shape, 1)[:2] != (*shape, 1)[:2] or targets.ndim > 2:
         raise ValueError(f"y has shape {targets.shape}, but each member's output has shape {shape}")
     if not (finite := np.isfinite(targets)).all():
