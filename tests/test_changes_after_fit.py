@@ -50,6 +50,18 @@ def test_trained_members_are_never_refitted():
         assert_allclose(each.set_params(combination_rule="average").predict_proba(X), expected, atol=1e-6)
 
 
+def test_a_trained_ensemble_is_not_reseeded_inside_another():
+    trained = CatBoostClassifier(**QUIET).fit(X, y)
+    outer = VotingClassifier([VotingClassifier.from_fitted([trained])], random_state=0).fit(X, y)
+    assert_allclose(outer.predict_proba(X), trained.predict_proba(X))
+
+
+def test_fractional_weights_tie_despite_rounding():
+    members = [Scripted([0, 1], [label]) for label in (1, 1, 0)]
+    vote = VotingClassifier.from_fitted(members, "majority", weights=[0.1, 0.2, 0.3])
+    assert vote.predict(places(1)).tolist() == [0]
+
+
 def test_frozen_and_unfitted_members_mix():
     trained = GaussianNB().fit(X[:30], y[:30])
     vote = VotingClassifier([FrozenEstimator(trained), "LogisticRegression"]).fit(X, y)
@@ -65,7 +77,8 @@ def test_from_fitted_refuses_an_untrained_model(model):
 
 
 @pytest.mark.parametrize(
-    "member", [LinearRegression(), LGBMRegressor(verbose=-1), XGBRegressor(), CatBoostRegressor(**QUIET)]
+    "member",
+    [LinearRegression(), LGBMRegressor(verbose=-1, n_jobs=1), XGBRegressor(), CatBoostRegressor(**QUIET)],
 )
 def test_trained_members_pass_on_their_columns(member):
     frame = pd.DataFrame(X, columns=["a b", "c", "d", "e"])
@@ -80,7 +93,7 @@ def test_trained_members_must_agree_on_their_columns():
     frame = pd.DataFrame(X, columns=list("abcd"))
     members = {
         "nb": GaussianNB().fit(frame, y),
-        "lgbm": LGBMClassifier(verbose=-1).fit(frame[list("dcba")], y),
+        "lgbm": LGBMClassifier(verbose=-1, n_jobs=1).fit(frame[list("dcba")], y),
     }
     with pytest.raises(ValueError, match="'nb' and 'lgbm' were trained on different columns"):
         VotingClassifier.from_fitted(members)

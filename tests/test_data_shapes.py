@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from catboost import CatBoostClassifier
-from lightgbm import LGBMClassifier
+from lightgbm import LGBMClassifier, LGBMRegressor
 from numpy.testing import assert_allclose, assert_array_equal
 from plain_members import Line, noisy_plane, three_classes
 from scipy import sparse
@@ -14,15 +14,15 @@ from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import roc_auc_score
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.metrics import get_scorer, roc_auc_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from xgboost import XGBClassifier
@@ -40,6 +40,10 @@ ENCODED = make_pipeline(
 LABEL_SETS = (X[:, :3] > 0.5).astype(int)
 
 
+def polars_numbers(frame):
+    return frame.with_columns(pl.col("colour").str.len_chars()).to_numpy()
+
+
 def tree():
     return DecisionTreeClassifier(max_depth=3, random_state=0)
 
@@ -48,8 +52,8 @@ def tree():
     ("rows", "member"),
     [
         (MIXED, ENCODED),
-        (pl.from_pandas(MIXED), ENCODED),
-        (MIXED.astype({"colour": "category"}), LGBMClassifier(n_estimators=3, verbose=-1)),
+        (pl.from_pandas(MIXED), make_pipeline(FunctionTransformer(polars_numbers), GaussianNB())),
+        (MIXED.astype({"colour": "category"}), LGBMClassifier(n_estimators=3, verbose=-1, n_jobs=1)),
         (sparse.csr_matrix(abs(X)), MultinomialNB()),
         (sparse.coo_array(abs(X)), LogisticRegression()),
         (TEXTS, make_pipeline(CountVectorizer(), MultinomialNB())),
@@ -73,7 +77,7 @@ def test_rows_are_matched_by_position_not_by_index(index):
     assert_array_equal(odd.predict_proba(FRAME.set_axis(index)), vote.fit(FRAME, y).predict_proba(FRAME))
 
 
-@pytest.mark.parametrize("member", [Line(1), Ridge(), "LGBMRegressor"])
+@pytest.mark.parametrize("member", [Line(1), Ridge(), LGBMRegressor(n_estimators=2, verbose=-1, n_jobs=1)])
 @pytest.mark.parametrize("method", ["predict", "transform"])
 def test_other_columns_get_scikit_learns_error(member, method):
     vote = VotingRegressor([member]).fit(FRAME, y)
@@ -107,7 +111,7 @@ def test_a_majority_has_vote_shares_that_agree_with_predict():
     share = np.mean([member.predict(X) for member in vote.estimators_], axis=0)
     assert_array_equal(vote.predict_proba(X), np.c_[1 - share, share])
     assert_array_equal(vote.predict(X), share > 0.5)
-    assert roc_auc_score(y > 0, vote.predict_proba(X)[:, 1]) > 0.9
+    assert get_scorer("roc_auc")(vote, X, y > 0) == roc_auc_score(y > 0, share)
 
 
 @pytest.mark.parametrize(
@@ -148,6 +152,24 @@ def test_multilabel_members_with_either_shape_of_probabilities(convert):
         assert_array_equal(ensemble.set_params(combination_rule="majority").predict(X), votes > 3)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "member",
+    [
+        MLPClassifier(4, max_iter=20),
+        RidgeClassifier(),
+        make_pipeline(StandardScaler(), OneVsRestClassifier(GaussianNB())),
+        XGBClassifier(n_estimators=3),
+        CatBoostClassifier(
+            iterations=3, loss_function="MultiLogloss", verbose=False, allow_writing_files=False
+        ),
+    ],
+)
+def test_a_trained_multilabel_member_is_not_taken_for_a_multiclass_one(member):
+    trained = clone(member).fit(X, LABEL_SETS)
+    assert_array_equal(VotingClassifier.from_fitted([trained]).predict(X), trained.predict(X))
+
+
 @pytest.mark.parametrize("rule", ["average", "majority", "product"])
 def test_each_output_has_its_own_classes(rule):
     Y = np.c_[np.array(["a", "b", "c"])[y], np.where(X[:, 3] > 0, "up", "down")]
@@ -169,7 +191,7 @@ def test_each_output_has_its_own_classes(rule):
 def test_feature_importances_are_the_weighted_mean_of_normalised_ones():
     members = [
         RandomForestClassifier(3),
-        LGBMClassifier(n_estimators=3, verbose=-1),
+        LGBMClassifier(n_estimators=3, verbose=-1, n_jobs=1),
         XGBClassifier(n_estimators=3),
         CatBoostClassifier(iterations=3, verbose=False, allow_writing_files=False),
         make_pipeline(StandardScaler(), tree()),

@@ -106,7 +106,9 @@ def test_routing_passes_through_an_outer_estimator(routing):
 def test_an_argument_for_one_member(routed):
     held, held_codes = three_classes(60, seed=1)
     held_out = [(held, np.array(["a", "b", "c"])[held_codes])]
-    member = lightgbm.LGBMClassifier(n_estimators=60, learning_rate=0.5, early_stopping_rounds=2, verbose=-1)
+    member = lightgbm.LGBMClassifier(
+        n_estimators=60, learning_rate=0.5, early_stopping_rounds=2, verbose=-1, n_jobs=1
+    )
     vote = VotingClassifier([("lgbm", member), ("nb", GaussianNB()), ("off", "drop")])
     with sklearn.config_context(enable_metadata_routing=routed):
         vote.fit(X, y, lgbm__eval_set=held_out, off__anything=1)

@@ -10,11 +10,12 @@ from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from plain_members import Scripted, Threshold, places, three_classes
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, StackingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, make_scorer
 from sklearn.model_selection import GridSearchCV
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -74,15 +75,22 @@ def test_fitted_members_predict_the_users_labels():
         lambda: make_pipeline(StandardScaler(), xgb()),
         lambda: GridSearchCV(xgb(), {"max_depth": [1, 3]}, cv=2),
         lambda: GridSearchCV(Pipeline([("m", xgb())]), {"m__max_depth": [1, 3]}, cv=2),
+        lambda: StackingClassifier([("xgb", xgb())], cv=2),
         lambda: GridSearchCV(Pipeline([("m", GaussianNB())]), {"m": [xgb(), xgb(max_depth=1)]}, cv=2),
     ],
-    ids=["alone", "pipeline", "search", "search of a pipeline", "in the grid"],
+    ids=["alone", "pipeline", "search", "search of a pipeline", "stack", "in the grid"],
 )
 def test_xgboost_takes_string_labels(build):
     vote = VotingClassifier([build()]).fit(X, WORDS[CODES])
     alone = build().fit(X, CODES)
     assert_allclose(vote.predict_proba(X), alone.predict_proba(X), atol=1e-6)
     assert_array_equal(vote.predict(X), WORDS[alone.predict(X)])
+
+
+def test_xgboost_takes_string_labels_in_several_outputs():
+    codes = np.c_[CODES, CODES > 0]
+    vote = VotingClassifier([MultiOutputClassifier(xgb())]).fit(X, WORDS[codes])
+    assert_array_equal(vote.predict(X), WORDS[MultiOutputClassifier(xgb()).fit(X, codes).predict(X)])
 
 
 def test_xgboost_eval_set_takes_string_labels():
@@ -286,7 +294,7 @@ def test_score_refuses_labels_of_another_type():
 
 
 def test_one_class():
-    members = [DecisionTreeClassifier(), LGBMClassifier(n_estimators=2, verbose=-1)]
+    members = [DecisionTreeClassifier(), LGBMClassifier(n_estimators=2, verbose=-1, n_jobs=1)]
     vote = VotingClassifier(members).fit(X, ["only"] * len(X))
     assert_allclose(vote.predict_proba(X[:2]), [[1], [1]])
     assert vote.predict(X[:2]).tolist() == ["only", "only"]

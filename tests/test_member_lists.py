@@ -107,7 +107,7 @@ def test_other_spellings(name, built):
 def test_boosters_by_name_are_quiet_and_write_nothing(capfd, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     vote = VotingClassifier(["LGBMClassifier", "XGBClassifier", ("cat", "CatBoostClassifier")])
-    vote.set_params(cat__iterations=3).fit(X, y).predict(X)
+    vote.set_params(cat__iterations=3, lgbmclassifier__n_estimators=3).fit(X, y).predict(X)
     assert capfd.readouterr() == ("", "") and not list(tmp_path.iterdir())
 
 
@@ -142,6 +142,7 @@ def test_a_name_imports_no_other_module():
         ({"classifiers": [make_pipeline(StandardScaler(), Ridge())]}, "should be a classifier"),
         ({"classifiers": [KMeans()]}, "it is a clusterer"),
         ({"classifiers": [StandardScaler()]}, "no `predict` method"),
+        ({"classifiers": [make_pipeline(StandardScaler())]}, "no `predict` method"),
         ({"classifiers": [None]}, "no `fit` method"),
         ({"classifiers": [(GaussianNB(), "nb")]}, r"must be \(label, member\)"),
         ({"classifiers": [("a", SVC), ("a", SVC)]}, "'a' is used 2 times"),
@@ -205,6 +206,14 @@ def test_a_member_from_outside_scikit_learn_is_copied_not_fitted_in_place():
     assert_array_equal(vote.predict(X), np.where(X[:, 1] > X[:, 1].mean(), 2, 0))
     VotingClassifier([given]).fit(X, y)
     assert vars(given) == {"column": 1}
+
+
+def test_a_member_with_its_own_idea_of_get_params():
+    class Homemade(Line):
+        def get_params(self):
+            return [self.slope]
+
+    assert_allclose(clone(VotingRegressor([Homemade(2)], random_state=0)).fit(X, y).predict(X), 2 * X[:, 0])
 
 
 def test_catboost_with_categorical_columns():

@@ -9,6 +9,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from plain_members import Line, Threshold, three_classes
 from sklearn.ensemble import RandomForestClassifier
@@ -75,7 +76,7 @@ def test_round_trips_in_a_new_process(tmp_path, run_alone):
         RandomForestClassifier(3),
         "LogisticRegression",
         "GaussianNB",
-        "LGBMClassifier",
+        LGBMClassifier(n_estimators=3, verbose=-1, n_jobs=1),
         "XGBClassifier",
     ]
     models = [

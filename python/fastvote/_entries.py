@@ -11,7 +11,7 @@ from sklearn.utils import get_tags
 from . import _fastvote_core as core
 from ._choices import as_weights, unknown
 from ._names import from_class, from_name
-from ._parts import has_tags, parameters
+from ._parts import has_parameters, has_tags, parameters
 
 DEFAULT_MEMBERS = {
     "classifier": ("NaiveBayesClassifier", "DecisionTreeClassifier"),
@@ -95,7 +95,8 @@ def check_kind(name: str, estimator: Any, kind: str) -> None:
     if declared not in (None, kind):
         raise ValueError(f"member {name!r} ({title}) should be a {kind}, but it is a {declared}")
     for method in ("fit", "predict"):
-        if not hasattr(estimator, method):
+        # Some, such as a stack, show `predict` on the instance only once they are fitted.
+        if not hasattr(estimator, method) and not hasattr(type(estimator), method):
             raise ValueError(f"member {name!r} ({title}) should be a {kind}, but it has no `{method}` method")
 
 
@@ -131,7 +132,7 @@ def same_settings(one: Any, other: Any) -> bool:
         return True
     if isinstance(one, FrozenEstimator) and isinstance(other, FrozenEstimator):
         return one.estimator is other.estimator
-    if hasattr(one, "get_params") and not isinstance(one, type):
+    if has_parameters(one):
         return type(one) is type(other) and same_settings(parameters(one), parameters(other))
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(same_settings(one[key], other[key]) for key in one)

@@ -12,7 +12,6 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.parallel import Parallel, delayed
-from tqdm.auto import tqdm
 
 from ._choices import unknown
 from ._labels import EncodedLabels, accepting
@@ -36,7 +35,7 @@ def ready_to_fit(estimators: Mapping[str, Any], classes: Classes, random_state: 
             copy = fresh_copy(estimator)
             if entropy is not None:
                 _seed(copy, name, entropy)
-            copies[name] = accepting(copy, classes) if isinstance(classes, np.ndarray) else copy
+            copies[name] = copy if classes is None else accepting(copy, classes)
     return copies
 
 
@@ -56,7 +55,8 @@ def _seed(estimator: Any, name: str, entropy: int) -> None:
             estimator.set_params(**{path: seed(path)})
     for path, part in {"": estimator, **settings}.items():
         # CatBoost lists only the parameters that were given.
-        if is_from(part, "catboost") and not {"random_seed", "random_state"} & parameters(part).keys():
+        unfitted_catboost = is_from(part, "catboost") and not part.is_fitted()
+        if unfitted_catboost and not {"random_seed", "random_state"} & parameters(part).keys():
             part.set_params(random_seed=seed(path))
     if not settings and getattr(estimator, "random_state", 0) is None:
         estimator.random_state = seed("random_state")
@@ -83,6 +83,8 @@ def fit_member(
 ) -> Any:
     # Not every `fit` returns its estimator.
     Member(name, estimator).call(method, X, y, **arguments)
+    if not hasattr(estimator, "predict"):
+        raise ValueError(f"member {name!r} ({type(estimator).__name__}) has no `predict` method")
     return estimator
 
 
@@ -90,6 +92,9 @@ def run_jobs(jobs: list[Any], n_jobs: int | None, verbose: bool) -> list[Any]:
     """The results of `delayed` fits, in order."""
     if not verbose:
         return Parallel(n_jobs=n_jobs)(jobs)
+    # Not at the top: in a notebook without widgets, the import itself warns.
+    from tqdm.auto import tqdm
+
     results = Parallel(n_jobs=n_jobs, return_as="generator")(jobs)
     return list(tqdm(results, total=len(jobs), desc="Fitting", unit="member"))
 
@@ -137,11 +142,11 @@ def member_arguments(
         elif value is not None:
             shared[key] = value
     pending = untrained(estimators)
-    if routing_enabled():
+    if routing_enabled() and pending:
         routed = process_routing(ensemble, method, **shared)
         return {name: {**routed[name][method], **own[name]} for name in pending}
     weights = shared.pop("sample_weight", None)
-    if shared:
+    if shared and pending:
         key = next(iter(shared))
         raise ValueError(
             f"the fit argument {key!r} is for no member; write it as {names[0]}__{key}, "

@@ -118,8 +118,15 @@ def are_codes(classes: np.ndarray) -> bool:
     return classes.dtype.kind in "iuf" and np.array_equal(classes, np.arange(len(classes)))
 
 
-def accepting(estimator: Any, classes: np.ndarray) -> Any:
+def accepting(estimator: Any, classes: np.ndarray | list[np.ndarray]) -> Any:
     """An unfitted member, changed in place only as far as it takes to learn these classes."""
+    if isinstance(classes, list):
+        # Only a model that is fitted on one output at a time can be given codes.
+        for part in (estimator, *parameters(estimator, deep=True).values()):
+            if is_from(part, "sklearn", "MultiOutputClassifier"):
+                for each in classes:
+                    accepting(part, each)
+        return estimator
     if are_codes(classes):
         return estimator
     if classes.dtype.kind not in "biufU" and not all(isinstance(label, str) for label in classes):

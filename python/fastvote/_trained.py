@@ -1,5 +1,6 @@
 """Checks on members that are trained, whether by the ensemble or before it."""
 
+import json
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -77,18 +78,25 @@ def _warn_of_codes(name: str, estimator: Any, outputs: list[np.ndarray]) -> None
 
 def _classes_by_output(estimator: Any) -> list[np.ndarray] | None:
     own = own_classes(estimator)
-    # These models' `classes_` number the labels of a multilabel target, each of which is 0 or 1.
-    if own and len(own) == 1 and _is_multilabel(estimator):
-        return [np.arange(2) for _ in own[0]]
+    if own and len(own) == 1 and (count := max(map(_label_count, parts(estimator)), default=1)) > 1:
+        return [np.arange(2) for _ in range(count)]
     return own
 
 
-def _is_multilabel(estimator: Any) -> bool:
-    return any(
-        getattr(part, "multilabel_", False)
-        or (getattr(part, "out_activation_", None) == "logistic" and part.n_outputs_ > 1)
-        for part in parts(estimator)
-    )
+def _label_count(model: Any) -> int:
+    """The outputs of a multilabel model whose `classes_` reads like that of a single output; else 1."""
+    state = getattr(model, "__dict__", {})
+    if is_from(model, "xgboost", "XGBClassifier") and model.__sklearn_is_fitted__():
+        settings = json.loads(model.get_booster().save_config())
+        return int(settings["learner"]["learner_model_param"]["num_target"])
+    if is_from(model, "catboost"):
+        loss = model.get_all_params().get("loss_function") if model.is_fitted() else None
+        multilabel = loss in ("MultiLogloss", "MultiCrossEntropy")
+    else:
+        # MLPs, ridge classifiers and one-vs-rest keep the binarizer that saw y.
+        binarizer = state.get("_label_binarizer", state.get("label_binarizer_"))
+        multilabel = getattr(binarizer, "y_type_", None) == "multilabel-indicator"
+    return len(model.classes_) if multilabel else 1
 
 
 def check_known_classes(member: Member, classes: np.ndarray | list[np.ndarray]) -> None:
