@@ -55,8 +55,9 @@ def combine_proba(
         options = {"rule": rule, "normalize": normalize, "nan_policy": nan_policy}
         return combine_lazily(combine_proba, probabilities, weights, n_jobs, **options)
     check_rule(rule, regression=False)
-    stack = as_floats(as_stack(probabilities, "probabilities", (3,), "(members, rows, classes)"))
-    return core.combine(stack, rule, as_weights(weights), bool(normalize), _omits(nan_policy), n_jobs)
+    stack = as_stack(probabilities, "probabilities", (3,), "(members, rows, classes)")
+    weights = as_weights(weights)
+    return core.combine(as_floats(stack, weights), rule, weights, bool(normalize), _omits(nan_policy), n_jobs)
 
 
 def combine_values(
@@ -92,10 +93,9 @@ def combine_values(
     if holds_dask(predictions):
         return combine_lazily(combine_values, predictions, weights, n_jobs, rule=rule, nan_policy=nan_policy)
     check_rule(rule, regression=True)
-    stack = as_floats(
-        as_stack(predictions, "predictions", (2, 3), "(members, rows) or (members, rows, targets)")
-    )
-    return core.combine(stack, rule, as_weights(weights), None, _omits(nan_policy), n_jobs)
+    stack = as_stack(predictions, "predictions", (2, 3), "(members, rows) or (members, rows, targets)")
+    weights = as_weights(weights)
+    return core.combine(as_floats(stack, weights), rule, weights, None, _omits(nan_policy), n_jobs)
 
 
 def combine_labels(labels: Any, *, weights: Any = None, n_jobs: int | None = None) -> np.ndarray:

@@ -54,6 +54,11 @@ def _watch_value(watch: Watch, value: Any) -> None:
         watch.array(value)
     elif hasattr(type(value), "iloc") and hasattr(type(value), "to_list"):
         watch.result(value.to_list)
+    elif hasattr(type(value), "_make_predictor"):
+        # The ensemble that a search chose, and predicts with.
+        watch.contents(vars(value))
+        for own in vars(value).values():
+            _watch_value(watch, own)
 
 
 def _watch_deeply(watch: Watch, value: Any, seen: set[int]) -> None:

@@ -22,6 +22,8 @@ _TRIAL_FROM = 512
 # Early exit must stand to save this many seconds, to repay its extra calls.
 _LEAST_SAVING = 1e-3
 _DIRECT_ROWS = 1 << 16
+# What a single call into the extension needs: the engine, the models and their width.
+_Direct = tuple[Any, list[Any], int]
 
 
 class Predictor:
@@ -53,8 +55,7 @@ class Predictor:
         self._panel: Panel | None = None
         self._averager: Predictor | None = None
         self._early_exit: tuple[list[float | None], EarlyExit] | None = None
-        # For each float type that all members take natively and unprocessed: the engine, models and width.
-        self._direct: dict[np.dtype, tuple[Any, list[Any], int]] = {}
+        self._direct: dict[np.dtype, _Direct] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._rebuilder(), (self._members,)
@@ -80,20 +81,26 @@ class Predictor:
                 [member for member in self._members if member.weight > 0], self._question, self._native
             )
             panel = self._new_panel(routes)
-            natives = [route.native for route in routes if route.native and not route.steps]
-            shapes = {(native.features, native.width, native.takes_arrays) for native in natives}
-            if len(natives) == len(routes) and shapes == {
-                (self._n_features, width := natives[0].width, True)
-            }:
-                models: list[Any]
-                for dtype, models in [
-                    ("d", [n.model for n in natives]),
-                    ("f", [n.narrow_model for n in natives]),
-                ]:
-                    if all(models):
-                        self._direct[np.dtype(dtype)] = (panel.engine(width), models, width)
+            self._direct = self._direct_calls(panel)
             self._panel = panel
         return self._panel
+
+    def _direct_calls(self, panel: Panel) -> dict[np.dtype, _Direct]:
+        """For each float type that all members take natively and unprocessed."""
+        natives = [route.native for route in panel.routes if route.native and not route.steps]
+        shapes = {(native.features, native.width, native.takes_arrays) for native in natives}
+        if len(natives) < len(panel.routes) or shapes != {(self._n_features, natives[0].width, True)}:
+            return {}
+        width = natives[0].width
+        by_type: dict[str, list[Any]] = {
+            "float64": [native.model for native in natives],
+            "float32": [native.narrow_model for native in natives],
+        }
+        return {
+            np.dtype(name): (panel.engine(width), models, width)
+            for name, models in by_type.items()
+            if all(models)
+        }
 
     def _new_panel(self, routes: Sequence[Route], remaining: float = 0.0) -> Panel:
         return Panel(
