@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.ensemble import VotingClassifier as TheirVotingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
@@ -86,3 +87,14 @@ def test_refitting_deep_inside_a_shared_step_ends_the_sharing(member):
     ensemble.estimators_[member][0].named_transformers_["standardscaler"].fit(X[:, :2] + 5)
     assert_is_the_mean(ensemble, X)
     assert shared(ensemble) == [0, 0]
+
+
+def test_a_converted_scikit_learn_ensemble_shares_steps_and_runs_natively():
+    members = [
+        (str(n), make_pipeline(StandardScaler(), last))
+        for n, last in enumerate([GaussianNB(), LogisticRegression()])
+    ]
+    theirs = TheirVotingClassifier(members, voting="soft").fit(X, np.array(["no", "yes"])[y])
+    ours = VotingClassifier.from_sklearn(theirs)
+    assert [(member.native, member.shared_steps) for member in ours.prediction_plan()] == [(True, 1)] * 2
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-9)

@@ -12,12 +12,12 @@ import numpy as np
 from ._arrays import combine_proba, combine_values
 from ._choices import CLASSIFICATION_RULES, REGRESSION_RULES
 from ._labels import positions
-from ._outputs import Member, _one_hot
+from ._outputs import Member, one_hot
 from ._parts import is_from, parts
 from ._predictor import Predictor
 from ._rows import row_count
 from ._scoring import Metric, as_targets, default_scoring
-from ._trained import _NEED_PROBABILITIES
+from ._trained import NEED_PROBABILITIES
 
 # On fewer rows, one run does not repay making a member's native form.
 _NATIVE_FROM = 10_000
@@ -79,7 +79,7 @@ def ask(
 
     if classes is not None and not hasattr(member.estimator, "predict_proba"):
         votes, seconds = run("majority")
-        return Answer(_one_hot(votes[:, 0], len(classes)), _small(votes, classes), seconds)
+        return Answer(one_hot(votes[:, 0], len(classes)), _small(votes, classes), seconds)
     output, seconds = run("average")
     if classes is None:
         return Answer(output[:, 0] if output.shape[1] == 1 else output, None, seconds)
@@ -119,13 +119,13 @@ class Answers:
 
     @cached_property
     def _ballots(self) -> list[np.ndarray]:
-        return [_one_hot(votes, self.outputs[0].shape[1]) for votes in self.votes]
+        return [one_hot(votes, self.outputs[0].shape[1]) for votes in self.votes]
 
     @property
     def usable_rules(self) -> tuple[str, ...]:
         if self.classes is None:
             return REGRESSION_RULES
-        return tuple(rule for rule in CLASSIFICATION_RULES if self._soft or rule not in _NEED_PROBABILITIES)
+        return tuple(rule for rule in CLASSIFICATION_RULES if self._soft or rule not in NEED_PROBABILITIES)
 
     @property
     def _soft(self) -> bool:

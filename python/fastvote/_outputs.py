@@ -72,7 +72,7 @@ def class_columns(estimator: Any, classes: np.ndarray) -> np.ndarray:
 def probabilities(member: Member, X: Any, classes: list[np.ndarray]) -> list[np.ndarray]:
     """For each output, (n, K) float64 probabilities in the order of `classes`."""
     if not hasattr(member.estimator, "predict_proba"):
-        return [_one_hot(vote, len(known)) for vote, known in zip(votes(member, X, classes), classes)]
+        return [one_hot(vote, len(known)) for vote, known in zip(votes(member, X, classes), classes)]
     returned = member.call("predict_proba", X)
     own = own_classes(member.estimator)
     if len(classes) == 1:
@@ -131,7 +131,7 @@ def _check_shape(member: Member, X: Any, returned: np.ndarray) -> None:
         raise ValueError(f"member {member.name!r} returned {len(returned)} rows for the {rows} rows of X")
 
 
-def _one_hot(vote: np.ndarray, n_classes: int) -> np.ndarray:
+def one_hot(vote: np.ndarray, n_classes: int) -> np.ndarray:
     hot = np.zeros((len(vote), n_classes))
     hot[np.arange(len(vote)), vote] = 1
     return hot

@@ -11,6 +11,7 @@ from typing import Any
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from ._labels import EncodedLabels
 from ._native import Native
 from ._outputs import Member
 from ._own_code import Question, answers_by_row
@@ -81,13 +82,20 @@ def find_routes(members: Sequence[Member], question: Question, native: bool) -> 
 
 def _unwrap(estimator: Any, wrappers: list[Any]) -> list[Any]:
     """The estimators that X goes through, in order. Collects the wrappers that were taken off."""
-    if type(estimator) not in (FrozenEstimator, Pipeline) or any(
-        hasattr(type(estimator), name) for name in vars(estimator)
+    kind = type(estimator)
+    if kind not in (FrozenEstimator, Pipeline, EncodedLabels) or any(
+        hasattr(kind, name) for name in vars(estimator)
     ):
         return [estimator]
     wrappers.append(estimator)
-    if type(estimator) is FrozenEstimator:
+    if kind is FrozenEstimator:
         return _unwrap(estimator.estimator, wrappers)
+    if kind is EncodedLabels:
+        *steps, last = _unwrap(estimator.estimator_, wrappers)
+        return [
+            *steps,
+            estimator if last is estimator.estimator_ else EncodedLabels.around(last, estimator.classes_),
+        ]
     steps = [step for _, step in estimator.steps if step is not None and not isinstance(step, str)]
     return [inner for step in steps for inner in _unwrap(step, wrappers)]
 

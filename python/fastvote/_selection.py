@@ -8,7 +8,7 @@ import numpy as np
 
 from ._arrays import combine_proba, combine_values
 from ._labels import as_labels, distinct_labels, positions, united_classes
-from ._outputs import _one_hot
+from ._outputs import one_hot
 from ._scoring import Chosen, Metric, as_row_weights, as_targets, default_scoring
 from ._stacks import Stack, as_floats, as_stack
 
@@ -175,7 +175,7 @@ def _as_classification(stack: Stack, y: np.ndarray, classes: Any) -> tuple[Stack
         else:
             if classes is None:
                 known = united_classes([found, *map(distinct_labels, stack)])
-            stack = [_one_hot(_columns(member, known), len(known)) for member in stack]
+            stack = [one_hot(_columns(member, known), len(known)) for member in stack]
     width = stack[0].shape[1]
     if classes is None and len(known) < width and set(range(width)) >= set(known.tolist()) >= {0}:
         known = np.arange(width)

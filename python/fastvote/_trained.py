@@ -16,7 +16,7 @@ from ._parts import has_tags, is_from, parts
 from ._targets import Classes, per_output
 
 # Under these rules a single zero decides the row.
-_NEED_PROBABILITIES = ("product", "min", "max")
+NEED_PROBABILITIES = ("product", "min", "max")
 
 
 def check_trained(name: str, estimator: Any) -> None:
@@ -31,7 +31,7 @@ def check_trained(name: str, estimator: Any) -> None:
 def check_probabilities(members: Iterable[Member], rule: str) -> None:
     for member in members:
         if (
-            rule in _NEED_PROBABILITIES
+            rule in NEED_PROBABILITIES
             and member.weight > 0
             and not hasattr(member.estimator, "predict_proba")
         ):
