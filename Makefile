@@ -10,6 +10,8 @@ TOOLS := $(ENVS)/tools/bin
 DEV := $(ENVS)/dev/bin
 UV := $(TOOLS)/uv --quiet
 MATURIN := PATH="$(CURDIR)/$(TOOLS):$$PATH" maturin
+# A test that hangs ends the run, with every thread's stack.
+WATCHDOG := -o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true
 # Directories are listed too, so that removing a file rebuilds the wheel.
 SOURCES := Cargo.toml Cargo.lock pyproject.toml README.md \
 	$(shell find src python -name __pycache__ -prune -o ! -name '*.so' -print)
@@ -28,7 +30,7 @@ demo: $(ENVS)/demo/ready
 
 test: lint docs $(ENVS)/dev/ready
 	cargo test --locked
-	$(DEV)/pytest $(ARGS)
+	$(DEV)/pytest $(WATCHDOG) $(ARGS)
 
 lint: $(ENVS)/dev/dependencies
 	$(DEV)/ruff check
@@ -56,7 +58,7 @@ installs: wheel $(ENVS)/dev/ready
 
 # The tests, on the lowest version that pyproject.toml allows of each dependency.
 oldest: $(ENVS)/oldest/ready
-	$(ENVS)/oldest/bin/pytest $(ARGS)
+	$(ENVS)/oldest/bin/pytest $(WATCHDOG) $(ARGS)
 
 # The release build's kernels and native members under memcheck. Needs valgrind.
 valgrind: $(ENVS)/dev/ready
