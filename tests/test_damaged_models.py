@@ -1,0 +1,180 @@
+"""Mutated models give an error or an answer: never a crash, a panic or a hang."""
+
+import copy
+import json
+import random
+import re
+from collections import Counter
+from dataclasses import is_dataclass
+
+import numpy as np
+import pytest
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+
+from fastvote import _fastvote_core as core
+from fastvote import combine_labels, combine_proba
+from fastvote.importers import import_model, lightgbm, xgboost
+from fastvote.importers.forms import Tree
+
+RNG = np.random.default_rng(0)
+X = np.c_[RNG.integers(0, 6, 700), RNG.normal(size=(700, 3))]
+Y = (X[:, 0] % 3 + (RNG.random(700) < 0.5) * RNG.integers(1, 3, 700)).astype(int) % 3
+ROWS = np.where(RNG.random((70, 4)) < 0.1, RNG.choice([np.nan, np.inf, -1, 1e30, 300], (70, 4)), X[:70])
+INTEGERS = [-(2**63), -(2**31), -2, -1, 0, 1, 2, 3, 5, 8, 255, 256, 65_536, 2**31 - 1, 2**32, 2**63 - 1]
+NUMBERS = [*INTEGERS, 0.5, -1e308, 1e308, 5e-324, float("inf"), float("nan")]
+
+
+def lightgbm_model():
+    from lightgbm import LGBMClassifier
+
+    model = LGBMClassifier(n_estimators=2, num_leaves=6, min_data_per_group=5, verbose=-1, n_jobs=1)
+    return model.fit(X, Y, categorical_feature=[0]).booster_.model_to_string()
+
+
+def xgboost_model():
+    from xgboost import XGBClassifier
+
+    model = XGBClassifier(n_estimators=2, max_depth=3, feature_types=list("cqqq"), enable_categorical=True)
+    return json.loads(model.fit(X, Y).get_booster().save_raw("json"))
+
+
+def imported_models():
+    return [
+        import_model(model.fit(X, Y))
+        for model in (
+            RandomForestClassifier(2, random_state=0),
+            RandomForestClassifier(20, max_depth=2, random_state=0),
+            HistGradientBoostingRegressor(max_iter=3, categorical_features=[0]),
+            LogisticRegression(),
+            GaussianNB(),
+        )
+    ]
+
+
+def mutate_text(text, rng):
+    lines = text.partition("\nend of trees")[0].split("\n")
+    at = rng.randrange(len(lines))
+    numbers = list(re.finditer(r"-?\d[\d.e+-]*", lines[at]))
+    if numbers and rng.random() < 0.8:
+        start, end = rng.choice(numbers).span()
+        lines[at] = lines[at][:start] + str(rng.choice([*NUMBERS, "", "x", "1 1"])) + lines[at][end:]
+    else:
+        lines[at:] = rng.choice([[], lines[at + 1 :], [rng.choice(lines), *lines[at + 1 :]]])
+    return "\n".join(lines)
+
+
+def mutate(value, rng):
+    """A copy with one thing changed, at any depth. Only the path to it is copied."""
+    if is_dataclass(value) or isinstance(value, Tree):
+        changed = copy.copy(value)
+        vars(changed).update(mutate(vars(value), rng))
+        return changed
+    if isinstance(value, (dict, list)) and value:
+        changed = copy.copy(value)
+        keys = list(value) if isinstance(value, dict) else range(len(value))
+        # Most of a model is in its trees.
+        key = rng.choices(keys, [20 if key in ("trees", "model", "gradient_booster") else 1 for key in keys])[
+            0
+        ]
+        if rng.random() > 0.1:
+            changed[key] = mutate(value[key], rng)
+        elif isinstance(key, int) and isinstance(value, dict):
+            changed[rng.choice(INTEGERS)] = changed.pop(key)
+        else:
+            del changed[key]
+        return changed
+    if isinstance(value, np.ndarray) and value.size:
+        if rng.random() < 0.15:
+            return rng.choice([value[:0], value[1:], np.concatenate([value, value]), value[::-1].copy()])
+        changed = value.copy()
+        new = rng.choice([*(NUMBERS if value.dtype.kind == "f" else INTEGERS), rng.randrange(value.size)])
+        changed.flat[rng.randrange(value.size)] = np.array(new).astype(value.dtype)
+        return changed
+    if isinstance(value, bool):
+        return not value
+    if isinstance(value, str):
+        return str(rng.choice([*NUMBERS, "softmax", "logistic", "exp", "identity"]))
+    return rng.choice(INTEGERS if isinstance(value, int) else NUMBERS)
+
+
+def mutate_import(models, rng):
+    model = copy.copy(rng.choice(models))
+    part = rng.choices(["form", "behaviour", "features"], [10, 1, 1])[0]
+    setattr(model, part, mutate(getattr(model, part), rng))
+    return model
+
+
+# The sound original, one mutation of it, and the reader that turns it into what the validator takes.
+TARGETS = {
+    "LightGBM's text": (lightgbm_model, mutate_text, lightgbm.read_model),
+    "XGBoost's JSON": (xgboost_model, mutate, lambda model: xgboost.read_model(json.dumps(model))),
+    "the validator": (imported_models, lambda models, rng: [mutate_import(models, rng)], lambda one: one[0]),
+}
+
+
+def outcome(read, damaged):
+    """A panic is a BaseException, so nothing here catches one."""
+    try:
+        imported = read(damaged)
+        width = 1 if imported.behaviour.link == "identity" and len(imported.form.base) == 1 else 3
+        model = core.Model(imported.form, imported.behaviour, imported.features, list(range(width)), width)
+    except MemoryError:
+        raise
+    except Exception:
+        return "refused"
+    engine = core.Engine("average", [1.0], width, False, 0.0, True)
+    for rows in (ROWS[:3], ROWS, X[:70].astype(np.float32)):
+        rows = np.resize(rows, (len(rows), imported.features))
+        try:
+            engine.run("members", [model], [rows], [np.empty((len(rows), width))], 1)
+        except ValueError:
+            return "refused"
+    return "answered"
+
+
+def fuzz(name, rounds):
+    make, change, read = TARGETS[name]
+    original, outcomes = make(), Counter()
+    sets = core.instruction_sets()
+    for seed in range(rounds):
+        print("seed", seed, flush=True)
+        rng, damaged = random.Random(seed), original
+        for _ in range(rng.choice([1, 1, 2, 4])):
+            damaged = change(damaged, rng) if damaged else damaged
+        core.force_instruction_set(sets[seed % len(sets)])
+        with np.errstate(all="ignore"):
+            outcomes[outcome(read, damaged)] += 1
+    # Otherwise the mutations would be too wild to reach the traversals, or too mild to matter.
+    assert min(outcomes["answered"], outcomes["refused"]) > rounds / 10, outcomes
+
+
+@pytest.mark.parametrize("rounds", [2000, pytest.param(100_000, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("name", TARGETS)
+def test_a_mutated_model_is_refused_or_answers(run_alone, name, rounds):
+    run_alone(fuzz, name, rounds, timeout=60 + rounds / 50, OMP_NUM_THREADS="1")
+
+
+def exercise_unsafe_code():
+    fuzz("the validator", 400)
+    tensor = RNG.random((5, 70, 6))
+    for name in core.instruction_sets():
+        core.force_instruction_set(name)
+        for model in imported_models():
+            assert outcome(copy.copy, model) == "answered"
+        for members in (tensor, tensor[::-1, ::-2, ::3], list(np.asfortranarray(tensor, np.float32))):
+            for rule, _ in core.RULES:
+                combine_proba(members, rule)
+        combine_labels((tensor[:, ::-1, 0] * 3).astype(int).astype(str))
+    combine_proba(RNG.random((3, 100_000, 2)), n_jobs=2)
+
+
+@pytest.mark.valgrind
+def test_memcheck_finds_no_error_in_the_extension(run_alone, tmp_path):
+    log = tmp_path / "memcheck.log"
+    under = ["valgrind", "--quiet", "--error-limit=no", "--num-callers=4", f"--log-file={log}"]
+    run_alone(exercise_unsafe_code, under=under, timeout=3600, PYTHONMALLOC="malloc", OMP_NUM_THREADS="1")
+    # Python and the loader have reports of their own.
+    reports = re.split(r"^==\d+== $", log.read_text(), flags=re.MULTILINE)
+    assert [report for report in reports if "_fastvote_core" in report] == []

@@ -1,0 +1,103 @@
+"""Running out of memory is an exception, and sizes past the stated limits are refused at once."""
+
+import sys
+from functools import partial
+
+import numpy as np
+import psutil
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.tree import DecisionTreeRegressor
+
+from fastvote import VotingClassifier, VotingRegressor, combine_labels, combine_proba, combine_values
+from fastvote import _fastvote_core as core
+from fastvote.importers import import_model
+from fastvote.importers.forms import Tree
+
+needs_rlimit = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces an address-space cap")
+
+RNG = np.random.default_rng(0)
+X, Y = RNG.normal(size=(60, 4)), np.arange(60) % 3
+
+
+def calls():
+    """Functions of the number of rows. Their input repeats one row, so it takes no memory."""
+
+    def on_members(function, row, rows, **options):
+        return function([np.broadcast_to(row, (rows, *np.shape(row)))] * 3, **options)
+
+    def on_table(method, rows):
+        return method(np.broadcast_to(X[0], (rows, 4)))
+
+    native = VotingClassifier(random_state=0).fit(X, Y)
+    mixed = VotingClassifier(["GaussianNB", "DummyClassifier"]).fit(X, Y)
+    regressor = VotingRegressor(["Ridge", "DecisionTreeRegressor"]).fit(X, Y)
+    methods = [native.predict, native.predict_proba, native.transform, mixed.predict_proba, regressor.predict]
+    return [
+        partial(on_members, combine_proba, [0.2, 0.8]),
+        partial(on_members, combine_proba, [0.2, 0.8], rule="median", weights=[1, 2.5, 1]),
+        partial(on_members, combine_values, 1.5),
+        partial(on_members, combine_labels, 7),
+        partial(on_members, combine_labels, "seven"),
+        *(partial(on_table, method) for method in methods),
+    ]
+
+
+def cap_address_space(megabytes_to_spare):
+    import resource
+
+    cap = psutil.Process().memory_info().vms + megabytes_to_spare * 2**20
+    resource.setrlimit(resource.RLIMIT_AS, (cap, resource.getrlimit(resource.RLIMIT_AS)[1]))
+
+
+def ask_for_too_much():
+    expected = [(call, call(100_000)) for call in calls()]
+    cap_address_space(500)
+    for call, answer in expected:
+        with pytest.raises(MemoryError):
+            call(2_000_000_000)
+        assert_array_equal(call(100_000), answer)
+
+
+@needs_rlimit
+def test_an_output_too_large_for_memory_is_a_memory_error(run_alone):
+    run_alone(ask_for_too_much)
+
+
+def test_too_many_members_are_refused():
+    with pytest.raises(ValueError, match="limit of 1000000"):
+        combine_proba(np.broadcast_to(0.5, (1_000_001, 10**6, 2)))
+    with pytest.raises(ValueError, match="limit of 1000000"):
+        combine_labels([np.zeros(1)] * 1_000_001)
+    assert_array_equal(combine_proba(np.broadcast_to(0.5, (1_000_000, 1, 2))), [[0.5, 0.5]])
+
+
+def test_too_many_members_are_refused_before_any_is_fitted(run_alone):
+    run_alone(fit_too_many_members, timeout=60)
+
+
+def fit_too_many_members():
+    with pytest.raises(ValueError, match="limit of 1000000"):
+        VotingClassifier(["RandomForestClassifier"] * 1_000_001).fit(X, Y)
+
+
+def test_too_many_classes_are_refused():
+    with pytest.raises(ValueError, match="limit of 10000000"):
+        combine_proba(np.broadcast_to(0.5, (2, 10**6, 10_000_001)))
+
+
+def test_a_tree_past_the_limit_is_refused():
+    nodes = np.zeros(16_000_001, np.int64)
+    imported = import_model(DecisionTreeRegressor().fit(X, Y))
+    imported.form.trees = [
+        Tree(feature=nodes, threshold=nodes, left=nodes, right=nodes, missing_left=nodes, values=nodes)
+    ]
+    with pytest.raises(ValueError, match="limit of 8000000 leaves"):
+        core.Model(imported.form, imported.behaviour, imported.features, [0], 1)
+
+
+def test_a_member_with_too_many_features_runs_its_own_code():
+    wide = RNG.normal(size=(4, 50_001))
+    ensemble = VotingRegressor(["Ridge"]).fit(wide, Y[:4])
+    assert "limit is 50000" in str(ensemble.prediction_plan())
+    assert_array_equal(ensemble.predict(wide), ensemble.estimators_[0].predict(wide))

@@ -1,0 +1,59 @@
+"""The examples in the README, the manual and the docstrings run."""
+
+import doctest
+import pkgutil
+import re
+import sys
+import textwrap
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+import sklearn
+
+import fastvote
+
+ROOT = Path(__file__).parent.parent
+
+
+def python_blocks(page):
+    """Each block is padded so that a traceback gives its line in the page."""
+    text = page.read_text(encoding="utf-8")
+    return [
+        "\n" * text.count("\n", 0, block.start(1)) + textwrap.dedent(block[1])
+        for block in re.finditer(r"^ *```python\n(.*?)^ *```", text, re.DOTALL | re.MULTILINE)
+    ]
+
+
+PAGES = [ROOT / "README.md", *filter(python_blocks, sorted(ROOT.glob("docs/*.md")))]
+DOCSTRINGS = [
+    docstring
+    for module in pkgutil.walk_packages(fastvote.__path__, "fastvote.")
+    for docstring in doctest.DocTestFinder().find(import_module(module.name), globs={})
+    if docstring.examples
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
+    blocks = python_blocks(page)
+    assert blocks
+    monkeypatch.chdir(tmp_path)
+    # As in a script, so that a class which a page defines can be pickled.
+    script = ModuleType("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", script)
+    with sklearn.config_context():
+        for block in blocks:
+            exec(compile(block, page, "exec"), vars(script))
+
+
+@pytest.mark.parametrize("docstring", DOCSTRINGS, ids=lambda docstring: docstring.name)
+def test_a_docstring_prints_what_it_shows(docstring):
+    runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    assert runner.run(docstring).failed == 0
+
+
+def test_the_api_page_lists_every_public_name():
+    listed = re.findall(r":: fastvote\.(\w+)", (ROOT / "docs/api.md").read_text())
+    assert set(listed) == {*fastvote.__all__, "plotting"} - {"__version__"}
