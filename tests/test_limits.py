@@ -72,13 +72,13 @@ def test_too_many_members_are_refused():
     assert_array_equal(combine_proba(np.broadcast_to(0.5, (1_000_000, 1, 2))), [[0.5, 0.5]])
 
 
-def test_too_many_members_are_refused_before_any_is_fitted(run_alone):
-    run_alone(fit_too_many_members, timeout=60)
+def test_too_many_members_are_refused_before_any_is_built():
+    class Unbuilt(DecisionTreeRegressor):
+        def __init__(self):
+            pytest.fail("a member was built")
 
-
-def fit_too_many_members():
     with pytest.raises(ValueError, match="limit of 1000000"):
-        VotingClassifier(["RandomForestClassifier"] * 1_000_001).fit(X, Y)
+        VotingRegressor([Unbuilt] * 1_000_001).fit(X, Y)
 
 
 def test_too_many_classes_are_refused():
