@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._cache import predictor_for
 from ._choices import unknown
 from ._columns import check_columns, count_outputs, mean_importances, record_columns
+from ._dask_prediction import lazy_under_set_output
 from ._entries import Entry, instance, is_drop, read_entries, resolve
 from ._fitting import member_router
 from ._labels import united_classes
@@ -31,6 +32,7 @@ SAVED_FORMAT = 1
 TIE_BREAKS = ("first", "average")
 
 
+@lazy_under_set_output
 class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
     """A list of members with nested parameters, and prediction from those that `_members` returns.
 

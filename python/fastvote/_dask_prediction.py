@@ -5,7 +5,7 @@ import pickle
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import lru_cache, partial, wraps
 from itertools import accumulate
 from math import isnan
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ._columns import count_outputs
-from ._dask import map_rows
+from ._dask import is_dask, map_rows
 from ._outputs import Member
 from ._own_code import Question
 from ._parts import parameters, parts
@@ -73,6 +73,21 @@ def predict_lazily(
         names = question.classes if method == "predict_proba" else None
         results = [_named(result, names[n] if names else None) for n, result in enumerate(results)]
     return tuple(results) if method == "predict_with_std" else results[0] if len(results) == 1 else results
+
+
+def lazy_under_set_output(cls: Any) -> Any:
+    """Takes Dask input around scikit-learn's wrapper of `transform`, which would compute the result."""
+    wrapped = cls.transform
+
+    @wraps(wrapped)
+    def transform(self: Any, X: Any) -> Any:
+        if not is_dask(X):
+            return wrapped(self, X)
+        lazy = wrapped.__wrapped__(self, X)
+        return _named(lazy, self.get_feature_names_out()) if hasattr(lazy, "columns") else lazy
+
+    cls.transform = transform
+    return cls
 
 
 def _samples(method: str, voters: list[Member], question: Question, dtype: np.dtype) -> list[np.ndarray]:

@@ -37,6 +37,7 @@ def read_entries(given: Any, kind: str, reserved: Collection[str]) -> list[Entry
         raise ValueError(f"{kind}s must be a list of members, not {given!r}")
     if not given:
         raise ValueError(f"{kind}s is empty; an ensemble needs at least one member")
+    core.check_weights(None, len(given))
     labels = [_label(item, kind) for item in given]
     totals, seen = Counter(labels), Counter[str]()
     entries = []

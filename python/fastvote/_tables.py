@@ -104,7 +104,10 @@ class Table:
             require(
                 reading.reads_text and all(type(name) is str for name in vocabulary), "X is a polars frame"
             )
-            return column.cast(str).replace_strict(vocabulary, default=np.nan, return_dtype=float).to_numpy()
+            from polars import Float64
+
+            numbers = column.cast(str).replace_strict(vocabulary, default=np.nan, return_dtype=Float64)
+            return numbers.to_numpy()
         column = self.X.iloc[:, position]
         if hasattr(column, "cat"):
             codes, names = column.array.codes, column.array.categories
