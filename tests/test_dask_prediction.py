@@ -99,11 +99,13 @@ def test_results_line_up_with_a_filtered_frame():
     assert_array_equal(scored["bee"], ensemble.predict_proba(rows)[:, 1])
 
 
-def test_set_output_computes_the_frame_that_it_asks_for():
-    ensemble = VotingClassifier().fit(FRAME, NAMES).set_output(transform="pandas")
-    got = ensemble.transform(dd.from_pandas(FRAME, npartitions=3))
-    assert list(got.columns) == list(ensemble.get_feature_names_out())
-    assert_array_equal(got, ensemble.transform(FRAME))
+@pytest.mark.parametrize("container", ["default", "pandas", "polars"])
+def test_transform_stays_lazy_under_set_output(container):
+    ensemble = VotingClassifier().fit(FRAME, NAMES).set_output(transform=container)
+    with forbid_computing():
+        lazy = ensemble.transform(dd.from_pandas(FRAME, npartitions=3))
+    assert list(lazy.columns) == list(ensemble.get_feature_names_out())
+    assert_array_equal(lazy.compute(), ensemble.transform(FRAME))
 
 
 def test_sparse_chunks():

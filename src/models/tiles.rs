@@ -1,12 +1,13 @@
 //! A block of X, converted once for all the members that read it.
 
-use fearless_simd::Simd;
+use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 use ndarray::{ArrayView2, s};
 
 use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::float::{Float, any_outside};
+use crate::simd::prefetch;
 
 /// Rows in a tile.
 pub const TILE: usize = 32;
@@ -74,7 +75,7 @@ impl<'a> Tiles<'a> {
 /// Returns whether the table is row-major.
 #[simd]
 fn transpose<S: Simd, T: Float>(
-    _: S,
+    simd: S,
     table: &ArrayView2<T>,
     start: usize,
     rows: usize,
@@ -82,19 +83,18 @@ fn transpose<S: Simd, T: Float>(
 ) -> bool {
     let (block, features) = (table.slice(s![start..start + rows, ..]), table.ncols());
     let row_major = table.nrows() == 1 || table.strides()[1].abs() <= table.strides()[0].abs();
+    let lanes = S::f64s::LEN;
     if let Some(flat) = block.as_slice() {
-        for (rows, tile) in flat.chunks(TILE * features).zip(out.chunks_exact_mut(features)) {
-            // Eight rows at a time fill one cache line of each feature.
-            for (part, rows) in rows.chunks(8 * features).enumerate() {
-                if rows.len() == 8 * features {
-                    let rows: [&[T]; 8] = std::array::from_fn(|row| &rows[row * features..][..features]);
-                    for (feature, lanes) in tile[..features].iter_mut().enumerate() {
-                        lanes.as_chunks_mut().0[part % 4] = rows.map(|row| row[feature].widen());
-                    }
-                } else {
-                    for (lane, row) in rows.chunks_exact(features).enumerate() {
-                        tile.iter_mut().zip(row).for_each(|(lanes, x)| lanes[part * 8 + lane] = x.widen());
-                    }
+        for (index, rows) in flat.chunks(lanes * features).enumerate() {
+            let (tile, lane) = (&mut out[index * lanes / TILE * features..][..features], index * lanes % TILE);
+            if rows.len() == lanes * features && features >= lanes {
+                // The last square overlaps the one before it.
+                for first in (0..features).step_by(lanes).map(|first| first.min(features - lanes)) {
+                    transpose_square(simd, &rows[first..], features, &mut tile[first..], lane);
+                }
+            } else {
+                for (row, values) in rows.chunks_exact(features).enumerate() {
+                    spread_row(values, tile, lane + row);
                 }
             }
         }
@@ -121,8 +121,36 @@ fn transpose<S: Simd, T: Float>(
     row_major
 }
 
-/// Writes one output of a tile's rows into their row-major scores.
+/// Transposes as many rows and features as a vector has lanes, by rounds of perfect shuffles.
 #[inline(always)]
+fn transpose_square<S: Simd, T: Float>(simd: S, rows: &[T], stride: usize, tile: &mut [Lanes], lane: usize) {
+    let lanes = S::f64s::LEN;
+    let mut square = [S::f64s::splat(simd, 0.0); 8];
+    for (row, vector) in square.iter_mut().enumerate().take(lanes) {
+        let values = &rows[row * stride..][..lanes];
+        prefetch(values.as_ptr().wrapping_add(TILE * stride));
+        *vector = S::f64s::from_fn(simd, |at| values[at].widen());
+    }
+    for _ in 0..lanes.ilog2() {
+        let before = square;
+        for pair in 0..lanes / 2 {
+            (square[2 * pair], square[2 * pair + 1]) = before[pair].interleave(before[pair + lanes / 2]);
+        }
+    }
+    for (vector, feature) in square.iter().zip(&mut tile[..lanes]) {
+        vector.store_slice(&mut feature[lane..lane + lanes]);
+    }
+}
+
+// These two are not inlined, so that they stay scalar: scatter instructions are slower.
+
+#[inline(never)]
+fn spread_row<T: Float>(values: &[T], tile: &mut [Lanes], lane: usize) {
+    tile.iter_mut().zip(values).for_each(|(lanes, x)| lanes[lane] = x.widen());
+}
+
+/// Writes one output of a tile's rows into their row-major scores.
+#[inline(never)]
 pub fn scatter<T: Float>(lanes: &[T], output: usize, outputs: usize, scores: &mut [f64]) {
     for (row, lane) in scores.chunks_exact_mut(outputs).zip(lanes) {
         row[output] = lane.widen();

@@ -62,17 +62,18 @@ fn add_parts<A: Float, N: Copy + Into<u32>, const PART: usize>(
 ) {
     let sums = sums.as_chunks_mut::<PART>().0;
     let rows = sums.len() / parts;
-    let trees = trees.map(|(table, leaves)| (table.as_chunks::<PART>().0, &leaves[..rows]));
-    for (row, sums) in sums.chunks_exact_mut(parts).enumerate().take(rows) {
-        let leaves = trees.map(|(table, leaves)| &table[leaves[row].into() as usize * parts..][..parts]);
-        for (part, sums) in sums.iter_mut().enumerate() {
-            let mut total = *sums;
-            for leaf in leaves {
+    let tables: [&[[A; PART]]; BATCH] = std::array::from_fn(|tree| trees[tree].0.as_chunks().0);
+    let leaves: [&[N]; BATCH] = std::array::from_fn(|tree| &trees[tree].1[..rows]);
+    for row in 0..rows {
+        for part in 0..parts {
+            let mut total = sums[row * parts + part];
+            for tree in 0..BATCH {
+                let leaf = &tables[tree][leaves[tree][row].into() as usize * parts + part];
                 for lane in 0..PART {
-                    total[lane] += leaf[part][lane];
+                    total[lane] += leaf[lane];
                 }
             }
-            *sums = total;
+            sums[row * parts + part] = total;
         }
     }
 }
