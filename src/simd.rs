@@ -45,7 +45,7 @@ pub fn force(name: &str) -> Result<()> {
 /// loop over a row and puts its lanes across rows.
 macro_rules! with_small_width {
     ($value:expr, $width:ident => $narrow:expr, _ => $wide:expr) => {
-        $crate::simd::with_small_width!(@arms $value, $width, $narrow, $wide, 1 2 3 4 5)
+        $crate::simd::with_small_width!(@arms $value, $width, $narrow, $wide, 1 2 3 4 5 6 7 8)
     };
     (@arms $value:expr, $width:ident, $narrow:expr, $wide:expr, $($known:literal)+) => {
         match $value {

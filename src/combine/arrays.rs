@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use fearless_simd::dispatch;
 use ndarray::{ArrayView2, s};
 
-use super::{Combiner, Scratch};
+use super::{Combiner, Rule, Scratch};
 use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::float::Float;
@@ -50,6 +50,24 @@ pub fn row_blocks<'a, T: Pod>(
     Ok(members.iter().map(block).collect())
 }
 
+/// The hardware prefetches a few streams without pause if the work between two reads of each is short.
+/// More streams, or more work, call for long runs that make up for each restart.
+fn block_bytes<T>(combiner: &Combiner) -> usize {
+    let (members, weights) = (combiner.weights.kept().len(), &combiner.weights);
+    let light = match combiner.rule {
+        Rule::Average | Rule::Max | Rule::Min => true,
+        Rule::Product => weights.whole(),
+        Rule::Median => weights.equal(),
+        Rule::Majority => false,
+    };
+    match combiner.width * size_of::<T>() {
+        ..=512 if light && members <= 8 => 1 << 10,
+        _ if combiner.rule == Rule::Product && !light => 8 << 10,
+        // Abstentions make a copy of every member's block.
+        _ => ((8 << 20) / members).clamp(1 << 10, 64 << 10),
+    }
+}
+
 /// `members` are those that count, each with the rows of `out` and the combiner's width.
 pub fn combine<T: Float>(
     combiner: &Combiner,
@@ -57,15 +75,25 @@ pub fn combine<T: Float>(
     workers: Workers,
     out: &mut [T],
 ) -> Result<()> {
-    let (width, block_rows) = (combiner.width, combiner.block_rows());
+    let (width, block_rows) = (combiner.width, combiner.block_rows::<T>(block_bytes::<T>(combiner)));
     let task_rows = task_rows(out.len() / width, width, members.len(), block_rows, workers.threads);
+    // Members that need copying are copied a cache's worth at a time.
+    let flat = members.iter().all(|member| member.is_standard_layout());
+    let cached = combiner.block_rows::<T>(((512 << 10) / members.len()).clamp(2 << 10, 32 << 10));
+    let span_rows = if flat { task_rows } else { cached };
     let tasks = out.chunks_mut(task_rows * width).enumerate();
     workers.run(tasks, |(scratch, copies): &mut (Scratch, Buffer), (task, out)| {
-        for (index, out) in out.chunks_mut(block_rows * width).enumerate() {
-            let start = task * task_rows + index * block_rows;
-            let blocks = row_blocks(members, start..start + out.len() / width, copies)?;
-            dispatch!(level(), simd => combiner.block(simd, &blocks, scratch, out))
-                .map_err(|error| error.located(start, combiner.weights.kept()))?;
+        for (span, out) in out.chunks_mut(span_rows * width).enumerate() {
+            let start = task * task_rows + span * span_rows;
+            let spans = row_blocks(members, start..start + out.len() / width, copies)?;
+            let mut blocks = spans.clone();
+            for (index, out) in out.chunks_mut(block_rows * width).enumerate() {
+                for (block, span) in blocks.iter_mut().zip(&spans) {
+                    *block = &span[index * block_rows * width..][..out.len()];
+                }
+                dispatch!(level(), simd => combiner.block(simd, &blocks, scratch, out))
+                    .map_err(|error| error.located(start + index * block_rows, combiner.weights.kept()))?;
+            }
         }
         Ok(())
     })

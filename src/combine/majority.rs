@@ -12,33 +12,33 @@ use crate::simd::with_small_width;
 
 /// Counts each member's vote for its first largest class. Returns whether any value is suspect.
 #[simd]
-pub fn scores<S: Simd, T: Float>(
+pub fn scores<S: Simd, T: Float, A: Float>(
     simd: S,
     members: &[&[T]],
     weights: &Weights,
     width: usize,
     spare: &mut Buffer,
-    scores: &mut [f64],
+    scores: &mut [A],
 ) -> Result<bool> {
     let votes = spare.take(scores.len() / width)?;
     let mut suspect = false;
-    scores.fill(0.0);
+    scores.fill(A::zero());
     for (member, &weight) in members.iter().zip(weights.scaled()) {
-        suspect |= any_outside(member, T::max_value(), false);
+        // In this order, the slower pass is the one that waits for memory.
         rows::first_largest(simd, member, width, votes);
-        tally(simd, votes, weight, width, scores);
+        suspect |= any_outside(member, T::max_value(), false);
+        tally(simd, votes, A::narrow(weight), width, scores);
     }
-    level_ties(simd, weights, width, spare, scores)?;
     Ok(suspect)
 }
 
 /// Adds one member's votes. A vote outside the classes counts for none.
 #[simd]
-pub fn tally<S: Simd>(_: S, votes: &[u32], weight: f64, width: usize, scores: &mut [f64]) {
+pub fn tally<S: Simd, A: Float>(_: S, votes: &[u32], weight: A, width: usize, scores: &mut [A]) {
     with_small_width!(width, WIDTH => {
         for (row, &vote) in scores.as_chunks_mut::<WIDTH>().0.iter_mut().zip(votes) {
             for (class, score) in row.iter_mut().enumerate() {
-                *score += if vote == class as u32 { weight } else { 0.0 };
+                *score += if vote == class as u32 { weight } else { A::zero() };
             }
         }
     }, _ => {

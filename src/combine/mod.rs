@@ -96,10 +96,10 @@ impl Combiner {
         Ok(Self { rule, weights, width, form, omit, median: Median::default(), product })
     }
 
-    /// Rows in a block whose scores stay in the first-level cache.
-    pub fn block_rows(&self) -> usize {
-        let rows = 1024 / self.width;
-        if rows > 16 { rows / 16 * 16 } else { rows.max(1) }
+    /// Rows in a block of about `bytes` bytes from each member; if there are several, whole vectors of them.
+    pub fn block_rows<T>(&self, bytes: usize) -> usize {
+        let rows = bytes / size_of::<T>() / self.width;
+        if rows > 8 { rows.next_multiple_of(16) } else { rows.max(1) }
     }
 
     /// Combines one block of the members that count. An error's member and row are within the block.
@@ -150,17 +150,23 @@ impl Combiner {
         KernelScratch { scores, totals, spare }: &mut KernelScratch,
         out: &mut [T],
     ) -> Result<bool> {
-        if matches!(self.rule, Rule::Product | Rule::Majority) {
+        if let Some(product) = &self.product {
             let scores = scores.take(out.len())?;
-            let (suspect, scale) = match &self.product {
-                Some(product) => (product.scores(simd, members, &self.weights, spare, scores)?, 1.0),
-                None => (
-                    majority::scores(simd, members, &self.weights, self.width, spare, scores)?,
-                    self.weights.scale(),
-                ),
-            };
-            self.finish(simd, scores, scale, totals, out)?;
-            return Ok(suspect);
+            let suspect = product.scores(simd, members, &self.weights, spare, scores)?;
+            return self.finish(simd, scores, 1.0, totals, out).map(|()| suspect);
+        }
+        if self.rule == Rule::Majority {
+            let Self { weights, width, .. } = self;
+            // Whole weights add up exactly in either type.
+            if weights.whole() {
+                let scores: &mut [T] = scores.take(out.len())?;
+                let suspect = majority::scores(simd, members, weights, *width, spare, scores)?;
+                return self.finish(simd, scores, weights.scale(), totals, out).map(|()| suspect);
+            }
+            let scores = scores.take(out.len())?;
+            let suspect = majority::scores(simd, members, weights, *width, spare, scores)?;
+            majority::level_ties(simd, weights, *width, spare, scores)?;
+            return self.finish(simd, scores, weights.scale(), totals, out).map(|()| suspect);
         }
         let (scores, weights) = (scores.take(out.len())?, self.weights.scaled());
         let screen = Screen { limit: T::max_value(), signed: self.form == Form::Values };
@@ -187,10 +193,10 @@ impl Combiner {
 
     /// Normalises scores that are always in range, or else restores their `scale`.
     #[inline(always)]
-    pub fn finish<S: Simd, T: Float>(
+    pub fn finish<S: Simd, A: Float, T: Float>(
         &self,
         simd: S,
-        scores: &[f64],
+        scores: &[A],
         scale: f64,
         spare: &mut Buffer,
         out: &mut [T],
@@ -199,7 +205,7 @@ impl Combiner {
             rows::normalize(simd, scores, self.width, spare.take(out.len() + rows::PADDING)?, out);
         } else {
             for (out, score) in out.iter_mut().zip(scores) {
-                *out = T::narrow(score * scale);
+                *out = T::narrow(score.widen() * scale);
             }
         }
         Ok(())

@@ -21,6 +21,8 @@ const MANTISSA_RUN: usize = 512;
 pub struct Product {
     /// With small whole weights, the members in the order and number in which they are multiplied.
     repeats: Option<Vec<usize>>,
+    /// A weight for each of `repeats`.
+    ones: Vec<f64>,
     /// Whether scores matter only in proportion to the others in their row.
     relative: bool,
     width: usize,
@@ -35,7 +37,8 @@ struct Parts<'a> {
 
 impl Product {
     pub fn new(weights: &Weights, width: usize, relative: bool) -> Self {
-        Self { repeats: weights.repeats(MAX_REPEATS * weights.kept().len()), relative, width }
+        let repeats = weights.repeats(MAX_REPEATS * weights.kept().len());
+        Self { ones: vec![1.0; repeats.as_ref().map_or(0, Vec::len)], repeats, relative, width }
     }
 
     /// Returns whether any value is suspect.
@@ -48,10 +51,16 @@ impl Product {
         spare: &mut Buffer,
         scores: &mut [f64],
     ) -> Result<bool> {
-        let factors: Option<Vec<&[T]>> =
-            self.repeats.as_ref().map(|all| all.iter().map(|&at| members[at]).collect());
-        if let Some(factors) = &factors
-            && plain(simd, factors, scores)
+        let repeated: Vec<&[T]>;
+        let factors = match &self.repeats {
+            Some(repeats) if repeats.len() > members.len() => {
+                repeated = repeats.iter().map(|&at| members[at]).collect();
+                Some(&repeated[..])
+            }
+            repeats => repeats.as_ref().map(|_| members),
+        };
+        if let Some(factors) = factors
+            && plain(simd, factors, &self.ones, scores)
         {
             return Ok(false);
         }
@@ -64,7 +73,7 @@ impl Product {
         parts.exponents.fill(0.0);
         parts.mantissas.fill(1.0);
         let mut suspect = false;
-        if let Some(factors) = &factors {
+        if let Some(factors) = factors {
             for run in factors.chunks(MANTISSA_RUN) {
                 for factor in run {
                     suspect |= multiply(factor, parts.zeros, parts.exponents, parts.mantissas);
@@ -106,10 +115,10 @@ impl Product {
 
 /// Whether plain multiplication was safe: with no factor above 1, a normal result never underflowed.
 #[simd]
-fn plain<S: Simd, T: Float>(_: S, factors: &[&[T]], scores: &mut [f64]) -> bool {
+fn plain<S: Simd, T: Float>(_: S, factors: &[&[T]], ones: &[f64], scores: &mut [f64]) -> bool {
     let screen = Screen { limit: T::one(), signed: false };
     let suspect =
-        fold(factors, &vec![1.0; factors.len()], screen, scores, 1.0, |product, x, _| product * x.widen());
+        fold(factors, ones, screen, scores, 1.0, |product, x, _| product * x.widen());
     let mut small = false;
     for &score in &*scores {
         small |= score < f64::MIN_POSITIVE;

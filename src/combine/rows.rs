@@ -88,15 +88,38 @@ pub fn normalize<S: Simd, A: Float, T: Float>(
     out: &mut [T],
 ) -> bool {
     sums(simd, scores, width, totals);
-    let uniform = A::narrow(1.0 / width as f64);
-    let mut word = A::Word::default();
-    for ((out, &score), &total) in out.iter_mut().zip(scores).zip(&*totals) {
-        let empty = total == A::zero();
-        word = word | if empty { A::nan() } else { total }.outside(A::max_value(), false);
+    let (lanes, len) = (A::Native::<S>::LEN, out.len());
+    let [zero, one, classes] = [0.0, 1.0, width as f64].map(A::narrow);
+    let mut usual = A::Native::<S>::splat(simd, zero).simd_eq(zero);
+    for at in (0..len).step_by(lanes) {
+        let (score, total) = if at + lanes <= len {
+            let score = A::Native::<S>::from_slice(simd, &scores[at..][..lanes]);
+            (score, A::Native::<S>::from_slice(simd, &totals[at..][..lanes]))
+        } else {
+            (padded(simd, &scores[at..len], one), padded(simd, &totals[at..len], one))
+        };
+        let filled = total.simd_ne(zero);
+        usual &= filled & total.simd_le(A::max_value());
         // Adding zero turns -0 into 0.
-        *out = T::narrow(if empty { uniform } else { score / total + A::zero() }.widen());
+        let share = filled.select(score / total + zero, A::Native::<S>::splat(simd, one / classes));
+        match out.get_mut(at..at + lanes) {
+            Some(out) => convert(share.as_slice(), out),
+            None => convert(share.as_slice(), &mut out[at..]),
+        }
     }
-    A::flagged(word)
+    usual.any_false()
+}
+
+#[inline(always)]
+fn padded<S: Simd, T: Float>(simd: S, values: &[T], filler: T) -> T::Native<S> {
+    T::Native::<S>::from_fn(simd, |lane| values.get(lane).copied().unwrap_or(filler))
+}
+
+#[inline(always)]
+fn convert<A: Float, T: Float>(values: &[A], out: &mut [T]) {
+    for (out, value) in out.iter_mut().zip(values) {
+        *out = T::narrow(value.widen());
+    }
 }
 
 /// The first position of each row's largest value, or `NO_VOTE`.

@@ -38,7 +38,7 @@ impl Weights {
         let scaled: Vec<f64> =
             kept.iter().map(|&member| (given[member] / scale).max(f64::MIN_POSITIVE)).collect();
         let total = scaled.iter().sum::<f64>();
-        let whole = total * scale < 1e9 && given.iter().all(|weight| weight.fract() == 0.0);
+        let whole = total * scale < f64::from(1 << f32::MANTISSA_DIGITS) && given.iter().all(|weight| weight.fract() == 0.0);
         Ok(Self { kept, scaled, scale, total, whole })
     }
 
@@ -61,7 +61,7 @@ impl Weights {
         self.total
     }
 
-    /// Whether all are integers, whose sums need no tolerance.
+    /// Whether all are integers, whose sums are exact even in float32.
     pub fn whole(&self) -> bool {
         self.whole
     }

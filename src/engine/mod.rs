@@ -273,7 +273,7 @@ impl Engine {
             doubts.rows.extend(block.clone().filter(|row| any_doubts[row - block.start] == 1));
             doubts.members.extend(doubted);
         }
-        for (start, rows, out) in out.parts(rows, self.combiner.block_rows()) {
+        for (start, rows, out) in out.parts(rows, self.combiner.block_rows::<f64>(8 << 10)) {
             let first = block.start + start;
             let seats = job.seats.iter().zip(answers.chunks_exact(share));
             let answers = if votes {
