@@ -1,10 +1,10 @@
 //! Branch-free float arithmetic that the compiler turns into vector code, with the same bits everywhere.
 
-use std::f64::consts::{LN_2, LOG2_E, SQRT_2};
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 use std::ops::BitOr;
 
 use bytemuck::Pod;
-use fearless_simd::SimdFloatElement;
+use fearless_simd::{SimdFloatElement, prelude::*};
 
 pub trait Float: num_traits::Float + SimdFloatElement + Pod + Send + Sync {
     type Word: Copy + Default + BitOr<Output = Self::Word>;
@@ -55,6 +55,21 @@ pub fn any_outside<T: Float>(values: &[T], limit: T, signed: bool) -> bool {
     T::flagged(word)
 }
 
+/// A vector of `A` from as many values of `T`.
+#[inline(always)]
+pub fn load<S: Simd, T: Float, A: Float>(simd: S, values: &[T]) -> A::Native<S> {
+    let mut vector = A::Native::<S>::splat(simd, A::zero());
+    convert(values, vector.as_mut_slice());
+    vector
+}
+
+#[inline(always)]
+pub fn convert<A: Float, T: Float>(values: &[A], out: &mut [T]) {
+    for (out, value) in out.iter_mut().zip(values) {
+        *out = T::narrow(value.widen());
+    }
+}
+
 /// One instruction, unlike `f64::max`. Keeps `kept` when `other` is NaN.
 #[inline(always)]
 pub fn larger<T: PartialOrd>(kept: T, other: T) -> T {
@@ -73,9 +88,16 @@ const ROUNDER: f64 = 1.5 * TWO_52;
 /// `(m, e)` with `x = m * 2^e` and `1 <= m < 2`, for positive finite `x`.
 #[inline(always)]
 pub fn split(x: f64) -> (f64, f64) {
+    split_from(x, 1.0)
+}
+
+/// The same with `least <= m < 2 * least`, for `least` in (0.5, 1].
+#[inline(always)]
+fn split_from(x: f64, least: f64) -> (f64, f64) {
     let (x, bias) = if x < f64::MIN_POSITIVE { (x * TWO_52, 1075.0) } else { (x, 1023.0) };
-    let mantissa = f64::from_bits(x.to_bits() & ((1 << 52) - 1) | 1f64.to_bits());
-    (mantissa, f64::from_bits(x.to_bits() >> 52 | TWO_52.to_bits()) - (TWO_52 + bias))
+    let bits = x.to_bits().wrapping_add(1f64.to_bits() - least.to_bits());
+    let mantissa = f64::from_bits((bits & ((1 << 52) - 1)) + least.to_bits());
+    (mantissa, f64::from_bits(bits >> 52 | TWO_52.to_bits()) - (TWO_52 + bias))
 }
 
 #[inline(always)]
@@ -89,21 +111,20 @@ fn polynomial<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
     even + odd * x
 }
 
-/// For positive finite `x`, from the series of `atanh((m - 1) / (m + 1))`.
+/// For positive finite `x`, from the series of `atanh((m - 1) / (m + 1))`. Ten terms give full precision.
 #[inline(always)]
-pub fn log2(x: f64) -> f64 {
-    const SERIES: [f64; 10] = {
-        let (mut terms, mut n) = ([0.0; 10], 0);
-        while n < terms.len() {
+pub fn log2<const TERMS: usize>(x: f64) -> f64 {
+    let series = const {
+        let (mut terms, mut n) = ([0.0; TERMS], 0);
+        while n < TERMS {
             terms[n] = 2.0 * LOG2_E / (2 * n + 1) as f64;
             n += 1;
         }
         terms
     };
-    let (m, e) = split(x);
-    let (m, e) = if m > SQRT_2 { (m * 0.5, e + 1.0) } else { (m, e) };
+    let (m, e) = split_from(x, FRAC_1_SQRT_2);
     let ratio = (m - 1.0) / (m + 1.0);
-    e + ratio * polynomial(ratio * ratio, SERIES)
+    e + ratio * polynomial(ratio * ratio, series)
 }
 
 /// `factor * 2^x` for `1 <= factor < 2`, exact when `x` is an integer and the result is normal.
@@ -144,7 +165,7 @@ mod tests {
         for _ in 0..20_000 {
             let bits = rng.u64(1..f64::INFINITY.to_bits());
             for x in [f64::from_bits(bits), f64::from_bits(bits >> 12 | 1), 2.0 - 2.0 * rng.f64()] {
-                assert!((log2(x) - x.log2()).abs() <= 1e-15 * x.log2().abs(), "{x}");
+                assert!((log2::<10>(x) - x.log2()).abs() <= 1e-15 * x.log2().abs(), "{x}");
                 let (mantissa, exponent) = split(x);
                 assert_eq!(scaled_exp2(mantissa, exponent), x);
             }

@@ -9,8 +9,12 @@ import numpy as np
 from . import _fastvote_core as core
 from ._stacks import Stack, counted_only, is_missing
 
+_USUAL = np.dtype(np.int64)
+
 
 def vote(stack: Stack, weights: list[float] | None, n_jobs: int | None) -> np.ndarray:
+    if isinstance(stack, np.ndarray) and stack.dtype is _USUAL and stack.flags.aligned:
+        return core.vote(stack, weights, n_jobs)
     core.check_weights(weights, len(stack))
     counted = [weight > 0 for weight in weights] if weights else [True] * len(stack)
     stack = counted_only(stack, weights)

@@ -62,7 +62,7 @@ fn block_bytes<T>(combiner: &Combiner) -> usize {
     };
     match combiner.width * size_of::<T>() {
         ..=512 if light && members <= 8 => 1 << 10,
-        _ if combiner.rule == Rule::Product && !light => 8 << 10,
+        _ if combiner.rule == Rule::Product && !light => 4096 * size_of::<T>(),
         // Abstentions make a copy of every member's block.
         _ => ((8 << 20) / members).clamp(1 << 10, 64 << 10),
     }

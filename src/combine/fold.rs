@@ -20,15 +20,15 @@ pub fn fold<T: Float, A: Float>(
     start: A,
     step: impl Fn(A, T, A) -> A + Copy,
 ) -> bool {
-    scores.fill(start);
     let mut suspect = false;
     // Four streams at a time keep the memory bus busy and the scores in registers.
-    for (members, weights) in members.chunks(4).zip(weights.chunks(4)) {
+    for (index, (members, weights)) in members.chunks(4).zip(weights.chunks(4)).enumerate() {
+        let start = (index == 0).then_some(start);
         suspect |= match members.len() {
-            1 => group::<T, A, 1>(members, weights, screen, scores, step),
-            2 => group::<T, A, 2>(members, weights, screen, scores, step),
-            3 => group::<T, A, 3>(members, weights, screen, scores, step),
-            _ => group::<T, A, 4>(members, weights, screen, scores, step),
+            1 => group::<T, A, 1>(members, weights, screen, scores, start, step),
+            2 => group::<T, A, 2>(members, weights, screen, scores, start, step),
+            3 => group::<T, A, 3>(members, weights, screen, scores, start, step),
+            _ => group::<T, A, 4>(members, weights, screen, scores, start, step),
         };
     }
     suspect
@@ -41,6 +41,7 @@ fn group<T: Float, A: Float, const N: usize>(
     weights: &[f64],
     screen: Screen<T>,
     scores: &mut [A],
+    start: Option<A>,
     step: impl Fn(A, T, A) -> A,
 ) -> bool {
     let len = scores.len();
@@ -50,7 +51,7 @@ fn group<T: Float, A: Float, const N: usize>(
     }
     let mut word = T::Word::default();
     for at in 0..len {
-        let mut score = scores[at];
+        let mut score = start.unwrap_or(scores[at]);
         for member in 0..N {
             let value = streams[member][at];
             word = word | value.outside(screen.limit, screen.signed);

@@ -8,7 +8,9 @@ use super::weights::Weights;
 use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::float::{Float, any_outside};
-use crate::simd::with_small_width;
+use crate::simd::{prefetch, with_small_width};
+
+const PIECE_BYTES: usize = 2048;
 
 /// Counts each member's vote for its first largest class. Returns whether any value is suspect.
 #[simd]
@@ -20,14 +22,24 @@ pub fn scores<S: Simd, T: Float, A: Float>(
     spare: &mut Buffer,
     scores: &mut [A],
 ) -> Result<bool> {
-    let votes = spare.take(scores.len() / width)?;
+    let rows = (PIECE_BYTES / size_of::<T>() / width).max(1);
+    let rows = if rows > 8 { rows.next_multiple_of(32) } else { rows };
+    let votes: &mut [u32] = spare.take(rows)?;
     let mut suspect = false;
     scores.fill(A::zero());
     for (member, &weight) in members.iter().zip(weights.scaled()) {
-        // In this order, the slower pass is the one that waits for memory.
-        rows::first_largest(simd, member, width, votes);
-        suspect |= any_outside(member, T::max_value(), false);
-        tally(simd, votes, A::narrow(weight), width, scores);
+        for (scores, start) in scores.chunks_mut(rows * width).zip((0..).step_by(rows * width)) {
+            let (piece, votes) = (&member[start..start + scores.len()], &mut votes[..scores.len() / width]);
+            // There is enough work in a piece to hide the wait for a later one.
+            for line in 0..size_of_val(piece).min(2 * PIECE_BYTES) / 64 {
+                prefetch(
+                    piece.as_ptr().wrapping_byte_add(size_of_val(piece).max(2 * PIECE_BYTES) + 64 * line),
+                );
+            }
+            rows::first_largest(simd, &member[start..], width, votes);
+            suspect |= any_outside(piece, T::max_value(), false);
+            tally(simd, votes, A::narrow(weight), width, scores);
+        }
     }
     Ok(suspect)
 }

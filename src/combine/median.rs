@@ -2,280 +2,255 @@
 //!
 //! A sorting network orders the members, a tile of positions at a time with one position in each lane.
 //! Past `MAX_NETWORK` members its extra comparisons outweigh the lanes, and selection takes over.
+//! With equal weights an item has one side, its value. Otherwise it has two, value and weight, both f64.
 
 use std::sync::OnceLock;
 
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
+use seq_macro::seq;
 
 use super::fold::Screen;
+use super::network::{GROUP, Pair, exchange, merges, sort_group};
 use super::weights::Weights;
 use crate::buffer::Buffer;
 use crate::error::Result;
-use crate::float::{Float, any_outside, smaller};
+use crate::float::{Float, any_outside, convert, load};
 use crate::simd::prefetch;
 
 const MAX_NETWORK: usize = 2048;
-/// Fewer positions than this do not repay a network.
-const MIN_POSITIONS: usize = 8;
-const TILE_BYTES: usize = 256;
-/// The weighted form keeps weights beside the values, both as f64.
-const WEIGHTED_TILE: usize = 16;
-
-type Network = Vec<(u16, u16)>;
+/// The most lanes in a vector. Fewer positions go to selection.
+const MIN_POSITIONS: usize = 16;
+/// Each member's vectors in a tile, counting both sides.
+const VECTORS: usize = 4;
 
 #[derive(Default)]
 pub struct Median {
-    middle: OnceLock<Network>,
-    full: OnceLock<Network>,
+    middle: OnceLock<Vec<Pair>>,
+    full: OnceLock<Vec<Pair>>,
+}
+
+/// A block's members, and what is asked of their values.
+#[derive(Clone, Copy)]
+pub struct Input<'a, T> {
+    pub members: &'a [&'a [T]],
+    pub weights: &'a [f64],
+    pub screen: Screen<T>,
 }
 
 impl Median {
-    /// With `holes`, a NaN has no weight. Returns whether any value fell outside the screen.
-    #[simd]
-    #[allow(clippy::too_many_arguments)]
+    /// Unless `equal`, a NaN has no weight. Returns whether any value fell outside the screen.
+    #[inline(always)]
     pub fn scores<S: Simd, T: Float>(
         &self,
         simd: S,
-        members: &[&[T]],
-        weights: &Weights,
-        screen: Screen<T>,
-        holes: bool,
+        input: Input<T>,
+        equal: bool,
         spare: &mut Buffer,
         out: &mut [T],
     ) -> Result<bool> {
+        let Input { members, screen, .. } = input;
         let count = members.len();
-        let plain = weights.equal() && !holes;
-        if count > MAX_NETWORK || out.len() < MIN_POSITIONS {
-            select(members, weights.scaled(), plain, spare.take(count)?, out);
-            Ok(members.iter().any(|member| any_outside(member, screen.limit, screen.signed)))
-        } else if plain {
-            let network = self.middle.get_or_init(|| middle_only(merge_exchange(count), count));
-            Ok(unweighted(
-                simd,
-                members,
-                network,
-                screen,
-                spare.take(count * TILE_BYTES / size_of::<T>())?,
-                out,
-            ))
+        Ok(if count > MAX_NETWORK || out.len() < MIN_POSITIONS {
+            select(simd, input, equal, spare.take(count)?, out);
+            members.iter().any(|member| any_outside(member, screen.limit, screen.signed))
+        } else if equal {
+            let tile = spare.take(count * VECTORS * T::Native::<S>::LEN)?;
+            sort_tiles::<S, T, T, 1>(simd, input, self.middle.get_or_init(|| merges(count, true)), tile, out)
         } else {
-            let network = self.full.get_or_init(|| merge_exchange(count));
-            Ok(weighted(simd, members, weights.scaled(), network, screen, spare.take(count)?, out))
-        }
+            let tile = spare.take(count * VECTORS * S::f64s::LEN)?;
+            sort_tiles::<S, T, f64, 2>(simd, input, self.full.get_or_init(|| merges(count, false)), tile, out)
+        })
     }
 }
 
-/// Batcher's odd-even merge sort for any length, as pairs to put in order.
-fn merge_exchange(len: usize) -> Network {
-    let mut pairs = Vec::new();
-    let mut run = 1;
-    while run < len {
-        let mut gap = run;
-        while gap > 0 {
-            for start in (gap % run..len - gap).step_by(2 * gap) {
-                let lows = (start..(start + gap).min(len - gap)).filter(|low| low ^ (low + gap) < 2 * run);
-                pairs.extend(lows.map(|low| (low as u16, (low + gap) as u16)));
-            }
-            gap /= 2;
-        }
-        run *= 2;
+/// One of a member's items in a tile.
+#[inline(always)]
+fn read<S: Simd, A: Float, const SIDES: usize>(simd: S, row: &[A], item: usize) -> [A::Native<S>; SIDES] {
+    let lanes = A::Native::<S>::LEN;
+    let mut sides = [A::Native::<S>::splat(simd, A::zero()); SIDES];
+    for (side, vector) in sides.iter_mut().enumerate() {
+        *vector = A::Native::<S>::from_slice(simd, &row[(item * SIDES + side) * lanes..][..lanes]);
     }
-    pairs
-}
-
-/// Drops the pairs that cannot affect the middle.
-fn middle_only(mut pairs: Network, len: usize) -> Network {
-    let mut needed = vec![false; len];
-    (needed[(len - 1) / 2], needed[len / 2]) = (true, true);
-    pairs.reverse();
-    pairs.retain(|&(low, high)| {
-        let keep = needed[low as usize] || needed[high as usize];
-        (needed[low as usize], needed[high as usize]) = (keep, keep);
-        keep
-    });
-    pairs.reverse();
-    pairs
+    sides
 }
 
 #[inline(always)]
-fn midpoint<T: Float>(low: T, high: T) -> T {
-    let (sum, half) = (low + high, T::narrow(0.5));
-    if sum.is_finite() { sum * half } else { low * half + high * half }
-}
-
-/// Copies part of a member into a tile's row, and asks for what later tiles will need:
-/// there can be more members than the hardware follows streams.
-#[inline(always)]
-fn load<T: Float>(member: &[T], start: usize, row: &mut [T]) {
-    for line in (0..row.len()).step_by(64 / size_of::<T>()) {
-        prefetch(member.as_ptr().wrapping_add(start + 2 * row.len() + line));
-    }
-    match member.get(start..start + row.len()) {
-        Some(values) => row.copy_from_slice(values),
-        None => {
-            row.fill(T::zero());
-            row[..member.len() - start].copy_from_slice(&member[start..]);
-        }
+fn write<S: Simd, A: Float, const SIDES: usize>(sides: [A::Native<S>; SIDES], row: &mut [A], item: usize) {
+    let lanes = A::Native::<S>::LEN;
+    for (side, vector) in sides.iter().enumerate() {
+        vector.store_slice(&mut row[(item * SIDES + side) * lanes..][..lanes]);
     }
 }
 
 #[simd]
-fn unweighted<S: Simd, T: Float>(
+fn sort_tiles<S: Simd, T: Float, A: Float, const SIDES: usize>(
     simd: S,
-    members: &[&[T]],
-    network: &[(u16, u16)],
-    screen: Screen<T>,
-    tile: &mut [T],
+    input: Input<T>,
+    merges: &[Pair],
+    tile: &mut [A],
     out: &mut [T],
 ) -> bool {
-    let (width, lanes) = (TILE_BYTES / size_of::<T>(), T::Native::<S>::LEN);
+    let (count, lanes) = (input.members.len(), A::Native::<S>::LEN);
+    let (items, row, last) = (VECTORS / SIDES, VECTORS * lanes, out.len() - lanes);
     let mut suspect = false;
-    for (index, out) in out.chunks_mut(width).enumerate() {
-        for (member, row) in members.iter().zip(tile.chunks_exact_mut(width)) {
-            load(member, index * width, row);
-        }
-        suspect |= any_outside(tile, screen.limit, screen.signed);
-        for &(low, high) in network {
-            let (head, tail) = tile.split_at_mut(high as usize * width);
-            let (lows, highs) = (&mut head[low as usize * width..][..width], &mut tail[..width]);
-            for (low, high) in lows.chunks_exact_mut(lanes).zip(highs.chunks_exact_mut(lanes)) {
-                let (a, b) = (T::Native::<S>::from_slice(simd, low), T::Native::<S>::from_slice(simd, high));
-                a.min(b).store_slice(low);
-                a.max(b).store_slice(high);
-            }
-        }
-        let (lows, highs) = (&tile[(members.len() - 1) / 2 * width..], &tile[members.len() / 2 * width..]);
-        for ((out, &low), &high) in out.iter_mut().zip(lows).zip(highs) {
-            *out = midpoint(low, high);
-        }
-    }
-    suspect
-}
-
-/// Finds, in ascending values, the first to reach half of the weight and the first to pass it.
-#[inline(always)]
-fn halfway<T: Float, const N: usize>(sorted: &[[[f64; N]; 2]], out: &mut [T]) {
-    let (mut total, mut seen) = ([0.0; N], [0.0; N]);
-    let (mut low, mut high) = ([f64::INFINITY; N], [f64::INFINITY; N]);
-    for [_, weights] in sorted {
-        for lane in 0..N {
-            total[lane] += weights[lane];
-        }
-    }
-    for [values, weights] in sorted {
-        for lane in 0..N {
-            seen[lane] += weights[lane];
-            let (past, slack) = (seen[lane] - 0.5 * total[lane], Weights::slack(total[lane]));
-            low[lane] = smaller(low[lane], if past >= -slack { values[lane] } else { f64::INFINITY });
-            high[lane] = smaller(high[lane], if past > slack { values[lane] } else { f64::INFINITY });
-        }
-    }
-    for lane in 0..N {
-        low[lane] = midpoint(low[lane], high[lane]);
-    }
-    for (out, median) in out.iter_mut().zip(low) {
-        *out = T::narrow(median);
-    }
-}
-
-/// An abstention sorts last and weighs nothing.
-#[inline(always)]
-fn entry(value: f64, weight: f64) -> (f64, f64) {
-    if value.is_nan() { (f64::INFINITY, 0.0) } else { (value, weight) }
-}
-
-#[simd]
-fn weighted<S: Simd, T: Float>(
-    simd: S,
-    members: &[&[T]],
-    weights: &[f64],
-    network: &[(u16, u16)],
-    screen: Screen<T>,
-    tile: &mut [[[f64; WEIGHTED_TILE]; 2]],
-    out: &mut [T],
-) -> bool {
-    let mut suspect = false;
-    for (index, out) in out.chunks_mut(WEIGHTED_TILE).enumerate() {
-        for ((member, &weight), [values, weights]) in members.iter().zip(weights).zip(&mut *tile) {
-            let mut given = [T::zero(); WEIGHTED_TILE];
-            load(member, index * WEIGHTED_TILE, &mut given);
-            suspect |= any_outside(&given, screen.limit, screen.signed);
-            for lane in 0..WEIGHTED_TILE {
-                (values[lane], weights[lane]) = entry(given[lane].widen(), weight);
-            }
-        }
-        for &(low, high) in network {
-            let (head, tail) = tile.split_at_mut(high as usize);
-            let (low, high) = (&mut head[low as usize], &mut tail[0]);
-            for vector in 0..WEIGHTED_TILE / S::f64s::LEN {
-                let lanes = vector * S::f64s::LEN..(vector + 1) * S::f64s::LEN;
-                let first = S::f64s::from_slice(simd, &low[0][lanes.clone()]);
-                let swap = first.simd_gt(S::f64s::from_slice(simd, &high[0][lanes.clone()]));
-                for side in 0..2 {
-                    let (low, high) = (&mut low[side][lanes.clone()], &mut high[side][lanes.clone()]);
-                    let (a, b) = (S::f64s::from_slice(simd, low), S::f64s::from_slice(simd, high));
-                    swap.select(b, a).store_slice(low);
-                    swap.select(a, b).store_slice(high);
+    for start in (0..out.len()).step_by(items * lanes) {
+        for (first, tile) in (0..count).step_by(GROUP).zip(tile.chunks_mut(GROUP * row)) {
+            let group = Input { members: &input.members[first..], weights: &input.weights[first..], ..input };
+            suspect |= seq!(N in 1..16 {
+                match count - first {
+                    #(N => fill_group::<S, T, A, SIDES, N>(simd, group, start, last, count > GROUP, tile),)*
+                    _ => fill_group::<S, T, A, SIDES, GROUP>(simd, group, start, last, count > GROUP, tile),
                 }
+            });
+        }
+        for &(low, high) in merges {
+            let (head, tail) = tile.split_at_mut(high as usize * row);
+            let (low, high) = (&mut head[low as usize * row..][..row], &mut tail[..row]);
+            for item in 0..items {
+                let [a, b] =
+                    exchange(read::<S, A, SIDES>(simd, low, item), read::<S, A, SIDES>(simd, high, item));
+                write::<S, A, SIDES>(a, low, item);
+                write::<S, A, SIDES>(b, high, item);
             }
         }
-        halfway(tile, out);
+        for item in 0..items {
+            let median = if SIDES == 1 {
+                let [low] = read::<S, A, 1>(simd, &tile[(count - 1) / 2 * row..], item);
+                let [high] = read::<S, A, 1>(simd, &tile[count / 2 * row..], item);
+                midpoint::<S, A>(low, high)
+            } else {
+                let mut halfway = Halfway::<S, A>::new(simd);
+                for row in tile.chunks_exact(row) {
+                    halfway.total += read::<S, A, 2>(simd, row, item)[1];
+                }
+                for row in tile.chunks_exact(row) {
+                    halfway.pass(read::<S, A, 2>(simd, row, item));
+                }
+                halfway.median()
+            };
+            convert(median.as_slice(), &mut out[(start + item * lanes).min(last)..][..lanes]);
+        }
     }
     suspect
 }
 
-fn select<T: Float>(
-    members: &[&[T]],
-    weights: &[f64],
-    plain: bool,
-    column: &mut [[[f64; 1]; 2]],
-    out: &mut [T],
-) {
-    let by_value = |a: &[[f64; 1]; 2], b: &[[f64; 1]; 2]| a[0][0].total_cmp(&b[0][0]);
+/// Sorts the first `N` members' part of a tile on its way in. No vector starts after `last`.
+#[simd]
+fn fill_group<S: Simd, T: Float, A: Float, const SIDES: usize, const N: usize>(
+    simd: S,
+    Input { members, weights, screen }: Input<T>,
+    start: usize,
+    last: usize,
+    many_streams: bool,
+    tile: &mut [A],
+) -> bool {
+    let lanes = A::Native::<S>::LEN;
+    let (members, weights, tile) = (&members[..N], &weights[..N], &mut tile[..N * VECTORS * lanes]);
+    let zero = A::Native::<S>::splat(simd, A::zero());
+    let (least, most) = (if screen.signed { -screen.limit } else { T::zero() }, screen.limit);
+    let mut usable = zero.simd_eq(zero);
+    for item in 0..VECTORS / SIDES {
+        let at = (start + item * lanes).min(last);
+        let mut group = [[zero; SIDES]; N];
+        seq!(MEMBER in 0..16 {
+            if let Some(sides) = group.get_mut(MEMBER) {
+                let values = &members[MEMBER][at..at + lanes];
+                if many_streams {
+                    prefetch(values.as_ptr().wrapping_add(2 * VECTORS * lanes));
+                }
+                let value = load::<S, T, A>(simd, values);
+                usable &= value.simd_ge(A::narrow(least.widen())) & value.simd_le(A::narrow(most.widen()));
+                *sides = entry::<S, A, SIDES>(simd, value, weights[MEMBER]);
+            }
+        });
+        sort_group(&mut group);
+        seq!(MEMBER in 0..16 {
+            if let Some(&sides) = group.get(MEMBER) {
+                write::<S, A, SIDES>(sides, &mut tile[const { MEMBER * VECTORS } * lanes..], item);
+            }
+        });
+    }
+    usable.any_false()
+}
+
+/// With two sides, an abstention sorts last and weighs nothing.
+#[inline(always)]
+fn entry<S: Simd, A: Float, const SIDES: usize>(
+    simd: S,
+    value: A::Native<S>,
+    weight: f64,
+) -> [A::Native<S>; SIDES] {
+    let mut sides = [value; SIDES];
+    if let [value, own] = &mut sides[..] {
+        let absent = value.is_nan();
+        *value = absent.select(A::Native::<S>::splat(simd, A::infinity()), *value);
+        *own = absent
+            .select(A::Native::<S>::splat(simd, A::zero()), A::Native::<S>::splat(simd, A::narrow(weight)));
+    }
+    sides
+}
+
+#[inline(always)]
+fn midpoint<S: Simd, A: Float>(low: A::Native<S>, high: A::Native<S>) -> A::Native<S> {
+    let (sum, half) = (low + high, A::narrow(0.5));
+    sum.is_finite().select(sum * half, low * half + high * half)
+}
+
+/// Finds, in ascending values, the first to reach half of the total weight and the first to pass it.
+struct Halfway<S: Simd, A: Float> {
+    total: A::Native<S>,
+    seen: A::Native<S>,
+    reached: A::Native<S>,
+    passed: A::Native<S>,
+}
+
+impl<S: Simd, A: Float> Halfway<S, A> {
+    #[inline(always)]
+    fn new(simd: S) -> Self {
+        let zero = A::Native::<S>::splat(simd, A::zero());
+        Self { total: zero, seen: zero, reached: zero, passed: zero }
+    }
+
+    #[inline(always)]
+    fn pass(&mut self, [value, weight]: [A::Native<S>; 2]) {
+        let slack = Weights::slack(1.0);
+        self.reached = self.seen.simd_lt(self.total * A::narrow(0.5 - slack)).select(value, self.reached);
+        self.passed = self.seen.simd_le(self.total * A::narrow(0.5 + slack)).select(value, self.passed);
+        self.seen += weight;
+    }
+
+    #[inline(always)]
+    fn median(&self) -> A::Native<S> {
+        midpoint::<S, A>(self.reached, self.passed)
+    }
+}
+
+#[simd]
+fn select<S: Simd, T: Float>(simd: S, input: Input<T>, equal: bool, column: &mut [[f64; 2]], out: &mut [T]) {
+    let by_value = |a: &[f64; 2], b: &[f64; 2]| a[0].total_cmp(&b[0]);
+    let count = column.len();
     for (at, out) in out.iter_mut().enumerate() {
-        for ((slot, member), &weight) in column.iter_mut().zip(members).zip(weights) {
-            let (value, weight) = entry(member[at].widen(), weight);
-            *slot = [[value], [weight]];
+        for ((slot, member), &weight) in column.iter_mut().zip(input.members).zip(input.weights) {
+            *slot = if member[at].is_nan() { [f64::INFINITY, 0.0] } else { [member[at].widen(), weight] };
         }
-        if plain {
-            let (below, &mut [[high], _], _) = column.select_nth_unstable_by(members.len() / 2, by_value);
-            let even = members.len().is_multiple_of(2);
-            let low =
-                if even { below.iter().fold(f64::MIN, |low, entry| low.max(entry[0][0])) } else { high };
-            *out = T::narrow(midpoint(low, high));
+        let median = if equal {
+            let (below, &mut [high, _], _) = column.select_nth_unstable_by(count / 2, by_value);
+            let low = if count % 2 == 1 {
+                high
+            } else {
+                below.iter().fold(f64::MIN, |low, entry| low.max(entry[0]))
+            };
+            midpoint::<S, f64>(SimdBase::splat(simd, low), SimdBase::splat(simd, high))
         } else {
             column.sort_unstable_by(by_value);
-            halfway(column, std::slice::from_mut(out));
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn networks_sort_every_length() {
-        let mut rng = fastrand::Rng::with_seed(0);
-        for len in (1..70).chain([101, 257, MAX_NETWORK]) {
-            let (full, middle) = (merge_exchange(len), middle_only(merge_exchange(len), len));
-            for _ in 0..20 {
-                let values: Vec<u16> = (0..len).map(|_| rng.u16(..)).collect();
-                let apply = |network: &Network| {
-                    let mut values = values.clone();
-                    for &(low, high) in network {
-                        if values[low as usize] > values[high as usize] {
-                            values.swap(low as usize, high as usize);
-                        }
-                    }
-                    values
-                };
-                let mut sorted = values.clone();
-                sorted.sort_unstable();
-                assert_eq!(apply(&full), sorted);
-                assert_eq!(apply(&middle)[(len - 1) / 2..=len / 2], sorted[(len - 1) / 2..=len / 2]);
+            let mut halfway = Halfway::<S, f64>::new(simd);
+            halfway.total += column.iter().map(|entry| entry[1]).sum::<f64>();
+            for &[value, weight] in &*column {
+                halfway.pass([SimdBase::splat(simd, value), SimdBase::splat(simd, weight)]);
             }
-        }
+            halfway.median()
+        };
+        *out = T::narrow(median[0]);
     }
 }

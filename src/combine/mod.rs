@@ -10,6 +10,7 @@ mod fold;
 pub mod labels;
 pub mod majority;
 mod median;
+mod network;
 mod product;
 pub mod rows;
 mod suspects;
@@ -19,13 +20,13 @@ use fearless_simd::Simd;
 use fearless_simd_macros::simd;
 
 use self::fold::Screen;
-use self::median::Median;
+use self::median::{Input, Median};
 use self::product::Product;
 pub use self::suspects::refuse;
 pub use self::weights::Weights;
 use crate::buffer::Buffer;
 use crate::error::{Error, MAX_CLASSES, Result, ensure};
-use crate::float::{Float, any_outside};
+use crate::float::{Float, any_outside, convert};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rule {
@@ -150,113 +151,121 @@ impl Combiner {
         KernelScratch { scores, totals, spare }: &mut KernelScratch,
         out: &mut [T],
     ) -> Result<bool> {
-        if let Some(product) = &self.product {
-            let scores = scores.take(out.len())?;
-            let suspect = product.scores(simd, members, &self.weights, spare, scores)?;
-            return self.finish(simd, scores, 1.0, totals, out).map(|()| suspect);
-        }
-        if self.rule == Rule::Majority {
-            let Self { weights, width, .. } = self;
-            // Whole weights add up exactly in either type.
-            if weights.whole() {
-                let scores: &mut [T] = scores.take(out.len())?;
-                let suspect = majority::scores(simd, members, weights, *width, spare, scores)?;
-                return self.finish(simd, scores, weights.scale(), totals, out).map(|()| suspect);
+        let Self { weights, width, .. } = self;
+        // A product's range, and the sums of fractional weights, need f64.
+        if self.rule == Rule::Product || (self.rule == Rule::Majority && !weights.whole()) {
+            if size_of::<T>() == size_of::<f64>() {
+                return self.wide_kernel(simd, members, totals, spare, bytemuck::cast_slice_mut(out));
             }
             let scores = scores.take(out.len())?;
-            let suspect = majority::scores(simd, members, weights, *width, spare, scores)?;
-            majority::level_ties(simd, weights, *width, spare, scores)?;
-            return self.finish(simd, scores, weights.scale(), totals, out).map(|()| suspect);
+            let suspect = self.wide_kernel(simd, members, totals, spare, scores)?;
+            convert(scores, out);
+            return Ok(suspect);
         }
-        let (scores, weights) = (scores.take(out.len())?, self.weights.scaled());
         let screen = Screen { limit: T::max_value(), signed: self.form == Form::Values };
         let suspect = match self.rule {
-            Rule::Max => extremes::max(simd, members, weights, screen, scores),
-            Rule::Min => extremes::min(simd, members, weights, screen, scores),
+            Rule::Max => extremes::max(simd, members, weights.scaled(), screen, out),
+            Rule::Min => extremes::min(simd, members, weights.scaled(), screen, out),
+            Rule::Majority => majority::scores(simd, members, weights, *width, spare, out)?,
             Rule::Median => {
-                self.median.scores(simd, members, &self.weights, screen, present.is_some(), spare, scores)?
+                let input = Input { members, weights: weights.scaled(), screen };
+                self.median.scores(simd, input, weights.equal() && present.is_none(), spare, out)?
             }
-            _ => average::sums(simd, members, weights, screen, scores),
+            _ => average::sums(simd, members, weights.scaled(), screen, out),
         };
-        if self.form == Form::Probabilities {
-            self.probabilities(simd, members, scores, totals.take(out.len() + rows::PADDING)?, spare, out)?;
-        } else if self.rule == Rule::Average {
-            self.means(members, scores, present, out);
-        } else {
-            // Instruction sets disagree on whether 0 or -0 is the larger; adding zero makes both 0.
-            for (out, &score) in out.iter_mut().zip(&*scores) {
-                *out = score + T::zero();
-            }
+        if self.form != Form::Probabilities && self.rule == Rule::Average {
+            self.means(members, present, out);
+        } else if self.finish(simd, out, totals)? {
+            self.repair(simd, members, totals, spare, out)?;
         }
         Ok(suspect)
     }
 
-    /// Normalises scores that are always in range, or else restores their `scale`.
     #[inline(always)]
-    pub fn finish<S: Simd, A: Float, T: Float>(
-        &self,
-        simd: S,
-        scores: &[A],
-        scale: f64,
-        spare: &mut Buffer,
-        out: &mut [T],
-    ) -> Result<()> {
-        if self.form == Form::Probabilities {
-            rows::normalize(simd, scores, self.width, spare.take(out.len() + rows::PADDING)?, out);
-        } else {
-            for (out, score) in out.iter_mut().zip(scores) {
-                *out = T::narrow(score.widen() * scale);
-            }
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn means<T: Float>(&self, members: &[&[T]], sums: &[T], present: Option<&[f64]>, out: &mut [T]) {
-        let total = self.weights.total();
-        for (at, (out, &sum)) in out.iter_mut().zip(sums).enumerate() {
-            *out = sum / T::narrow(present.map_or(total, |present| present[at]));
-        }
-        if any_outside(sums, T::max_value(), true) {
-            for at in (0..out.len()).filter(|&at| !sums[at].is_finite()) {
-                out[at] = average::huge_mean(members, self.weights.scaled(), at);
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn probabilities<S: Simd, T: Float>(
+    fn wide_kernel<S: Simd, T: Float>(
         &self,
         simd: S,
         members: &[&[T]],
-        scores: &mut [T],
-        totals: &mut [T],
+        totals: &mut Buffer,
+        spare: &mut Buffer,
+        out: &mut [f64],
+    ) -> Result<bool> {
+        let suspect = match &self.product {
+            Some(product) => product.scores(simd, members, &self.weights, spare, out)?,
+            None => {
+                let suspect = majority::scores(simd, members, &self.weights, self.width, spare, out)?;
+                majority::level_ties(simd, &self.weights, self.width, spare, out)?;
+                suspect
+            }
+        };
+        if self.finish(simd, out, totals)? {
+            self.repair::<S, f64>(simd, &[], totals, spare, out)?;
+        }
+        Ok(suspect)
+    }
+
+    /// Brings scores into the form asked for. Returns whether some row could not be normalised.
+    #[inline(always)]
+    pub fn finish<S: Simd, T: Float>(&self, simd: S, scores: &mut [T], spare: &mut Buffer) -> Result<bool> {
+        if self.form == Form::Probabilities {
+            return rows::normalize(simd, scores, self.width, spare);
+        }
+        let scale = T::narrow(if self.rule == Rule::Majority { self.weights.scale() } else { 1.0 });
+        // Instruction sets disagree on whether 0 or -0 is the larger; adding zero makes both 0.
+        for score in scores {
+            *score = *score * scale + T::zero();
+        }
+        Ok(false)
+    }
+
+    #[inline(always)]
+    fn means<T: Float>(&self, members: &[&[T]], present: Option<&[f64]>, sums: &mut [T]) {
+        let total = self.weights.total();
+        for (at, sum) in sums.iter_mut().enumerate() {
+            *sum /= T::narrow(present.map_or(total, |present| present[at]));
+        }
+        if any_outside(sums, T::max_value(), true) {
+            for (at, mean) in sums.iter_mut().enumerate().filter(|(_, mean)| !mean.is_finite()) {
+                *mean = average::huge_mean(members, self.weights.scaled(), at);
+            }
+        }
+    }
+
+    /// Normalises the rows whose sum is zero or overflows.
+    #[simd]
+    fn repair<S: Simd, T: Float>(
+        &self,
+        simd: S,
+        members: &[&[T]],
+        totals: &mut Buffer,
         spare: &mut Buffer,
         out: &mut [T],
     ) -> Result<()> {
-        if !rows::normalize(simd, scores, self.width, totals, out) {
-            return Ok(());
-        }
-        let weights = self.weights.scaled();
+        let (weights, width) = (self.weights.scaled(), self.width);
         if matches!(self.rule, Rule::Min | Rule::Median) {
-            let sums = spare.take(out.len())?;
-            average::sums(simd, members, weights, Screen { limit: T::max_value(), signed: false }, sums);
-            for ((score, &sum), &total) in scores.iter_mut().zip(&*sums).zip(&*totals) {
-                *score = if total == T::zero() { sum } else { *score };
+            let means = spare.take(out.len())?;
+            average::sums(simd, members, weights, Screen { limit: T::max_value(), signed: false }, means);
+            rows::normalize(simd, means, width, totals)?;
+            let sums = totals.take(out.len() + rows::PADDING)?;
+            rows::sums(simd, out, width, sums);
+            for ((score, &mean), &sum) in out.iter_mut().zip(&*means).zip(&*sums) {
+                *score = if sum == T::zero() { mean } else { *score };
             }
-            rows::normalize(simd, scores, self.width, totals, out);
         }
-        if any_outside(&totals[..out.len()], T::max_value(), true) {
-            for start in (0..out.len()).step_by(self.width).filter(|&start| totals[start].is_infinite()) {
-                let row = &mut scores[start..start + self.width];
+        let sums = totals.take(out.len() + rows::PADDING)?;
+        rows::sums(simd, out, width, sums);
+        for (row, start) in out.chunks_exact_mut(width).zip((0..).step_by(width)) {
+            if sums[start] == T::zero() {
+                row.fill(T::one() / T::narrow(width as f64));
+            } else if sums[start].is_infinite() && !members.is_empty() {
                 let overflowed = row.iter().any(|score| score.is_infinite());
                 for (class, score) in row.iter_mut().enumerate() {
                     let finite =
                         if overflowed { average::huge_mean(members, weights, start + class) } else { *score };
-                    *score = finite / T::narrow(2.0 * self.width as f64);
+                    *score = finite / T::narrow(2.0 * width as f64);
                 }
+                rows::normalize(simd, row, width, spare)?;
             }
-            rows::normalize(simd, scores, self.width, totals, out);
         }
         Ok(())
     }

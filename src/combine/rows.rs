@@ -6,6 +6,8 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
+use crate::buffer::Buffer;
+use crate::error::Result;
 use crate::float::{Float, larger, smaller};
 use crate::simd::with_small_width;
 
@@ -77,52 +79,44 @@ pub fn reduce<T: Copy>(row: &[T], join: impl Fn(T, T) -> T) -> T {
     result
 }
 
-/// Divides each row by its sum, which is left in `totals`, and makes a row of zeros uniform.
-/// Returns whether any sum was zero or overflowed.
+/// Divides each row by its sum. Returns whether it left any as it was, because its sum is zero or overflows.
 #[simd]
-pub fn normalize<S: Simd, A: Float, T: Float>(
+pub fn normalize<S: Simd, T: Float>(
     simd: S,
-    scores: &[A],
+    scores: &mut [T],
     width: usize,
-    totals: &mut [A],
-    out: &mut [T],
-) -> bool {
-    sums(simd, scores, width, totals);
-    let (lanes, len) = (A::Native::<S>::LEN, out.len());
-    let [zero, one, classes] = [0.0, 1.0, width as f64].map(A::narrow);
-    let mut usual = A::Native::<S>::splat(simd, zero).simd_eq(zero);
-    for at in (0..len).step_by(lanes) {
-        let (score, total) = if at + lanes <= len {
-            let score = A::Native::<S>::from_slice(simd, &scores[at..][..lanes]);
-            (score, A::Native::<S>::from_slice(simd, &totals[at..][..lanes]))
-        } else {
-            (padded(simd, &scores[at..len], one), padded(simd, &totals[at..len], one))
-        };
-        let filled = total.simd_ne(zero);
-        usual &= filled & total.simd_le(A::max_value());
-        // Adding zero turns -0 into 0.
-        let share = filled.select(score / total + zero, A::Native::<S>::splat(simd, one / classes));
-        match out.get_mut(at..at + lanes) {
-            Some(out) => convert(share.as_slice(), out),
-            None => convert(share.as_slice(), &mut out[at..]),
+    spare: &mut Buffer,
+) -> Result<bool> {
+    let lanes = T::Native::<S>::LEN;
+    let one = T::Native::<S>::splat(simd, T::one());
+    let mut usual = one.simd_eq(one);
+    // A few rows at a time, so that their sums stay in the first-level cache.
+    let part =
+        if scores.len() <= 1024 { scores.len() } else { (64 * width).min((2048 / width).max(1) * width) };
+    let totals: &mut [T] = spare.take(part + PADDING)?;
+    for scores in scores.chunks_mut(part.max(1)) {
+        sums(simd, scores, width, totals);
+        let whole = scores.len() / lanes * lanes;
+        let (scores, rest) = scores.split_at_mut(whole);
+        for (scores, totals) in scores.chunks_exact_mut(lanes).zip(totals.chunks_exact(lanes)) {
+            let total = T::Native::<S>::from_slice(simd, totals);
+            let divides = total.simd_gt(T::zero()) & total.simd_le(T::max_value());
+            usual &= divides;
+            // Adding zero turns -0 into 0.
+            (T::Native::<S>::from_slice(simd, scores) / divides.select(total, one) + T::zero())
+                .store_slice(scores);
+        }
+        for (score, &total) in rest.iter_mut().zip(&totals[whole..]) {
+            match total > T::zero() && total <= T::max_value() {
+                true => *score = *score / total + T::zero(),
+                false => usual = !one.simd_eq(one),
+            }
         }
     }
-    usual.any_false()
+    Ok(usual.any_false())
 }
 
-#[inline(always)]
-fn padded<S: Simd, T: Float>(simd: S, values: &[T], filler: T) -> T::Native<S> {
-    T::Native::<S>::from_fn(simd, |lane| values.get(lane).copied().unwrap_or(filler))
-}
-
-#[inline(always)]
-fn convert<A: Float, T: Float>(values: &[A], out: &mut [T]) {
-    for (out, value) in out.iter_mut().zip(values) {
-        *out = T::narrow(value.widen());
-    }
-}
-
-/// The first position of each row's largest value, or `NO_VOTE`.
+/// The first position of each row's largest value, or `NO_VOTE`. `values` may go on past the last row.
 #[simd]
 pub fn first_largest<S: Simd, T: Float>(simd: S, values: &[T], width: usize, out: &mut [u32]) {
     with_small_width!(width, WIDTH => {

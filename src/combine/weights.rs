@@ -14,6 +14,7 @@ pub struct Weights {
     scale: f64,
     total: f64,
     whole: bool,
+    equal: bool,
 }
 
 impl Weights {
@@ -22,7 +23,7 @@ impl Weights {
         ensure!(members <= MAX_MEMBERS, "{members} members are more than the limit of {MAX_MEMBERS}");
         let Some(given) = given else {
             let (kept, scaled) = ((0..members).collect(), vec![1.0; members]);
-            return Ok(Self { kept, scaled, scale: 1.0, total: members as f64, whole: true });
+            return Ok(Self { kept, scaled, scale: 1.0, total: members as f64, whole: true, equal: true });
         };
         ensure!(given.len() == members, "got {} weights for {members} members", given.len());
         for (member, weight) in given.iter().enumerate() {
@@ -38,8 +39,10 @@ impl Weights {
         let scaled: Vec<f64> =
             kept.iter().map(|&member| (given[member] / scale).max(f64::MIN_POSITIVE)).collect();
         let total = scaled.iter().sum::<f64>();
-        let whole = total * scale < f64::from(1 << f32::MANTISSA_DIGITS) && given.iter().all(|weight| weight.fract() == 0.0);
-        Ok(Self { kept, scaled, scale, total, whole })
+        let whole = total * scale < f64::from(1 << f32::MANTISSA_DIGITS)
+            && given.iter().all(|weight| weight.fract() == 0.0);
+        let equal = scaled.iter().all(|&weight| weight == scaled[0]);
+        Ok(Self { kept, scaled, scale, total, whole, equal })
     }
 
     /// Where each member that counts stood in the caller's list.
@@ -67,7 +70,7 @@ impl Weights {
     }
 
     pub fn equal(&self) -> bool {
-        self.scaled.iter().all(|&weight| weight == self.scaled[0])
+        self.equal
     }
 
     #[inline(always)]

@@ -13,7 +13,7 @@ use crate::float::any_outside;
 pub struct Scratch {
     combine: combine::Scratch,
     combined: Buffer,
-    tallies: Buffer,
+    sorted: Buffer,
     spare: Buffer,
     firsts: Buffer,
 }
@@ -86,13 +86,13 @@ impl Engine {
         let combine::Combiner { weights, width, form, rule, .. } = &self.combiner;
         match answers {
             Answers::Votes(members) => {
-                let tallies = scratch.tallies.take(out.len())?;
-                tallies.fill(0.0);
+                out.fill(0.0);
                 for (votes, &weight) in members.iter().zip(weights.scaled()) {
-                    majority::tally(simd, votes, weight, *width, tallies);
+                    majority::tally(simd, votes, weight, *width, out);
                 }
-                majority::level_ties(simd, weights, *width, &mut scratch.spare, tallies)?;
-                self.combiner.finish(simd, tallies, weights.scale(), &mut scratch.spare, out)
+                majority::level_ties(simd, weights, *width, &mut scratch.spare, out)?;
+                // Every member votes, so no row is empty.
+                self.combiner.finish(simd, out, &mut scratch.spare).map(drop)
             }
             Answers::Outputs(members) => {
                 self.combiner.block(simd, members, &mut scratch.combine, out)?;
@@ -121,7 +121,7 @@ impl Engine {
         let close = 64.0 * members.len() as f64 * f64::EPSILON;
         for row in (0..leads.len()).filter(|&row| leads[row] <= close) {
             let (column, values) =
-                scratch.tallies.take((width + 1) * members.len())?.split_at_mut(members.len());
+                scratch.sorted.take((width + 1) * members.len())?.split_at_mut(members.len());
             for class in 0..width {
                 column
                     .iter_mut()

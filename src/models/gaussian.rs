@@ -69,7 +69,8 @@ impl Gaussian {
                     } else {
                         in_order(tile, moments, 1, [0.0; TILE])
                     };
-                    let scores32: [f32; TILE] = std::array::from_fn(|lane| prior as f32 + (factor as f32 - 0.5 * sums[lane]));
+                    let scores32: [f32; TILE] =
+                        std::array::from_fn(|lane| prior as f32 + (factor as f32 - 0.5 * sums[lane]));
                     scatter(&scores32, class, classes, scores);
                     continue;
                 }

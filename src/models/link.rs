@@ -76,7 +76,7 @@ impl Link {
                     for (((out, &score), &top), &total) in
                         out.iter_mut().zip(&*scores).zip(&*tops).zip(&*totals)
                     {
-                        *out = round(exp(round(score - round(top + round(log2(total) * LN_2)))));
+                        *out = round(exp(round(score - round(top + round(log2::<10>(total) * LN_2)))));
                     }
                 } else {
                     for ((out, &power), &total) in out.iter_mut().zip(&*powers).zip(&*totals) {

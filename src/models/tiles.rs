@@ -86,7 +86,8 @@ fn transpose<S: Simd, T: Float>(
     let lanes = S::f64s::LEN;
     if let Some(flat) = block.as_slice() {
         for (index, rows) in flat.chunks(lanes * features).enumerate() {
-            let (tile, lane) = (&mut out[index * lanes / TILE * features..][..features], index * lanes % TILE);
+            let (tile, lane) =
+                (&mut out[index * lanes / TILE * features..][..features], index * lanes % TILE);
             if rows.len() == lanes * features && features >= lanes {
                 // The last square overlaps the one before it.
                 for first in (0..features).step_by(lanes).map(|first| first.min(features - lanes)) {
