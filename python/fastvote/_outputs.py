@@ -1,7 +1,5 @@
 """Runs a member's own code and brings what it returns into the one form that the kernels take."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,18 +33,23 @@ class Member:
             )
 
 
-@contextmanager
-def blame(name: str) -> Iterator[None]:
-    """Say which member failed, keeping the exception's type and traceback."""
-    try:
-        yield
-    except Exception as error:
+class blame:
+    """A context that says which member failed, keeping the exception's type and traceback."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if not isinstance(error, Exception):
+            return
         if error.args == (str(error),):
-            error.args = (f"member {name!r} failed: {error}",)
+            error.args = (f"member {self._name!r} failed: {error}",)
         else:
             # The arguments mean something to this type, so they stay as they are.
-            error.add_note(f"member {name!r} failed")
-        raise
+            error.add_note(f"member {self._name!r} failed")
 
 
 def overwrites_input(estimator: Any) -> bool:
@@ -60,6 +63,8 @@ def own_classes(estimator: Any) -> list[np.ndarray] | None:
     classes = getattr(estimator, "classes_", None)
     if classes is None or len(classes) == 0:
         return None
+    if type(classes) is np.ndarray and classes.ndim == 1 and classes.dtype.kind in "biufU":
+        return [classes]
     return [as_labels(each) for each in classes] if np.ndim(classes[0]) else [as_labels(classes)]
 
 
@@ -119,7 +124,7 @@ def values(member: Member, X: Any) -> np.ndarray:
 
 def _numbers(member: Member, X: Any, returned: Any) -> np.ndarray:
     with blame(member.name):
-        array = np.asarray(returned, dtype=np.float64, order="C")
+        array = np.asarray(returned, np.float64, "C")
     _check_shape(member, X, array)
     return array
 
@@ -149,10 +154,10 @@ def _aligned(member: Member, given: np.ndarray, own: np.ndarray, classes: np.nda
             f"member {member.name!r} returned {given.shape[1]} probability columns for {len(own)} classes; "
             "its `classes_` must name each column"
         )
+    if own.tolist() == classes.tolist():
+        return given
     with blame(member.name):
         columns = positions(own, classes)
-    if np.array_equal(columns, np.arange(len(classes))):
-        return given
     aligned = np.zeros((len(given), len(classes)))
     aligned[:, columns] = given
     return aligned

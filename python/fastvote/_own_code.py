@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import deque
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
@@ -74,6 +75,8 @@ class _Guards:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.held: WeakValueDictionary[int, Any] = WeakValueDictionary()
+        # Keeps locks from being made anew for every call.
+        self.recent: deque[Any] = deque(maxlen=64)
 
 
 _guards = _Guards()
@@ -87,4 +90,6 @@ def guard(estimator: Any) -> Any:
     if rows_for_a_thread(estimator):
         return threading.RLock()
     with _guards.lock:
-        return _guards.held.setdefault(id(estimator), threading.RLock())
+        lock = _guards.held.setdefault(id(estimator), threading.RLock())
+        _guards.recent.append(lock)
+        return lock

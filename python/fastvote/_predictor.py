@@ -22,6 +22,8 @@ _TRIAL_FROM = 512
 # Early exit must stand to save this many seconds, to repay its extra calls.
 _LEAST_SAVING = 1e-3
 _DIRECT_ROWS = 1 << 16
+# So few rows are one batch, whatever their width.
+_FEW_ROWS = 128
 # What a single call into the extension needs: the engine, the models and their width.
 _Direct = tuple[Any, list[Any], int]
 
@@ -211,10 +213,14 @@ class Predictor:
         return outs
 
     def _batches(self, whole: Batch) -> Iterator[tuple[slice, Batch]]:
+        if (whole.rows or 0) <= (self._batch_size or _FEW_ROWS):
+            yield slice(None), whole
+            return
+        assert whole.rows
         routes, X = self.panel.routes, whole.input(None)
         paced = self._batch_size is None and any(route.steps or not route.native for route in routes)
-        most = whole.rows and (self._batch_size or most_rows(X, routes, sum(self._widths or [1])))
-        if not whole.rows or not most or whole.rows <= (min(most, FIRST_ROWS) if paced else most):
+        most = self._batch_size or most_rows(X, routes, sum(self._widths or [1]))
+        if whole.rows <= (min(most, FIRST_ROWS) if paced else most):
             yield slice(None), whole
             return
         whole.prepare_for_parts()

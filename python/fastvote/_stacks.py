@@ -45,6 +45,10 @@ def as_stack(
 
 
 def _as_array(given: Any, whose: str) -> Any:
+    if type(given) is np.ndarray:
+        return given
+    if hasattr(type(given), "columns") and hasattr(type(given), "to_numpy"):
+        return given.to_numpy()
     if hasattr(given, "toarray"):
         return given.toarray()
     if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
@@ -73,7 +77,8 @@ def aligned_columns(frames: list[Any], arrays: list[np.ndarray]) -> list[np.ndar
     """Frames with the first one's column names in another order are put in its order."""
     names = list(frames[0].columns)
     for index, frame in enumerate(frames):
-        own = list(getattr(frame, "columns", names))
+        columns = getattr(frame, "columns", names)
+        own = columns.tolist() if hasattr(columns, "tolist") else list(columns)
         if own != names and len(set(own)) == len(own) and set(own) == set(names):
             arrays[index] = arrays[index][:, [own.index(name) for name in names]]
     return arrays

@@ -61,10 +61,11 @@ fn block_bytes<T>(combiner: &Combiner) -> usize {
         Rule::Majority => false,
     };
     match combiner.width * size_of::<T>() {
+        // Abstentions make a copy of every member's block.
+        _ if combiner.omit => ((256 << 10) / members).clamp(512, 2 << 10),
         ..=512 if light && members <= 8 => 1 << 10,
         _ if combiner.rule == Rule::Product && !light => 4096 * size_of::<T>(),
-        // Abstentions make a copy of every member's block.
-        _ => ((8 << 20) / members).clamp(1 << 10, 64 << 10),
+        _ => 64 << 10,
     }
 }
 

@@ -66,7 +66,7 @@ pub struct Combiner {
     pub width: usize,
     pub form: Form,
     /// Whether a NaN abstains instead of being an error.
-    omit: bool,
+    pub omit: bool,
     median: Median,
     product: Option<Product>,
 }
@@ -77,6 +77,7 @@ pub struct Scratch {
     kernel: KernelScratch,
     copies: Buffer,
     present: Buffer,
+    abstained: bool,
 }
 
 #[derive(Default)]
@@ -112,7 +113,8 @@ impl Combiner {
         scratch: &mut Scratch,
         out: &mut [T],
     ) -> Result<()> {
-        if !self.kernel(simd, members, None, &mut scratch.kernel, out)? {
+        // Abstentions come in numbers, so after a block with some, the attempt without is skipped.
+        if !scratch.abstained && !self.kernel(simd, members, None, &mut scratch.kernel, out)? {
             return Ok(());
         }
         let signed = self.form == Form::Values;
@@ -121,20 +123,21 @@ impl Combiner {
         }
         let (copies, present) =
             (scratch.copies.take(members.len() * out.len())?, scratch.present.take(out.len())?);
-        suspects::blank_rows(
+        let refused = suspects::blank_rows(
             simd,
             members,
             &self.weights,
             self.width,
+            signed,
             &mut scratch.kernel.totals,
             copies,
             present,
         )?;
         let members: Vec<&[T]> = copies.chunks_exact(out.len()).collect();
-        if suspects::any_refused(simd, copies, signed) {
+        if refused {
             suspects::refuse(&members, self.width, signed, true)?;
         }
-        self.kernel(simd, &members, Some(present), &mut scratch.kernel, out)?;
+        scratch.abstained = self.kernel(simd, &members, Some(present), &mut scratch.kernel, out)?;
         for (out, &present) in out.iter_mut().zip(&*present) {
             *out = if present > 0.0 { *out } else { T::nan() };
         }
@@ -220,9 +223,15 @@ impl Combiner {
 
     #[inline(always)]
     fn means<T: Float>(&self, members: &[&[T]], present: Option<&[f64]>, sums: &mut [T]) {
-        let total = self.weights.total();
-        for (at, sum) in sums.iter_mut().enumerate() {
-            *sum /= T::narrow(present.map_or(total, |present| present[at]));
+        if let Some(present) = present {
+            for (sum, &present) in sums.iter_mut().zip(present) {
+                *sum /= T::narrow(present);
+            }
+        } else {
+            let total = T::narrow(self.weights.total());
+            for sum in sums.iter_mut() {
+                *sum /= total;
+            }
         }
         if any_outside(sums, T::max_value(), true) {
             for (at, mean) in sums.iter_mut().enumerate().filter(|(_, mean)| !mean.is_finite()) {

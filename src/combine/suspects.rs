@@ -30,42 +30,54 @@ fn refused<T: Float>(value: T, signed: bool) -> bool {
     value.is_infinite() | (!signed & (value < T::zero()))
 }
 
-/// Whether there is an unusable value other than NaN.
-#[simd]
-pub fn any_refused<S: Simd, T: Float>(_: S, values: &[T], signed: bool) -> bool {
-    let mut any = false;
-    for &value in values {
-        any |= refused(value, signed);
-    }
-    any
-}
-
 /// Copies the members with every row that has a NaN made all NaN, and sums the weight left at each position.
+/// Returns whether an unusable value other than NaN is left.
 #[simd]
+#[allow(clippy::too_many_arguments)]
 pub fn blank_rows<S: Simd, T: Float>(
     simd: S,
     members: &[&[T]],
     weights: &Weights,
     width: usize,
+    signed: bool,
     spare: &mut Buffer,
     copies: &mut [T],
     present: &mut [f64],
-) -> Result<()> {
-    let blanks = spare.take(present.len() + rows::PADDING)?;
+) -> Result<bool> {
+    let sums = spare.take(present.len() + rows::PADDING)?;
+    let mut any = false;
     present.fill(0.0);
     for ((member, copy), &weight) in
         members.iter().zip(copies.chunks_exact_mut(present.len())).zip(weights.scaled())
     {
-        for (mark, &value) in copy.iter_mut().zip(*member) {
-            *mark = if value.is_nan() { value } else { T::zero() };
-        }
-        rows::sums(simd, copy, width, blanks);
-        for (((copy, &value), &blank), present) in
-            copy.iter_mut().zip(*member).zip(&*blanks).zip(&mut *present)
-        {
-            *copy = value + blank;
-            *present += if blank.is_nan() { 0.0 } else { weight };
-        }
+        let sums = if width == 1 {
+            member
+        } else {
+            for (mark, &value) in copy.iter_mut().zip(*member) {
+                *mark = if value.is_nan() { value } else { T::zero() };
+            }
+            rows::sums(simd, copy, width, sums);
+            &*sums
+        };
+        any |= blank(member, sums, weight, signed, copy, present);
     }
-    Ok(())
+    Ok(any)
+}
+
+#[inline(always)]
+fn blank<T: Float>(
+    member: &[T],
+    marks: &[T],
+    weight: f64,
+    signed: bool,
+    copy: &mut [T],
+    present: &mut [f64],
+) -> bool {
+    let mut any = false;
+    for (((copy, &value), &mark), present) in copy.iter_mut().zip(member).zip(marks).zip(present) {
+        *copy = if mark.is_nan() { mark } else { value };
+        *present += if mark.is_nan() { 0.0 } else { weight };
+        any |= refused(*copy, signed);
+    }
+    any
 }
