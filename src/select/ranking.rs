@@ -1,11 +1,14 @@
 //! The area under the ROC curve, as a count of pairs.
 
+use std::hint::select_unpredictable;
+
 use bytemuck::{Pod, Zeroable};
 
 use super::{Candidates, Reader, zeros};
 use crate::buffer::Buffer;
 use crate::combine::rows::reduce;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Result, ensure};
+use crate::float::larger;
 use crate::pool::Workers;
 
 /// The most rows sorted at once. A sort cannot be interrupted, so longer input is sorted in runs.
@@ -44,44 +47,92 @@ fn in_runs(
     ensure!(positive < width, "there is no column {positive}");
     candidates.check_classes(truth)?;
     candidates.check_weights(weights)?;
-    let runs = rows.div_ceil(run);
-    // As many candidates at a time as keep the threads busy.
-    let batch = (run / rows).max(workers.threads.div_ceil(runs)).min(members);
-    let (mut buffer, mut totals) = (Buffer::default(), Vec::new());
-    for first in (0..members).step_by(batch) {
-        if (workers.interrupted)() {
-            return Err(Error::Interrupted);
-        }
-        let all: &mut [Row] = buffer.take(batch.min(members - first) * rows)?;
-        let mut sorted: Vec<_> = all.chunks_mut(rows).flat_map(|member| member.chunks_mut(run)).collect();
-        workers.run(sorted.iter_mut().enumerate(), |reader: &mut Reader, (task, out)| {
-            let start = task % runs * run;
+    let sorted_run =
+        |member: usize, start: usize, (reader, spare): &mut (Reader, Buffer), out: &mut [Row]| {
             for part in candidates.blocks(start..start + out.len()) {
-                let sums = candidates.block(first + task / runs, part.clone(), reader)?;
+                let sums = candidates.block(member, part.clone(), reader)?;
                 for (row, at) in sums.chunks_exact(width).zip(part) {
-                    let sign = if truth[at] == positive as f64 { 1.0 } else { -1.0 };
+                    let sign = select_unpredictable(truth[at] == positive as f64, 1, -1);
                     let score = share(row[positive], reduce(row, |a, b| a + b), count);
-                    let weight = sign * weights.map_or(1.0, |weights| weights[at]);
+                    let weight = f64::from(sign) * weights.map_or(1.0, |weights| weights[at]);
                     out[at - start] = Row { rank: score.abs().to_bits(), weight };
                 }
             }
-            out.sort_unstable_by_key(|row| row.rank);
+            sort(out, spare.take(out.len())?);
+            Ok(())
+        };
+    let mut totals = zeros(members)?;
+    if rows <= run {
+        workers.run(totals.iter_mut().enumerate(), |(state, own): &mut (_, Buffer), (member, total)| {
+            let sorted = own.take(rows)?;
+            sorted_run(member, 0, state, sorted)?;
+            *total = pairs_within(sorted);
             Ok(())
         })?;
-        let mut parts = zeros(sorted.len() * runs)?;
-        workers.run(parts.iter_mut().enumerate(), |(): &mut (), (task, total)| {
-            let positives = task / runs;
-            *total = pairs_between(sorted[positives], sorted[positives / runs * runs + task % runs]);
+        return Ok(totals);
+    }
+    let (runs, mut buffer) = (rows.div_ceil(run), Buffer::default());
+    for (member, total) in totals.iter_mut().enumerate() {
+        let mut sorted: Vec<_> = buffer.take(rows)?.chunks_mut(run).collect();
+        workers.run(sorted.iter_mut().enumerate(), |state, (at, out)| {
+            sorted_run(member, at * run, state, out)
+        })?;
+        let mut parts = zeros(runs * runs)?;
+        workers.run(parts.iter_mut().enumerate(), |(): &mut (), (task, part)| {
+            *part = pairs_between(sorted[task / runs], sorted[task % runs]);
             Ok(())
         })?;
-        totals.extend(parts.chunks(runs * runs).map(|parts| parts.iter().sum::<f64>()));
+        *total = parts.iter().sum();
     }
     Ok(totals)
+}
+
+/// Two radix passes over a coarse score leave few rows that must be compared.
+fn sort(rows: &mut [Row], spare: &mut [Row]) {
+    const BITS: u32 = 11;
+    const DIGITS: usize = 1 << BITS;
+    // A score is in [0, 1], so one more than half of it has its size in its leading mantissa bits.
+    let coarse = |row: &Row| ((1.0 + 0.5 * f64::from_bits(row.rank)).to_bits() >> (52 - 2 * BITS)) as usize;
+    let digit = |row: &Row, pass: u32| (coarse(row) >> (pass * BITS)) % DIGITS;
+    let mut starts = [[0u32; DIGITS]; 2];
+    for row in &*rows {
+        starts[0][digit(row, 0)] += 1;
+        starts[1][digit(row, 1)] += 1;
+    }
+    let (mut from, mut to) = (rows, spare);
+    for (pass, starts) in (0..).zip(&mut starts) {
+        starts.iter_mut().fold(0, |before, count| before + std::mem::replace(count, before));
+        for row in &*from {
+            let next = &mut starts[digit(row, pass)];
+            to[*next as usize] = *row;
+            *next += 1;
+        }
+        (from, to) = (to, from);
+    }
+    for close in from.chunk_by_mut(|a, b| coarse(a) == coarse(b)).filter(|close| close.len() > 1) {
+        close.sort_unstable_by_key(|row| row.rank);
+    }
 }
 
 /// Rows that sum to 1 but for rounding are not divided by their sum, which would break true ties.
 fn share(own: f64, total: f64, count: f64) -> f64 {
     own / if (total - count).abs() <= 1e-6 * count || total == 0.0 { count } else { total }
+}
+
+/// The ordered pairs of one sorted run, without a branch that depends on the rows.
+fn pairs_within(rows: &[Row]) -> f64 {
+    // A pair counts half if the negative is below the positive's tie, and half if it is not above it.
+    let (mut total, mut negatives, mut before_tie, mut tied_positives) = (0.0, 0.0, 0.0, 0.0);
+    let mut last = u64::MAX;
+    for row in rows {
+        let (positive, negative) = (larger(0.0, row.weight), larger(0.0, -row.weight));
+        let same = u64::from(row.rank == last).wrapping_neg();
+        before_tie = f64::from_bits(f64::to_bits(before_tie) & same | f64::to_bits(negatives) & !same);
+        tied_positives = f64::from_bits(f64::to_bits(tied_positives) & same) + positive;
+        total += positive * (before_tie + negatives) + negative * tied_positives;
+        (negatives, last) = (negatives + negative, row.rank);
+    }
+    0.5 * total
 }
 
 /// The ordered pairs whose positive row is in one sorted run and whose negative row is in another.
