@@ -190,3 +190,13 @@ def test_a_tie_goes_to_the_first_class_in_any_order_of_members(rule):
             member.row = [first, second, 1 - first - second]
         ensemble = VotingClassifier.from_fitted(members, rule)
         assert ensemble.predict(X[:1]) == ensemble.predict_proba(X[:1]).argmax() == 0
+
+
+def test_an_input_without_rows_reaches_the_members_whole():
+    class ByName(Recorder):
+        def predict_proba(self, X):
+            return super().predict_proba(X["table"])
+
+    ensemble = VotingClassifier([ByName()], batch_size=100).fit({"table": X}, y)
+    assert_array_equal(ensemble.predict({"table": X}), np.where(X[:, 0] > 0, 0, 2))
+    assert ensemble.estimators_[0].sizes == [len(X)]

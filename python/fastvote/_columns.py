@@ -17,7 +17,8 @@ from ._parts import is_from
 def record_columns(ensemble: Any, X: Any) -> None:
     """Set `n_features_in_` and `feature_names_in_`, as far as X has them."""
     vars(ensemble).pop("n_features_in_", None)
-    validate_data(ensemble, X, skip_check_array=True)
+    # scikit-learn would look up row 0 in a dict of inputs.
+    validate_data(ensemble, None if isinstance(X, Mapping) else X, skip_check_array=True)
     if isinstance(X, (list, tuple)) and hasattr(ensemble, "n_features_in_") and len(set(map(len, X))) > 1:
         # Lists of tokens are not rows of a table.
         del ensemble.n_features_in_

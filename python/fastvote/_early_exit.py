@@ -12,6 +12,7 @@ from .importers.forms import NotNative
 # Seconds a row. Below these, picking rows costs about what skipping them saves.
 _WORTH_SKIPPING_NATIVE, _WORTH_SKIPPING_OWN = 1.5e-7, 2e-6
 _SECONDS_A_CYCLE = 1.5e-10
+_SAMPLE_ROWS = 256
 
 
 def _seconds(route: Route) -> float:
@@ -29,7 +30,9 @@ class EarlyExit:
 
     def __init__(self, routes: Sequence[Route], panel: Callable[[Sequence[Route], float], Panel]) -> None:
         ordered = sorted(routes, key=lambda route: (_is_expensive(route), _seconds(route)))
-        self._stages: list[Panel] = []
+        # Each stage, and the share of rows that it must settle to repay itself.
+        self._stages: list[tuple[Panel, float]] = []
+        self._all_native = all(route.native for route in routes)
         self._skipped: list[Route] = []
         for heard, route in enumerate(ordered):
             so_far, remaining = (
@@ -37,12 +40,9 @@ class EarlyExit:
             )
             # A stage evaluates the native members before it again, so it must stand to save more.
             again = sum(_seconds(each) for each in ordered[:heard] if each.native)
-            if (
-                _is_expensive(route)
-                and so_far >= remaining
-                and sum(map(_seconds, ordered[heard:])) > 2 * again
-            ):
-                self._stages.append(panel(ordered[:heard], remaining))
+            ahead = sum(map(_seconds, ordered[heard:]))
+            if _is_expensive(route) and so_far >= remaining and ahead > 2 * again:
+                self._stages.append((panel(ordered[:heard], remaining), 1.5 * again / ahead))
                 self._skipped = self._skipped or ordered[heard:]
         # The most seconds that it can save on a row.
         self.saving = sum(map(_seconds, self._skipped))
@@ -52,7 +52,11 @@ class EarlyExit:
         assert batch.rows is not None
         must_see = self._must_see(batch)
         labels, rows = np.empty(batch.rows, np.int64), np.arange(batch.rows)
-        for stage in self._stages:
+        for stage, needed in self._stages:
+            if self._all_native and len(rows) > _SAMPLE_ROWS:
+                sample = stage.labels(batch.part(slice(0, _SAMPLE_ROWS)))[0]
+                if np.mean(sample >= 0) < needed:
+                    continue
             labels[rows] = settled = stage.labels(batch)[0]
             still_open = np.flatnonzero((settled < 0) | must_see[rows])
             # Every member sees at least one row, and so checks the columns.

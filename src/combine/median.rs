@@ -165,11 +165,9 @@ fn fill_group<S: Simd, T: Float, A: Float, const SIDES: usize, const N: usize>(
             }
         });
         sort_group(&mut group);
-        seq!(MEMBER in 0..16 {
-            if let Some(&sides) = group.get(MEMBER) {
-                write::<S, A, SIDES>(sides, &mut tile[const { MEMBER * VECTORS } * lanes..], item);
-            }
-        });
+        for (&sides, row) in group.iter().zip(tile.chunks_exact_mut(VECTORS * lanes)) {
+            write::<S, A, SIDES>(sides, row, item);
+        }
     }
     usable.any_false()
 }
