@@ -1,6 +1,9 @@
 //! Noticing that Python objects have changed, quickly enough to ask before every single-row prediction.
 
+use std::ptr::null_mut;
+
 use numpy::prelude::*;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 
@@ -9,8 +12,8 @@ use super::views::{Array, bytes};
 enum Sight {
     /// A dict or a list, and the objects in it.
     Contents(Py<PyAny>, Vec<Py<PyAny>>),
-    /// One key of a dict, and its value.
-    Entry(Py<PyDict>, Py<PyAny>, Py<PyAny>),
+    /// A dict, where one key's value was found in it, and that value.
+    Entry(Py<PyDict>, isize, [Py<PyAny>; 1]),
     Bytes(Py<numpy::PyUntypedArray>, Vec<u8>),
     /// A function, and what it returned.
     Result(Py<PyAny>, Py<PyAny>),
@@ -30,14 +33,23 @@ fn contents(container: &Bound<PyAny>) -> PyResult<Vec<Py<PyAny>>> {
     items.try_iter()?.map(|item| Ok(item?.unbind())).collect()
 }
 
+/// Whether the dict's values from `position` on begin with these. It makes no references, which would triple the time.
+fn values_at(dict: &Bound<PyDict>, mut position: isize, seen: &[Py<PyAny>]) -> bool {
+    seen.iter().all(|seen| {
+        let mut value = null_mut();
+        // SAFETY: the GIL is held, any position is allowed, and the borrowed value is only compared.
+        let found = unsafe { ffi::PyDict_Next(dict.as_ptr(), &mut position, null_mut(), &mut value) };
+        found != 0 && value == seen.as_ptr()
+    })
+}
+
 fn same_contents(container: &Bound<PyAny>, seen: &[Py<PyAny>]) -> bool {
-    match (container.cast::<PyDict>(), container.cast::<PyList>()) {
-        (Ok(dict), _) => {
-            dict.len() == seen.len() && dict.iter().zip(seen).all(|((_, now), seen)| now.is(seen))
-        }
-        (_, Ok(list)) => list.len() == seen.len() && list.iter().zip(seen).all(|(now, seen)| now.is(seen)),
-        _ => false,
+    if let Ok(dict) = container.cast::<PyDict>() {
+        return dict.len() == seen.len() && values_at(dict, 0, seen);
     }
+    // SAFETY: the GIL is held, the index is within the list, and the borrowed item is only compared.
+    let same = |(at, seen): (isize, &Py<PyAny>)| unsafe { ffi::PyList_GetItem(container.as_ptr(), at) } == seen.as_ptr();
+    container.cast::<PyList>().is_ok_and(|list| list.len() == seen.len() && (0..).zip(seen).all(same))
 }
 
 #[pymethods]
@@ -54,8 +66,10 @@ impl Watch {
     }
 
     fn entry(&mut self, dict: Bound<PyDict>, key: Bound<PyAny>) -> PyResult<()> {
-        let value = dict.as_any().get_item(&key)?;
-        self.sights.push(Sight::Entry(dict.unbind(), key.unbind(), value.unbind()));
+        let value = [dict.as_any().get_item(key)?.unbind()];
+        // Deleted keys leave gaps, so a position can be past the length. An unfound one reads as a change.
+        let position = (0..4 * dict.len() as isize).find(|&at| values_at(&dict, at, &value)).unwrap_or(0);
+        self.sights.push(Sight::Entry(dict.unbind(), position, value));
         Ok(())
     }
 
@@ -76,7 +90,7 @@ impl Watch {
         for sight in &self.sights {
             let same = match sight {
                 Sight::Contents(container, seen) => same_contents(container.bind(py), seen),
-                Sight::Entry(dict, key, seen) => dict.bind(py).get_item(key)?.is_some_and(|now| now.is(seen)),
+                Sight::Entry(dict, position, seen) => values_at(dict.bind(py), *position, seen),
                 Sight::Bytes(array, seen) => with_bytes(array.bind(py), |now| now == seen)?,
                 Sight::Result(function, seen) => function.bind(py).call0()?.eq(seen)?,
             };

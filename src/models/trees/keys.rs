@@ -5,13 +5,14 @@
 //! A split reads the one that sends them its way.
 
 use std::collections::HashMap;
+use std::hint::select_unpredictable;
 
 use fearless_simd::Simd;
 use fearless_simd_macros::simd;
 
 use super::source::{Shape, Source, Tree};
 use crate::error::{Result, ensure};
-use crate::models::tiles::{Lanes, TILE, Tiles};
+use crate::models::tiles::{TILE, Tiles};
 
 /// One above the key of infinity, and the largest key.
 pub const MISSING: u32 = 0xFF80_0001;
@@ -141,9 +142,19 @@ impl Keys {
         Test::Among { column, right }
     }
 
-    /// Fills `[tile][2 * columns()]`. Returns whether a numeric value was missing; if not, the halves are equal.
+    /// Fills `[tile][2 * columns()]`, or for a single row only its lane. Returns whether a numeric value was
+    /// missing; if not, the halves are equal.
     #[simd]
     pub fn fill<S: Simd>(&self, _: S, tiles: &Tiles, keys: &mut [KeyLanes], doubts: &mut [u8]) -> bool {
+        if tiles.rows == 1 {
+            self.fill_lanes::<1>(tiles, keys, doubts)
+        } else {
+            self.fill_lanes::<TILE>(tiles, keys, doubts)
+        }
+    }
+
+    #[inline(always)]
+    fn fill_lanes<const N: usize>(&self, tiles: &Tiles, keys: &mut [KeyLanes], doubts: &mut [u8]) -> bool {
         let mut any_missing = false;
         for ((tile, keys), doubts) in
             tiles.iter().zip(keys.chunks_exact_mut(2 * self.columns())).zip(doubts.chunks_mut(TILE))
@@ -151,24 +162,24 @@ impl Keys {
             let (highs, lows) = keys.split_at_mut(self.columns());
             highs[0] = [0; TILE];
             for (index, ((column, high), low)) in self.columns.iter().zip(highs).zip(lows).enumerate() {
-                let mut values = tile[column.feature];
-                if self.single_input {
-                    for x in &mut values {
-                        *x = f64::from(*x as f32);
-                    }
+                let mut values = [0.0; N];
+                for (value, &x) in values.iter_mut().zip(&tile[column.feature]) {
+                    *value = if self.single_input { f64::from(x as f32) } else { x };
                 }
-                if self.ranked || index >= self.numeric {
-                    ranks(&column.cuts, &values, doubts.len(), high);
-                } else {
-                    for lane in 0..TILE {
+                if !self.ranked && index < self.numeric {
+                    for lane in 0..N {
                         high[lane] = ordered_bits(values[lane] as f32);
                     }
+                } else if N == 1 {
+                    [high[0]] = search(&column.cuts, &[values[0]]);
+                } else {
+                    ranks(&column.cuts, &values[..doubts.len().next_multiple_of(8)], high);
                 }
                 if index >= self.numeric {
                     column.categorize(&values, high, doubts);
                     continue;
                 }
-                for lane in 0..TILE {
+                for lane in 0..N {
                     let present = values[lane].abs() > column.missing_within;
                     any_missing |= !present;
                     (high[lane], low[lane]) = if present { (high[lane], high[lane]) } else { (MISSING, 0) };
@@ -182,47 +193,36 @@ impl Keys {
 impl Column {
     /// Turns ranks into category keys. Libraries differ on a fraction or an infinity, so those are doubtful.
     #[inline(always)]
-    fn categorize(&self, values: &Lanes, keys: &mut KeyLanes, doubts: &mut [u8]) {
+    fn categorize(&self, values: &[f64], keys: &mut KeyLanes, doubts: &mut [u8]) {
         let (unlisted, missing) = (self.len as u32 + u32::from(self.closed), self.len as u32 + 1);
-        for (lane, (key, &x)) in keys.iter_mut().zip(values).enumerate() {
-            let listed = self.cuts[*key as usize] == x;
-            *key = if x.is_nan() {
-                missing
-            } else if listed {
-                *key
-            } else {
-                unlisted
-            };
-            if let Some(doubt) = doubts.get_mut(lane) {
-                *doubt |=
-                    u8::from(x.is_infinite() | (!self.closed & !x.is_nan() & (f64::from(x as i32) != x)));
-            }
+        for ((key, &x), doubt) in keys.iter_mut().zip(values).zip(doubts) {
+            let number = select_unpredictable(self.cuts[*key as usize] == x, *key, unlisted);
+            *key = select_unpredictable(x.is_nan(), missing, number);
+            *doubt |= u8::from(x.is_infinite() | (!self.closed & !x.is_nan() & (f64::from(x as i32) != x)));
         }
     }
 }
 
-/// The number of cuts below each of the first `rows` values; other lanes get some valid rank.
-/// Eight searches go in step, and stay scalar: gathers are slower.
-#[inline(never)]
-fn ranks(cuts: &[f64], values: &Lanes, rows: usize, out: &mut KeyLanes) {
-    fn search<const N: usize>(cuts: &[f64], values: &[f64; N]) -> [u32; N] {
-        let (mut at, mut step) = ([0; N], cuts.len() / 2);
-        while step > 0 {
-            for lane in 0..N {
-                // SAFETY: the steps sum to less than the length.
-                let cut = unsafe { *cuts.get_unchecked(at[lane] + step - 1) };
-                at[lane] = std::hint::select_unpredictable(cut < values[lane], at[lane] + step, at[lane]);
-            }
-            step /= 2;
+/// The number of cuts below each value. The searches go in step.
+#[inline(always)]
+fn search<const N: usize>(cuts: &[f64], values: &[f64; N]) -> [u32; N] {
+    let (mut at, mut step) = ([0; N], cuts.len() / 2);
+    while step > 0 {
+        for lane in 0..N {
+            // SAFETY: the steps sum to less than the length.
+            let cut = unsafe { *cuts.get_unchecked(at[lane] + step - 1) };
+            at[lane] = select_unpredictable(cut < values[lane], at[lane] + step, at[lane]);
         }
-        at.map(|at| at as u32)
+        step /= 2;
     }
+    std::array::from_fn(|lane| at[lane] as u32)
+}
+
+/// Lanes past the values get rank 0. Not inlined, so that it stays scalar: gathers are slower.
+#[inline(never)]
+fn ranks(cuts: &[f64], values: &[f64], out: &mut KeyLanes) {
     *out = [0; TILE];
-    if rows == 1 {
-        [out[0]] = search(cuts, &[values[0]]);
-        return;
-    }
-    for (values, out) in values.as_chunks::<8>().0.iter().zip(out.as_chunks_mut().0).take(rows.div_ceil(8)) {
+    for (values, out) in values.as_chunks::<8>().0.iter().zip(out.as_chunks_mut().0) {
         *out = search(cuts, values);
     }
 }

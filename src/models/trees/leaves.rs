@@ -89,3 +89,22 @@ pub fn add_small<A: Float>(tables: [&[A]; BATCH], leaves: &[[u8; CHUNK]; BATCH],
         }
     }
 }
+
+/// Adds to one row's sums the leaves that begin at `starts`.
+#[inline(always)]
+pub fn add_row<A: Float, const PART: usize>(
+    table: &[A],
+    starts: impl Iterator<Item = usize> + Clone,
+    sums: &mut [A],
+) {
+    for (part, sums) in sums.as_chunks_mut::<PART>().0.iter_mut().enumerate() {
+        let mut total = *sums;
+        for start in starts.clone() {
+            let leaf = &table[start + part * PART..][..PART];
+            for lane in 0..PART {
+                total[lane] += leaf[lane];
+            }
+        }
+        *sums = total;
+    }
+}

@@ -246,12 +246,17 @@ impl Forest {
                 Walks::Narrow(nodes) => nodes.walk_trees(row, block, leaves),
                 Walks::Wide(nodes) => nodes.walk_trees(row, block, leaves),
             }
-            for (tree, &leaf) in self.trees.iter().zip(&*leaves) {
-                let sums = &mut sums[(tree.output * rows + row) * self.stride..][..self.leaf_width];
-                for (sum, &value) in
-                    sums.iter_mut().zip(&values[tree.first_value + leaf as usize * self.stride..])
-                {
-                    *sum += value;
+            let mut leaves = &*leaves;
+            for trees in self.trees.chunk_by(|a, b| a.output == b.output) {
+                let own = leaves.split_off(..trees.len()).unwrap_or_default();
+                let sums = &mut sums[(trees[0].output * rows + row) * self.stride..][..self.stride];
+                let starts =
+                    trees.iter().zip(own).map(|(tree, &leaf)| tree.first_value + leaf as usize * self.stride);
+                match self.stride {
+                    1 => leaves::add_row::<A, 1>(values, starts, sums),
+                    2 => leaves::add_row::<A, 2>(values, starts, sums),
+                    8 => leaves::add_row::<A, 8>(values, starts, sums),
+                    _ => leaves::add_row::<A, 4>(values, starts, sums),
                 }
             }
         }

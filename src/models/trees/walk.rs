@@ -8,9 +8,9 @@ use super::keys::{KeyLanes, Keys, MISSING, Test};
 use super::source::{Shape, Tree};
 use crate::models::tiles::TILE;
 
-/// Rows that walk one tree together.
+/// Rows that walk one tree together, or trees that one row walks together.
 const ROWS: usize = 16;
-/// Walks that go together when each has its own row or tree, and needs a second register.
+/// Walks that go together when each has its own row, and needs a second register.
 const WALKS: usize = 8;
 /// Steps between two siftings of the rows that have not reached a leaf.
 const ROUND: usize = 4;
@@ -182,25 +182,21 @@ impl<I: Index> Nodes<I> {
     fn trees<const SETS: bool>(&self, row: usize, block: Block, leaves: &mut [u32]) {
         let keys = self.checked(block, row + 1)[self.row_start(row)..].as_ptr();
         let nodes = &self.nodes[usize::from(block.missing)];
-        for (roots, leaves) in self.roots.chunks(WALKS).zip(leaves.chunks_mut(WALKS)) {
-            let trees: [&[Node<I>]; WALKS] =
-                std::array::from_fn(|lane| &nodes[roots[lane.min(roots.len() - 1)].start..]);
-            let mut steps = roots.iter().map(|root| root.common_steps).max().unwrap_or(0);
-            let mut at = [0; WALKS];
+        for (roots, leaves) in self.roots.chunks(ROWS).zip(leaves.chunks_mut(ROWS)) {
+            let mut steps = roots.iter().fold(0, |most, root| most.max(root.common_steps));
+            leaves.fill(0);
+            // Each turn of the inner loop is independent of the others, so the processor overlaps them.
             loop {
                 for _ in 0..steps {
-                    for lane in 0..WALKS {
-                        // SAFETY: `at` starts at the root and is only stepped; the row's tile is whole.
-                        at[lane] = unsafe { self.step::<SETS>(trees[lane].as_ptr(), at[lane], keys) };
+                    for (at, root) in leaves.iter_mut().zip(roots) {
+                        // SAFETY: `at` starts at the root and is only stepped; the row's keys are filled.
+                        *at = unsafe { self.step::<SETS>(nodes.as_ptr().add(root.start), *at, keys) };
                     }
                 }
-                let thresholds: [u32; WALKS] =
-                    std::array::from_fn(|lane| trees[lane][at[lane] as usize].threshold);
-                if thresholds.iter().fold(true, |all, &threshold| all & (threshold >= MISSING)) {
-                    leaves
-                        .iter_mut()
-                        .zip(thresholds)
-                        .for_each(|(leaf, threshold)| *leaf = threshold - MISSING);
+                let threshold = |at: u32, root: &Root| nodes[root.start + at as usize].threshold;
+                let shallow = roots.iter().all(|root| root.depth <= steps);
+                if shallow || leaves.iter().zip(roots).all(|(&at, root)| threshold(at, root) >= MISSING) {
+                    leaves.iter_mut().zip(roots).for_each(|(at, root)| *at = threshold(*at, root) - MISSING);
                     break;
                 }
                 steps = ROUND;
