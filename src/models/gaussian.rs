@@ -1,12 +1,12 @@
 //! The joint log-likelihood of Gaussian naive Bayes.
 
-use fearless_simd::Simd;
+use fearless_simd::{SimdFloatElement, prelude::*};
 use fearless_simd_macros::simd;
 
-use super::tiles::{Lanes, TILE, Tiles, scatter};
+use super::tiles::{Lanes, TILE, Tiles, scatter, sum_terms};
 use super::{Raw, rounding};
 use crate::error::{Result, ensure};
-use crate::float::{larger, smaller};
+use crate::float::{larger, load, smaller};
 
 /// Per feature: mean, variance, and the variance's reciprocal.
 type Moments = [f64; 3];
@@ -67,19 +67,21 @@ impl Gaussian {
                     let sums = if tiles.row_major {
                         pairwise(simd, tile, moments)
                     } else {
-                        in_order(tile, moments, 1, [0.0; TILE])
+                        in_order(simd, tile, moments, 1, [0.0; TILE])
                     };
                     let scores32: [f32; TILE] =
                         std::array::from_fn(|lane| prior as f32 + (factor as f32 - 0.5 * sums[lane]));
                     scatter(&scores32, class, classes, scores);
                     continue;
                 }
-                let mut sums = [0.0; TILE];
-                for (lanes, &[mean, _, reciprocal]) in tile.iter().zip(moments) {
-                    for lane in 0..TILE {
-                        sums[lane] += (lanes[lane] - mean) * (lanes[lane] - mean) * reciprocal;
-                    }
-                }
+                let mut sums = sum_terms(
+                    simd,
+                    tile,
+                    moments,
+                    0.0,
+                    #[inline(always)]
+                    |x, &[mean, _, reciprocal]| (x - mean) * (x - mean) * reciprocal,
+                );
                 for lane in 0..TILE {
                     nearest[lane] = smaller(nearest[lane], sums[lane]);
                     sums[lane] = prior + (factor - 0.5 * sums[lane]);
@@ -98,12 +100,22 @@ impl Gaussian {
 
 /// Adds the term of every `step`th feature.
 #[inline(always)]
-fn in_order(tile: &[Lanes], moments: &[Moments], step: usize, mut sums: [f32; TILE]) -> [f32; TILE] {
-    for feature in (0..tile.len()).step_by(step) {
-        let [mean, variance, _] = moments[feature];
-        for (sum, &x) in sums.iter_mut().zip(&tile[feature]) {
-            *sum += (x as f32 - mean as f32) * (x as f32 - mean as f32) / variance as f32;
+fn in_order<S: Simd>(
+    simd: S,
+    tile: &[Lanes],
+    moments: &[Moments],
+    step: usize,
+    mut sums: [f32; TILE],
+) -> [f32; TILE] {
+    let lanes = S::f32s::LEN;
+    for (sums, first) in sums.chunks_exact_mut(lanes).zip((0..).step_by(lanes)) {
+        let mut sum = <f32 as SimdFloatElement>::Native::<S>::from_slice(simd, sums);
+        for feature in (0..tile.len()).step_by(step) {
+            let [mean, variance, _] = moments[feature];
+            let offset = load::<S, f64, f32>(simd, &tile[feature][first..first + lanes]) - mean as f32;
+            sum += offset * offset / variance as f32;
         }
+        sum.store_slice(sums);
     }
     sums
 }
@@ -118,10 +130,11 @@ fn pairwise<S: Simd>(simd: S, tile: &[Lanes], moments: &[Moments]) -> [f32; TILE
     let striped = tile.len() / 8 * 8;
     let mut stripes = [[0.0; TILE]; 8];
     for (first, stripe) in stripes.iter_mut().enumerate().take(striped) {
-        *stripe = in_order(&tile[first..striped], &moments[first..], 8, *stripe);
+        *stripe = in_order(simd, &tile[first..striped], &moments[first..], 8, *stripe);
     }
     let [a, b, c, d, e, f, g, h] = stripes;
     in_order(
+        simd,
         &tile[striped..],
         &moments[striped..],
         1,

@@ -1,9 +1,9 @@
 //! `X @ coefficients.T + intercepts`.
 
-use fearless_simd::Simd;
+use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::tiles::{Lanes, TILE, Tiles, scatter};
+use super::tiles::{TILE, Tiles, scatter, sum_terms};
 use super::{Raw, rounding};
 use crate::error::{Result, ensure};
 
@@ -41,31 +41,33 @@ impl Linear {
     }
 
     #[simd]
-    pub fn scores<S: Simd>(&self, _: S, tiles: &Tiles, raw: &mut Raw) {
+    pub fn scores<S: Simd>(&self, simd: S, tiles: &Tiles, raw: &mut Raw) {
         let (outputs, rounding) = (self.outputs(), rounding(tiles.features));
         for ((tile, scores), slack) in
             tiles.iter().zip(raw.scores.chunks_mut(TILE * outputs)).zip(raw.slack.chunks_mut(TILE))
         {
             for (output, coefficients) in self.coefficients.chunks_exact(tile.len()).enumerate() {
-                let sums = dot(tile, coefficients, self.intercepts[output], |x| x);
+                let sums = sum_terms(
+                    simd,
+                    tile,
+                    coefficients,
+                    self.intercepts[output],
+                    #[inline(always)]
+                    |x, &w| x * w,
+                );
                 scatter(&sums, output, outputs, scores);
             }
-            for (slack, size) in
-                slack.iter_mut().zip(&dot(tile, &self.magnitudes.0, self.magnitudes.1, f64::abs))
-            {
+            let sizes = sum_terms(
+                simd,
+                tile,
+                &self.magnitudes.0,
+                self.magnitudes.1,
+                #[inline(always)]
+                |x, &w| x.abs() * w,
+            );
+            for (slack, size) in slack.iter_mut().zip(&sizes) {
                 *slack = size * rounding;
             }
         }
     }
-}
-
-#[inline(always)]
-fn dot(tile: &[Lanes], coefficients: &[f64], intercept: f64, read: impl Fn(f64) -> f64) -> Lanes {
-    let mut sums = [intercept; TILE];
-    for (lanes, &coefficient) in tile.iter().zip(coefficients) {
-        for lane in 0..TILE {
-            sums[lane] += read(lanes[lane]) * coefficient;
-        }
-    }
-    sums
 }

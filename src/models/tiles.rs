@@ -143,6 +143,32 @@ fn transpose_square<S: Simd, T: Float>(simd: S, rows: &[T], stride: usize, tile:
     }
 }
 
+/// For each row of a tile, `start` plus the sum of `term(value, parameter)` over the features.
+#[inline(always)]
+pub fn sum_terms<S: Simd, P>(
+    simd: S,
+    tile: &[Lanes],
+    parameters: &[P],
+    start: f64,
+    term: impl Fn(S::f64s, &P) -> S::f64s,
+) -> Lanes {
+    const VECTORS: usize = 4;
+    let (lanes, mut out) = (S::f64s::LEN, [0.0; TILE]);
+    for first in (0..TILE).step_by(VECTORS * lanes) {
+        let mut sums = [S::f64s::splat(simd, start); VECTORS];
+        for (values, parameter) in tile.iter().zip(parameters) {
+            for (vector, sum) in sums.iter_mut().enumerate() {
+                *sum +=
+                    term(S::f64s::from_slice(simd, &values[first + vector * lanes..][..lanes]), parameter);
+            }
+        }
+        for (vector, sum) in sums.iter().enumerate() {
+            sum.store_slice(&mut out[first + vector * lanes..][..lanes]);
+        }
+    }
+    out
+}
+
 // These two are not inlined, so that they stay scalar: scatter instructions are slower.
 
 #[inline(never)]

@@ -7,12 +7,12 @@
 use std::collections::HashMap;
 use std::hint::select_unpredictable;
 
-use fearless_simd::Simd;
+use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::source::{Shape, Source, Tree};
 use crate::error::{Result, ensure};
-use crate::models::tiles::{TILE, Tiles};
+use crate::models::tiles::{Lanes, TILE, Tiles};
 
 /// One above the key of infinity, and the largest key.
 pub const MISSING: u32 = 0xFF80_0001;
@@ -39,6 +39,7 @@ pub struct Keys {
     column_of: Vec<[usize; 2]>,
     ranked: bool,
     single_input: bool,
+    has_missing_range: bool,
 }
 
 /// What a node tests.
@@ -91,7 +92,14 @@ impl Keys {
                 });
             }
         }
-        let keys = Self { columns, numeric, column_of, ranked, single_input: source.single_input };
+        let keys = Self {
+            columns,
+            numeric,
+            column_of,
+            ranked,
+            single_input: source.single_input,
+            has_missing_range: !source.missing_within.is_empty(),
+        };
         let sets: usize = source.trees.iter().map(|tree| tree.categories.len()).sum();
         ensure!(sets.saturating_mul(keys.most_categories() / 32) < MAX_SET_WORDS, "too many categories");
         Ok(keys)
@@ -142,51 +150,57 @@ impl Keys {
         Test::Among { column, right }
     }
 
-    /// Fills `[tile][2 * columns()]`, or for a single row only its lane. Returns whether a numeric value was
-    /// missing; if not, the halves are equal.
+    /// Fills `[tile][2 * columns()]`, or for a single row only its lane. Returns whether a numeric value may be
+    /// missing; if not, only the first half of each tile is filled.
     #[simd]
-    pub fn fill<S: Simd>(&self, _: S, tiles: &Tiles, keys: &mut [KeyLanes], doubts: &mut [u8]) -> bool {
-        if tiles.rows == 1 {
-            self.fill_lanes::<1>(tiles, keys, doubts)
-        } else {
-            self.fill_lanes::<TILE>(tiles, keys, doubts)
-        }
-    }
-
-    #[inline(always)]
-    fn fill_lanes<const N: usize>(&self, tiles: &Tiles, keys: &mut [KeyLanes], doubts: &mut [u8]) -> bool {
-        let mut any_missing = false;
+    pub fn fill<S: Simd>(&self, simd: S, tiles: &Tiles, keys: &mut [KeyLanes], doubts: &mut [u8]) -> bool {
+        let missing = !tiles.ordinary || self.has_missing_range;
         for ((tile, keys), doubts) in
             tiles.iter().zip(keys.chunks_exact_mut(2 * self.columns())).zip(doubts.chunks_mut(TILE))
         {
             let (highs, lows) = keys.split_at_mut(self.columns());
             highs[0] = [0; TILE];
+            let used = if tiles.rows == 1 { 1 } else { TILE };
             for (index, ((column, high), low)) in self.columns.iter().zip(highs).zip(lows).enumerate() {
-                let mut values = [0.0; N];
-                for (value, &x) in values.iter_mut().zip(&tile[column.feature]) {
-                    *value = if self.single_input { f64::from(x as f32) } else { x };
-                }
-                if !self.ranked && index < self.numeric {
-                    for lane in 0..N {
-                        high[lane] = ordered_bits(values[lane] as f32);
-                    }
-                } else if N == 1 {
-                    [high[0]] = search(&column.cuts, &[values[0]]);
+                let (mut values, categorical) = (&tile[column.feature][..used], index >= self.numeric);
+                let mut rounded = [0.0; TILE];
+                if !self.ranked && !categorical {
+                    float_keys(simd, &tile[column.feature], high);
                 } else {
-                    ranks(&column.cuts, &values[..doubts.len().next_multiple_of(8)], high);
+                    if self.single_input {
+                        for (rounded, &x) in rounded.iter_mut().zip(values) {
+                            *rounded = f64::from(x as f32);
+                        }
+                        values = &rounded[..used];
+                    }
+                    match values {
+                        &[value] => [high[0]] = search(&column.cuts, &[value]),
+                        _ => ranks(&column.cuts, &values[..doubts.len().next_multiple_of(8)], high),
+                    }
                 }
-                if index >= self.numeric {
-                    column.categorize(&values, high, doubts);
-                    continue;
-                }
-                for lane in 0..N {
-                    let present = values[lane].abs() > column.missing_within;
-                    any_missing |= !present;
-                    (high[lane], low[lane]) = if present { (high[lane], high[lane]) } else { (MISSING, 0) };
+                if categorical {
+                    column.categorize(values, high, doubts);
+                } else if missing {
+                    for ((high, low), value) in high.iter_mut().zip(low).zip(values) {
+                        let present = value.abs() > column.missing_within;
+                        (*high, *low) = if present { (*high, *high) } else { (MISSING, 0) };
+                    }
                 }
             }
         }
-        any_missing
+        missing
+    }
+}
+
+/// `ordered_bits` for every lane. A NaN gets at most `MISSING`.
+#[inline(always)]
+fn float_keys<S: Simd>(simd: S, values: &Lanes, keys: &mut KeyLanes) {
+    let lanes = S::f32s::LEN;
+    for (values, keys) in values.chunks_exact(lanes).zip(keys.chunks_exact_mut(lanes)) {
+        let (low, high) = values.split_at(lanes / 2);
+        let bits = (S::f64s::from_slice(simd, low).narrow(S::f64s::from_slice(simd, high)) + 0.0).to_bits();
+        let flips: S::u32s = (bits.bitcast::<S::i32s>() >> 31).bitcast();
+        (bits ^ (flips | 1 << 31)).min(MISSING).store_slice(keys);
     }
 }
 

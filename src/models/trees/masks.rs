@@ -92,10 +92,12 @@ impl Masks {
         self.planes.len()
     }
 
-    /// Bins up to a chunk of rows, whose tiles have `columns` columns of keys each.
+    /// Bins up to a chunk of rows, whose tiles have `columns` columns of keys each. Without `missing`
+    /// values, the first half of them stands for the second.
     #[simd]
-    pub fn bin<S: Simd>(&self, _: S, keys: &[KeyLanes], columns: usize, planes: &mut [Plane]) {
+    pub fn bin<S: Simd>(&self, _: S, keys: &[KeyLanes], columns: usize, missing: bool, planes: &mut [Plane]) {
         for (&(column, first_key), plane) in self.planes.iter().zip(planes) {
+            let column = if missing || column < columns / 2 { column } else { column - columns / 2 };
             for (tile, bytes) in keys.chunks_exact(columns).zip(plane.as_chunks_mut::<TILE>().0) {
                 for (byte, key) in bytes.iter_mut().zip(&tile[column]) {
                     *byte = (key.saturating_sub(first_key).min(PLANE_CUTS) as u8 ^ BIAS) as i8;

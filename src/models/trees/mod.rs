@@ -278,7 +278,7 @@ impl Forest {
         let mut leaves = [[0; CHUNK]; BATCH];
         for (chunk, keys) in block.keys.chunks(CHUNK / TILE * columns).enumerate() {
             let len = CHUNK.min(rows - chunk * CHUNK);
-            self.masks.bin(simd, keys, columns, planes);
+            self.masks.bin(simd, keys, columns, block.missing, planes);
             for batch in batches(trees) {
                 for (slot, leaves) in leaves.iter_mut().enumerate() {
                     let splits = batch.get(slot).and_then(|tree| tree.splits.clone()).unwrap_or(0..0);
