@@ -1,16 +1,16 @@
 """Whole ensembles beside scikit-learn, ONNX Runtime and oneDAL, on the same fitted members."""
 
-import threading
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib.util import find_spec
+from multiprocessing import get_context
 
 import numpy as np
 import peers
-import psutil
 import pytest
 from harness import Rival, scaled, timed
+from peak_memory import memory_above_output
 from sklearn.base import clone
-from sklearn.datasets import make_classification
 from workloads import MEMBERS, data, workload
 
 from fastvote import VotingClassifier
@@ -53,7 +53,8 @@ def test_workload(race, name):
 
 @pytest.mark.parametrize("name", WITH_PEERS)
 def test_one_row(race, name):
-    race_workload(race, "one row", name, workload(name).X[:1], None, 2)
+    # The target is for members that are all native, which a pipeline's scaler is not.
+    race_workload(race, "one row", name, workload(name).X[:1], None, None if name == "boosters" else 2)
 
 
 @pytest.mark.parametrize(
@@ -84,31 +85,16 @@ def test_fit(race, name):
     race("fit", name, ours, {"the members alone": members}, tolerance=None, rounds=2)
 
 
-def peak_memory(call):
-    """The call's answer, and the most by which the resident set grew while it ran."""
-    process, done = psutil.Process(), threading.Event()
-    sizes = [process.memory_info().rss]
-
-    def watch():
-        while not done.wait(0.002):
-            sizes.append(process.memory_info().rss)
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        answer = call()
-    finally:
-        done.set()
-        watcher.join()
-    return answer, max(*sizes, process.memory_info().rss) - sizes[0]
-
-
 @pytest.mark.parametrize("native", [True, False], ids=["native", "own code"])
 @pytest.mark.parametrize("method", ["predict", "predict_proba"])
 def test_memory(limit, method, native):
-    X, y = make_classification(2000, 8, n_informative=5, n_classes=5, random_state=0)
-    predict = getattr(VotingClassifier(native=native, random_state=0).fit(X, y), method)
-    X = np.resize(X, (scaled(20_000_000), 8))
-    answer, growth = peak_memory(partial(predict, X))
-    case = f"memory above input and output, {method}, {len(X):,} rows, native={native}"
-    limit(case, max(growth - answer.nbytes, 0) / 1e6, most=128, unit="MB")
+    rows = scaled(20_000_000)
+    # In a new process, which has no freed memory to reuse.
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        growth = pool.submit(memory_above_output, method, native, rows).result()
+    limit(
+        f"memory above input and output, {method}, {rows:,} rows, native={native}",
+        growth / 1e6,
+        most=128,
+        unit="MB",
+    )

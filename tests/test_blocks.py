@@ -200,3 +200,24 @@ def test_an_input_without_rows_reaches_the_members_whole():
     ensemble = VotingClassifier([ByName()], batch_size=100).fit({"table": X}, y)
     assert_array_equal(ensemble.predict({"table": X}), np.where(X[:, 0] > 0, 0, 2))
     assert ensemble.estimators_[0].sizes == [len(X)]
+
+
+@pytest.mark.parametrize(
+    "layout", [np.ascontiguousarray, np.asfortranarray, lambda X: np.repeat(X, 2, 1)[:, ::2]]
+)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_trees_that_read_few_of_many_features_still_see_bad_values_in_the_rest(layout, dtype):
+    wide = np.random.default_rng(0).normal(size=(700, 600)).astype(dtype)
+    wide[:, 300] = 0
+    labels = (wide[:, 0] > 0) ^ (wide[:, 599] > 1)
+    members = [
+        RandomForestClassifier(5, max_depth=3, max_features=0.5, random_state=n).fit(wide[:99], labels[:99])
+        for n in (0, 1)
+    ]
+    ensemble = VotingClassifier.from_fitted(members)
+    wide[400, 0] = np.nan
+    for rows in (wide[:1], wide[:37], wide):
+        assert_allclose(ensemble.predict_proba(layout(rows)), mean_of(members, rows), atol=1e-12)
+    wide[50, 300] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
+        ensemble.predict_proba(layout(wide))

@@ -167,7 +167,8 @@ def test_wide_models(family, features, classes):
     member.set_params(**{name: value for name, value in few.items() if name in member.get_params()})
     X, y = sample(member, np.random.default_rng(0), 300, features, classes)
     X = np.abs(X)
-    assert_agrees(member.fit(X, y), X)
+    left_to_blas = features > 1000 and family in LINEAR and family is not GaussianNB
+    assert_agrees(member.fit(X, y), X, native=not left_to_blas)
 
 
 @pytest.mark.parametrize(

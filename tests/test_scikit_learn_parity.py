@@ -1,5 +1,7 @@
 """The estimators beside scikit-learn's voting estimators, and inside its tools."""
 
+from importlib.metadata import version
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -162,12 +164,16 @@ def test_default_members_have_nested_parameters_and_stay_unshared():
     assert VotingClassifier().get_params()["decisiontreeclassifier__max_depth"] is None
 
 
+# scikit-learn 1.6.0 does not yet tag the estimators that take sparse input.
+TAGS_SPARSE = version("scikit-learn") != "1.6.0"
+
+
 @pytest.mark.parametrize(
     ("members", "expected"),
     [
-        (["DecisionTreeClassifier", ("nb", "drop")], (True, True, False, True)),
+        (["DecisionTreeClassifier", ("nb", "drop")], (True, TAGS_SPARSE, False, True)),
         (["DecisionTreeClassifier", "GaussianNB"], (False, False, False, False)),
-        (["DecisionTreeClassifier", "MultinomialNB"], (False, True, True, False)),
+        (["DecisionTreeClassifier", "MultinomialNB"], (False, TAGS_SPARSE, True, False)),
         (["DecisionTreeClassifier", Threshold], (False, False, False, False)),
     ],
 )

@@ -81,10 +81,11 @@ class Table:
         return self._plain
 
     def _densified(self, absent: float) -> np.ndarray:
-        require(not exceeds(self.X.data, 2**53 - 1) and not np.isnan(self.X.data).any(), "X is not finite")
-        dense = np.full(self.X.shape, absent, _SINGLE if self.is_narrow else _DOUBLE)
-        entries = self.X.tocoo(copy=False)
-        dense[entries.row, entries.col] = entries.data
+        X = self.X
+        require(abs(X.data.astype(float, copy=False)).max(initial=0) < 2**53, "X is not finite")
+        dense = np.full(X.shape, absent, _SINGLE if self.is_narrow else _DOUBLE)
+        lines = np.repeat(np.arange(len(X.indptr) - 1), np.diff(X.indptr))
+        dense[(lines, X.indices) if X.format == "csr" else (X.indices, lines)] = X.data
         return dense
 
     def _frame_numbers(self, dtype: np.dtype) -> np.ndarray:

@@ -13,7 +13,7 @@ use self::decide::Answers;
 use crate::buffer::{Buffer, reserved};
 use crate::combine::{Combiner, Form, Rule, Weights};
 use crate::error::{Result, ensure};
-use crate::models::tiles::{TILE, Table, Tiles};
+use crate::models::tiles::{Selection, TILE, Table, Tiles};
 use crate::models::{self, Answer, Model};
 use crate::pool::Workers;
 use crate::simd::level;
@@ -22,6 +22,9 @@ use crate::simd::level;
 const BUDGET: (usize, usize) = (48 << 20, 16 << 20);
 /// Cycles in a task: enough to repay waking a thread, and few enough to keep Ctrl-C prompt.
 const TASK_CYCLES: (f64, f64) = (1e5, 2e8);
+
+/// Features from which it can pay to convert only some.
+const WIDE: usize = 128;
 
 /// Where one member's answers come from.
 pub enum Seat<'a> {
@@ -90,6 +93,21 @@ pub struct Job<'a> {
     pub seats: Vec<Seat<'a>>,
     pub tables: Vec<Table<'a>>,
     pub rows: usize,
+}
+
+impl Job<'_> {
+    /// For each table, the features to convert if only trees read it, and few of them.
+    fn selections(&self) -> Vec<Option<Selection>> {
+        let selection = |(index, table): (usize, &Table)| {
+            let features = Some(table.dim().1).filter(|&features| features >= WIDE)?;
+            let readers = self.seats.iter().filter_map(|seat| match seat {
+                Seat::Native(model, input) if *input == index => Some(model.used_features()),
+                _ => None,
+            });
+            Selection::new(readers.collect::<Option<Vec<_>>>()?.into_iter().flatten(), features)
+        };
+        self.tables.iter().enumerate().map(selection).collect()
+    }
 }
 
 #[derive(Default)]
@@ -212,21 +230,23 @@ impl Engine {
     pub fn run(&self, job: &Job, workers: Workers, out: Out) -> Result<Doubts> {
         self.check(job, &out)?;
         let (block_rows, task_rows) = self.sizes(job, workers.threads);
-        let doubts = Mutex::default();
+        let (doubts, selections) = (Mutex::default(), job.selections());
         workers.run(out.parts(job.rows, task_rows), |lease: &mut Lease, (first, rows, out)| {
             let scratch = lease.0.get_or_insert_default();
             out.parts(rows, block_rows).try_for_each(|(start, rows, out)| {
-                dispatch!(level(), simd => self.block(simd, job, first + start..first + start + rows, scratch, &doubts, out))
+                dispatch!(level(), simd => self.block(simd, job, &selections, first + start..first + start + rows, scratch, &doubts, out))
             })
         })?;
         Ok(doubts.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
     #[simd]
+    #[allow(clippy::too_many_arguments)]
     fn block<S: Simd>(
         &self,
         simd: S,
         job: &Job,
+        selections: &[Option<Selection>],
         block: std::ops::Range<usize>,
         scratch: &mut Scratch,
         doubts: &Mutex<Doubts>,
@@ -241,7 +261,8 @@ impl Engine {
         any_doubts.fill(0);
         let mut doubted = Vec::new();
         for (index, table) in job.tables.iter().enumerate() {
-            let tiles = Tiles::load(simd, table, block.start, rows, &mut scratch.tiles)?;
+            let tiles =
+                Tiles::load(simd, table, selections[index].as_ref(), block.start, rows, &mut scratch.tiles)?;
             for (member, (seat, answer)) in job.seats.iter().zip(answers.chunks_exact_mut(share)).enumerate()
             {
                 let &Seat::Native(model, input) = seat else { continue };

@@ -134,13 +134,18 @@ impl Model {
             }
     }
 
+    /// The features that it reads, unless that is all of them.
+    pub fn used_features(&self) -> Option<impl Iterator<Item = usize>> {
+        if let Body::Forest(forest) = &self.body { Some(forest.used_features()) } else { None }
+    }
+
     /// The rows in a block that repay bringing the model into cache.
     pub fn wanted_rows(&self) -> usize {
         if let Body::Forest(forest) = &self.body { forest.wanted_rows() } else { 0 }
     }
 
     /// Answers for every row, and sets `doubts` for those that need the member's own code.
-    /// `tiles` has `features()` features.
+    /// `tiles` is from a table of `features()` features.
     #[simd]
     pub fn evaluate<S: Simd>(
         &self,

@@ -2,11 +2,11 @@
 
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
-use ndarray::{ArrayView2, s};
+use ndarray::{ArrayView2, Axis, s};
 
 use crate::buffer::Buffer;
 use crate::error::Result;
-use crate::float::{Float, any_outside};
+use crate::float::{Float, any_outside, convert};
 use crate::simd::prefetch;
 
 /// Rows in a tile.
@@ -29,10 +29,53 @@ impl Table<'_> {
     }
 }
 
+/// The few features of a wide table that any member reads.
+pub struct Selection {
+    features: Vec<usize>,
+    /// Each one's place among them, by feature.
+    slots: Vec<u32>,
+}
+
+impl Selection {
+    /// `None` unless it pays. `used` are below `of`.
+    pub fn new(used: impl Iterator<Item = usize>, of: usize) -> Option<Self> {
+        let (mut features, mut slots) = (vec![0], vec![0; of]);
+        for feature in used {
+            if feature > 0 && slots[feature] == 0 {
+                slots[feature] = features.len() as u32;
+                features.push(feature);
+            }
+        }
+        (4 * features.len() <= of).then_some(Self { features, slots })
+    }
+
+    /// Copies the selected features, unless some value of the block is not ordinary or is costly to screen.
+    #[simd]
+    fn gather<S: Simd, T: Float>(&self, _: S, block: ArrayView2<T>, out: &mut [Lanes]) -> bool {
+        let (limit, count) = (T::narrow(f32::MAX.into()), self.features.len());
+        let row_major = block.strides()[1] == 1;
+        for (index, line) in block.axis_iter(Axis(usize::from(!row_major))).enumerate() {
+            let Some(values) = line.to_slice() else { return false };
+            if any_outside(values, limit, true) {
+                return false;
+            }
+            if row_major {
+                pick(values, &self.features, &mut out[index / TILE * count..], index % TILE);
+            } else if index == 0 || self.slots[index] > 0 {
+                let tiles = out[self.slots[index] as usize..].iter_mut().step_by(count);
+                tiles.zip(values.chunks(TILE)).for_each(|(lanes, values)| convert(values, lanes));
+            }
+        }
+        true
+    }
+}
+
 /// Rows as `[tile][feature][lane]`, so that a vector holds one feature of several rows. Spare lanes are zero.
 pub struct Tiles<'a> {
     lanes: &'a [Lanes],
+    /// The features in a tile.
     pub features: usize,
+    selection: Option<&'a Selection>,
     pub rows: usize,
     /// Whether the table was row-major, which decides the order of NumPy's sums.
     pub row_major: bool,
@@ -45,10 +88,31 @@ impl<'a> Tiles<'a> {
     pub fn load<S: Simd>(
         simd: S,
         table: &Table,
+        selection: Option<&'a Selection>,
         start: usize,
         rows: usize,
         buffer: &'a mut Buffer,
     ) -> Result<Self> {
+        if let Some(chosen) = selection {
+            let (features, part) = (chosen.features.len(), s![start..start + rows, ..]);
+            let len = rows.div_ceil(TILE) * features;
+            let lanes: &mut [Lanes] = buffer.take(len)?;
+            lanes[len - features..].fill([0.0; TILE]);
+            let gathered = match table {
+                Table::Single(table) => chosen.gather(simd, table.slice(part), lanes),
+                Table::Double(table) => chosen.gather(simd, table.slice(part), lanes),
+            };
+            if gathered {
+                return Ok(Self {
+                    lanes: buffer.take(len)?,
+                    features,
+                    selection,
+                    rows,
+                    row_major: true,
+                    ordinary: true,
+                });
+            }
+        }
         let features = table.dim().1;
         let lanes: &mut [Lanes] = buffer.take(rows.div_ceil(TILE) * features)?;
         if !rows.is_multiple_of(TILE) {
@@ -59,11 +123,17 @@ impl<'a> Tiles<'a> {
             Table::Double(table) => transpose(simd, table, start, rows, lanes),
         };
         let ordinary = !any_outside(lanes.as_flattened(), f32::MAX.into(), true);
-        Ok(Self { lanes, features, rows, row_major, ordinary })
+        Ok(Self { lanes, features, selection: None, rows, row_major, ordinary })
     }
 
     pub fn iter(&self) -> std::slice::ChunksExact<'a, Lanes> {
         self.lanes.chunks_exact(self.features)
+    }
+
+    /// Where a feature is in a tile.
+    #[inline(always)]
+    pub fn slot(&self, feature: usize) -> usize {
+        self.selection.map_or(feature, |selection| selection.slots[feature] as usize)
     }
 
     /// The rows with their spare lanes.
@@ -112,7 +182,7 @@ fn transpose<S: Simd, T: Float>(
             match column.as_slice() {
                 Some(column) => {
                     for (lanes, values) in tiles.zip(column.chunks(TILE)) {
-                        lanes.iter_mut().zip(values).for_each(|(lane, x)| *lane = x.widen());
+                        convert(values, lanes);
                     }
                 }
                 None => tiles.flatten().zip(column).for_each(|(lane, x)| *lane = x.widen()),
@@ -169,7 +239,12 @@ pub fn sum_terms<S: Simd, P>(
     out
 }
 
-// These two are not inlined, so that they stay scalar: scatter instructions are slower.
+// These are not inlined, so that they stay scalar: gather and scatter instructions are slower.
+
+#[inline(never)]
+fn pick<T: Float>(values: &[T], features: &[usize], tile: &mut [Lanes], lane: usize) {
+    tile.iter_mut().zip(features).for_each(|(lanes, &feature)| lanes[lane] = values[feature].widen());
+}
 
 #[inline(never)]
 fn spread_row<T: Float>(values: &[T], tile: &mut [Lanes], lane: usize) {

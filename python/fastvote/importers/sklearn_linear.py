@@ -8,14 +8,15 @@ from scipy import sparse
 
 from .forms import Behaviour, Gaussian, Imported, Linear, doubles, require
 
-# Past this many coefficients, BLAS's matrix product is the faster.
-_MAX_COEFFICIENTS = 20_000
+# Past these, BLAS's matrix product is the faster.
+_MAX_FEATURES, _MAX_COEFFICIENTS = 1000, 20_000
 
 
 def _linear(coefficients: Any, intercepts: Any, link: str) -> Imported:
     require(not sparse.issparse(coefficients), "its coefficients are sparse")
     matrix = np.atleast_2d(coefficients)
-    require(len(matrix) < 8 or matrix.size <= _MAX_COEFFICIENTS, "its own matrix product is faster")
+    small = matrix.shape[1] <= _MAX_FEATURES and matrix.size <= _MAX_COEFFICIENTS
+    require(small, "its own matrix product is faster")
     form = Linear(doubles(matrix), np.broadcast_to(intercepts, len(matrix)).tolist())
     return Imported(form, Behaviour(link), matrix.shape[1], follows_single=matrix.dtype == np.float32)
 

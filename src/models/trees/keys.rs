@@ -110,6 +110,10 @@ impl Keys {
         self.columns.len().max(1)
     }
 
+    pub fn features(&self) -> impl Iterator<Item = usize> {
+        self.columns.iter().map(|column| column.feature)
+    }
+
     pub fn numeric_columns(&self) -> usize {
         self.numeric
     }
@@ -162,10 +166,11 @@ impl Keys {
             highs[0] = [0; TILE];
             let used = if tiles.rows == 1 { 1 } else { TILE };
             for (index, ((column, high), low)) in self.columns.iter().zip(highs).zip(lows).enumerate() {
-                let (mut values, categorical) = (&tile[column.feature][..used], index >= self.numeric);
+                let (lanes, categorical) = (&tile[tiles.slot(column.feature)], index >= self.numeric);
+                let mut values = &lanes[..used];
                 let mut rounded = [0.0; TILE];
                 if !self.ranked && !categorical {
-                    float_keys(simd, &tile[column.feature], high);
+                    float_keys(simd, lanes, high);
                 } else {
                     if self.single_input {
                         for (rounded, &x) in rounded.iter_mut().zip(values) {

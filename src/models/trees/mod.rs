@@ -144,6 +144,10 @@ impl Forest {
         self.base.len()
     }
 
+    pub fn used_features(&self) -> impl Iterator<Item = usize> {
+        self.keys.features()
+    }
+
     pub fn cost(&self) -> f64 {
         self.cost
     }

@@ -60,6 +60,7 @@ impl Source<'_> {
     pub fn shapes(&self, features: usize) -> Result<Vec<Shape>> {
         let outputs = self.base.len();
         ensure!(outputs > 0 && [1, outputs].contains(&self.leaf_width), "leaves of the wrong width");
+        ensure!(self.known_categories.keys().all(|&feature| feature < features), "categories of no feature");
         ensure!(self.divisor > 0.0, "a divisor that is not positive");
         ensure!(
             self.known_categories.values().flatten().all(|x| x.is_finite()),

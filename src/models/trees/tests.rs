@@ -99,7 +99,7 @@ fn assert_matches_a_plain_walk(rng: &mut Rng, forest: &Forest, trees: &[Grown], 
     });
     let (mut scores, mut buffer) = (vec![0.0; rows * width], Buffer::default());
     dispatch!(level(), simd => {
-        let tiles = Tiles::load(simd, &Table::Double(table.view()), 0, rows, &mut buffer).unwrap();
+        let tiles = Tiles::load(simd, &Table::Double(table.view()), None, 0, rows, &mut buffer).unwrap();
         forest.scores(simd, &tiles, &mut Scratch::default(), &mut scores, &mut vec![0; rows]).unwrap();
     });
     for (row, scores) in table.rows().into_iter().zip(scores.chunks(width)) {
