@@ -5,6 +5,7 @@ use std::ops::BitOr;
 
 use bytemuck::Pod;
 use fearless_simd::{SimdFloatElement, prelude::*};
+use seq_macro::seq;
 
 pub trait Float: num_traits::Float + SimdFloatElement + Pod + Send + Sync {
     type Word: Copy + Default + BitOr<Output = Self::Word>;
@@ -63,6 +64,38 @@ pub fn load<S: Simd, T: Float, A: Float>(simd: S, values: &[T]) -> A::Native<S> 
     vector
 }
 
+/// Hands `visit` each column of a square of as many rows and columns as a vector has lanes.
+/// Rounds of perfect shuffles transpose it.
+#[inline(always)]
+pub fn for_columns<S: Simd, T: Float, A: Float>(
+    simd: S,
+    rows: &[T],
+    stride: usize,
+    mut visit: impl FnMut(usize, A::Native<S>),
+) {
+    let lanes = A::Native::<S>::LEN;
+    let mut square = [A::Native::<S>::splat(simd, A::zero()); 16];
+    seq!(ROW in 0..16 {
+        let row: usize = ROW;
+        if row < lanes {
+            square[row] = load::<S, T, A>(simd, &rows[row * stride..][..lanes]);
+        }
+    });
+    seq!(ROUND in 0..4 {
+        if lanes.ilog2() > ROUND {
+            let before = square;
+            for pair in 0..lanes / 2 {
+                (square[2 * pair], square[2 * pair + 1]) = before[pair].interleave(before[pair + lanes / 2]);
+            }
+        }
+    });
+    seq!(COLUMN in 0..16 {
+        if lanes > COLUMN {
+            visit(COLUMN, square[COLUMN]);
+        }
+    });
+}
+
 #[inline(always)]
 pub fn convert<A: Float, T: Float>(values: &[A], out: &mut [T]) {
     for (out, value) in out.iter_mut().zip(values) {
@@ -83,7 +116,7 @@ pub fn smaller<T: PartialOrd>(kept: T, other: T) -> T {
 
 const TWO_52: f64 = (1u64 << 52) as f64;
 /// Adding this rounds to an integer, which is left in the low bits.
-const ROUNDER: f64 = 1.5 * TWO_52;
+pub const ROUNDER: f64 = 1.5 * TWO_52;
 
 /// `(m, e)` with `x = m * 2^e` and `1 <= m < 2`, for positive finite `x`.
 #[inline(always)]

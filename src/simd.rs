@@ -44,6 +44,9 @@ pub fn force(name: &str) -> Result<()> {
 /// Evaluates the body with `$width` as a constant when it is small, so that the compiler unrolls the
 /// loop over a row and puts its lanes across rows.
 macro_rules! with_small_width {
+    (up to 4: $value:expr, $width:ident => $narrow:expr, _ => $wide:expr) => {
+        $crate::simd::with_small_width!(@arms $value, $width, $narrow, $wide, 1 2 3 4)
+    };
     ($value:expr, $width:ident => $narrow:expr, _ => $wide:expr) => {
         $crate::simd::with_small_width!(@arms $value, $width, $narrow, $wide, 1 2 3 4 5 6 7 8)
     };

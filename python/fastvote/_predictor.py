@@ -122,7 +122,10 @@ class Predictor:
         shape = X.shape
         if len(shape) != 2 or shape[1] != self._n_features or not 0 < shape[0] <= most:
             return None
-        out = np.empty(shape[0], np.int64) if request == "labels" else np.empty((shape[0], width))
+        if request == "labels":
+            out = np.empty(shape[0], np.int64)
+        else:
+            out = np.empty(shape[0] if width == 1 and self._classes is None else (shape[0], width))
         try:
             return None if engine.run(request, models, [X] * len(models), [out], self._n_jobs) else out
         except ValueError:
@@ -218,7 +221,9 @@ class Predictor:
             return
         assert whole.rows
         routes, X = self.panel.routes, whole.input(None)
-        paced = self._batch_size is None and any(route.steps or not route.native for route in routes)
+        # The extension answers Ctrl-C by itself, but a progress bar moves only between batches.
+        short = self._verbose or any(route.steps or not route.native for route in routes)
+        paced = short and self._batch_size is None
         most = self._batch_size or most_rows(X, routes, sum(self._widths or [1]))
         if whole.rows <= (min(most, FIRST_ROWS) if paced else most):
             yield slice(None), whole
@@ -268,7 +273,7 @@ class Predictor:
 
 
 def _squeezed(values: np.ndarray) -> np.ndarray:
-    return values.reshape(-1) if values.shape[1] == 1 else values
+    return values.reshape(-1) if values.ndim == 2 and values.shape[1] == 1 else values
 
 
 def _common_dtype(classes: list[np.ndarray]) -> np.dtype:

@@ -40,7 +40,7 @@ def most_rows(X: Any, routes: Sequence[Route], width: int) -> int:
 
 
 def batches(rows: int, most: int, *, paced: bool, verbose: bool) -> Iterator[slice]:
-    """With `paced`, for code that cannot be interrupted, batches start small and grow while quick."""
+    """With `paced`, batches start small and grow while they are quick."""
     size, start, bar = min(most, FIRST_ROWS) if paced else most, 0, None
     if verbose:
         from tqdm.auto import tqdm

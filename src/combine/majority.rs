@@ -47,7 +47,7 @@ pub fn scores<S: Simd, T: Float, A: Float>(
 /// Adds one member's votes. A vote outside the classes counts for none.
 #[simd]
 pub fn tally<S: Simd, A: Float>(_: S, votes: &[u32], weight: A, width: usize, scores: &mut [A]) {
-    with_small_width!(width, WIDTH => {
+    with_small_width!(up to 4: width, WIDTH => {
         for (row, &vote) in scores.as_chunks_mut::<WIDTH>().0.iter_mut().zip(votes) {
             for (class, score) in row.iter_mut().enumerate() {
                 *score += if vote == class as u32 { weight } else { A::zero() };

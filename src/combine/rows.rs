@@ -8,7 +8,7 @@ use fearless_simd_macros::simd;
 
 use crate::buffer::Buffer;
 use crate::error::Result;
-use crate::float::{Float, larger, smaller};
+use crate::float::{Float, ROUNDER, for_columns, larger, smaller};
 use crate::simd::with_small_width;
 
 /// The room that `sums` and `maxima` need past the end of their output.
@@ -119,7 +119,7 @@ pub fn normalize<S: Simd, T: Float>(
 /// The first position of each row's largest value, or `NO_VOTE`. `values` may go on past the last row.
 #[simd]
 pub fn first_largest<S: Simd, T: Float>(simd: S, values: &[T], width: usize, out: &mut [u32]) {
-    with_small_width!(width, WIDTH => {
+    with_small_width!(up to 4: width, WIDTH => {
         for (row, out) in values.as_chunks::<WIDTH>().0.iter().zip(out) {
             *out = scan(row);
         }
@@ -127,9 +127,10 @@ pub fn first_largest<S: Simd, T: Float>(simd: S, values: &[T], width: usize, out
         let lanes = T::Native::<S>::LEN;
         let zero = T::Native::<S>::splat(simd, T::zero());
         let inside = <T::Native<S> as SimdBase<S>>::Mask::from_bitmask(simd, (1 << width.min(lanes)) - 1);
+        let done = if width <= 2 * lanes { by_squares(simd, values, width, out) } else { 0 };
         // A row is read as whole vectors. The last overlaps the one before, or is masked if it is the only one.
         let last = width.saturating_sub(lanes);
-        for (index, out) in out.iter_mut().enumerate() {
+        for (index, out) in out.iter_mut().enumerate().skip(done) {
             let Some(row) = values.get(index * width..index * width + last + lanes) else {
                 *out = scan(&values[index * width..][..width]);
                 continue;
@@ -150,6 +151,40 @@ pub fn first_largest<S: Simd, T: Float>(simd: S, values: &[T], width: usize, out
             *out = if top > T::zero() { first } else { NO_VOTE };
         }
     })
+}
+
+/// `first_largest` with rows in the lanes, for as many rows as whole squares cover, whose number it returns.
+#[inline(always)]
+fn by_squares<S: Simd, T: Float>(simd: S, values: &[T], width: usize, out: &mut [u32]) -> usize {
+    let lanes = T::Native::<S>::LEN;
+    let mut done = 0;
+    for out in out.chunks_exact_mut(lanes) {
+        let Some(rows) = values.get(done * width..(done + lanes) * width + lanes) else { break };
+        let (mut top, mut first) =
+            (T::Native::<S>::splat(simd, T::zero()), T::Native::<S>::splat(simd, -T::one()));
+        for start in (0..width).step_by(lanes) {
+            for_columns::<S, T, T>(
+                simd,
+                &rows[start..],
+                width,
+                #[inline(always)]
+                |column, values| {
+                    if start + column < width {
+                        let above = values.simd_gt(top);
+                        let class =
+                            T::Native::<S>::splat(simd, T::narrow(f64::from((start + column) as i32)));
+                        (top, first) = (above.select(values, top), above.select(class, first));
+                    }
+                },
+            );
+        }
+        // Adding this leaves an integer in the low bits, and -1 as `NO_VOTE`.
+        for (out, class) in out.iter_mut().zip(first.as_slice()) {
+            *out = (class.widen() + ROUNDER).to_bits() as u32;
+        }
+        done += lanes;
+    }
+    done
 }
 
 #[inline(always)]

@@ -6,7 +6,7 @@ use ndarray::{ArrayView2, Axis, s};
 
 use crate::buffer::Buffer;
 use crate::error::Result;
-use crate::float::{Float, any_outside, convert};
+use crate::float::{Float, any_outside, convert, for_columns};
 use crate::simd::prefetch;
 
 /// Rows in a tile.
@@ -192,25 +192,20 @@ fn transpose<S: Simd, T: Float>(
     row_major
 }
 
-/// Transposes as many rows and features as a vector has lanes, by rounds of perfect shuffles.
 #[inline(always)]
 fn transpose_square<S: Simd, T: Float>(simd: S, rows: &[T], stride: usize, tile: &mut [Lanes], lane: usize) {
     let lanes = S::f64s::LEN;
-    let mut square = [S::f64s::splat(simd, 0.0); 8];
-    for (row, vector) in square.iter_mut().enumerate().take(lanes) {
-        let values = &rows[row * stride..][..lanes];
-        prefetch(values.as_ptr().wrapping_add(TILE * stride));
-        *vector = S::f64s::from_fn(simd, |at| values[at].widen());
+    let tile = &mut tile[..lanes];
+    for row in 0..lanes {
+        prefetch(rows.as_ptr().wrapping_add((row + TILE) * stride));
     }
-    for _ in 0..lanes.ilog2() {
-        let before = square;
-        for pair in 0..lanes / 2 {
-            (square[2 * pair], square[2 * pair + 1]) = before[pair].interleave(before[pair + lanes / 2]);
-        }
-    }
-    for (vector, feature) in square.iter().zip(&mut tile[..lanes]) {
-        vector.store_slice(&mut feature[lane..lane + lanes]);
-    }
+    for_columns::<S, T, f64>(
+        simd,
+        rows,
+        stride,
+        #[inline(always)]
+        |feature, values| values.store_slice(&mut tile[feature][lane..lane + lanes]),
+    );
 }
 
 /// For each row of a tile, `start` plus the sum of `term(value, parameter)` over the features.

@@ -8,7 +8,9 @@ use super::keys::{KeyLanes, Keys, MISSING, Test};
 use super::source::{Shape, Tree};
 use crate::models::tiles::TILE;
 
-/// Rows that walk one tree together, or trees that one row walks together.
+/// Trees that one row walks together.
+const TREES: usize = 64;
+/// Rows that walk one tree together.
 const ROWS: usize = 16;
 /// Walks that go together when each has its own row, and needs a second register.
 const WALKS: usize = 8;
@@ -34,6 +36,8 @@ struct Root {
     depth: usize,
     /// The steps that all rows take before the first sifting.
     common_steps: usize,
+    /// The same when trees walk together, and sifting costs less.
+    typical_steps: usize,
 }
 
 pub struct Nodes<I> {
@@ -61,7 +65,12 @@ impl<I: Index> Nodes<I> {
         for (tree, shape, leaf_numbers) in trees {
             let typical = shape.mean_leaf_depth.round() as usize;
             let common_steps = if shape.depth <= typical + ROUND { shape.depth } else { typical.min(24) };
-            roots.push(Root { start: nodes[0].len(), depth: shape.depth, common_steps });
+            roots.push(Root {
+                start: nodes[0].len(),
+                depth: shape.depth,
+                common_steps,
+                typical_steps: shape.depth.min(typical + 1).min(24),
+            });
             let mut children = (1..).step_by(2);
             for (at, &node) in shape.order.iter().enumerate() {
                 let left = if tree.is_leaf(node) { at } else { children.next().unwrap_or(at) };
@@ -123,7 +132,7 @@ impl<I: Index> Nodes<I> {
 
     #[inline(never)]
     fn rows<const SETS: bool>(&self, tree: usize, block: Block, leaves: &mut [u32], open: &mut [[u32; 2]]) {
-        let (keys, Root { start, depth, common_steps }) =
+        let (keys, Root { start, depth, common_steps, .. }) =
             (self.checked(block, leaves.len()), self.roots[tree]);
         let nodes = &self.nodes[usize::from(block.missing)][start..];
         let mut count = 0;
@@ -182,22 +191,26 @@ impl<I: Index> Nodes<I> {
     fn trees<const SETS: bool>(&self, row: usize, block: Block, leaves: &mut [u32]) {
         let keys = self.checked(block, row + 1)[self.row_start(row)..].as_ptr();
         let nodes = &self.nodes[usize::from(block.missing)];
-        for (roots, leaves) in self.roots.chunks(ROWS).zip(leaves.chunks_mut(ROWS)) {
-            let mut steps = roots.iter().fold(0, |most, root| most.max(root.common_steps));
-            leaves.fill(0);
-            // Each turn of the inner loop is independent of the others, so the processor overlaps them.
-            loop {
+        for (roots, leaves) in self.roots.chunks(TREES).zip(leaves.chunks_mut(TREES)) {
+            // Each open walk is its tree's first node, its own node, and its place in `leaves`.
+            let (mut open, mut count, mut steps) = ([(0, 0, 0); TREES], roots.len(), 0);
+            for (place, (walk, root)) in open.iter_mut().zip(roots).enumerate() {
+                (*walk, steps) = ((root.start, 0, place as u32), steps + root.typical_steps);
+            }
+            steps = steps.div_ceil(count);
+            while count > 0 {
+                // Each turn of the inner loop is independent of the others, so the processor overlaps them.
                 for _ in 0..steps {
-                    for (at, root) in leaves.iter_mut().zip(roots) {
+                    for (start, at, _) in &mut open[..count] {
                         // SAFETY: `at` starts at the root and is only stepped; the row's keys are filled.
-                        *at = unsafe { self.step::<SETS>(nodes.as_ptr().add(root.start), *at, keys) };
+                        *at = unsafe { self.step::<SETS>(nodes.as_ptr().add(*start), *at, keys) };
                     }
                 }
-                let threshold = |at: u32, root: &Root| nodes[root.start + at as usize].threshold;
-                let shallow = roots.iter().all(|root| root.depth <= steps);
-                if shallow || leaves.iter().zip(roots).all(|(&at, root)| threshold(at, root) >= MISSING) {
-                    leaves.iter_mut().zip(roots).for_each(|(at, root)| *at = threshold(*at, root) - MISSING);
-                    break;
+                for walk in 0..std::mem::take(&mut count) {
+                    let (start, at, place) = open[walk];
+                    let threshold = nodes[start + at as usize].threshold;
+                    (leaves[place as usize], open[count]) = (threshold.wrapping_sub(MISSING), open[walk]);
+                    count += usize::from(threshold < MISSING);
                 }
                 steps = ROUND;
             }
