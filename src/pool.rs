@@ -1,7 +1,7 @@
 //! The one place that decides between serial and parallel work.
 
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -44,15 +44,16 @@ pub fn thread_count(n_jobs: Option<i64>) -> Result<usize> {
     let count = match (n_jobs, THREAD_LIMIT.load(Ordering::Relaxed)) {
         (Some(count @ 1..), _) => count as usize,
         (Some(back), _) => (cores + 1).saturating_sub(back.unsigned_abs() as usize),
-        (None, 0) => omp_num_threads().unwrap_or(cores).min(cores),
+        (None, 0) => OMP_NUM_THREADS.unwrap_or(cores).min(cores),
         (None, limit) => limit.min(cores),
     };
     Ok(count.clamp(1, MAX_THREADS))
 }
 
-fn omp_num_threads() -> Option<usize> {
+/// Read once, when the library is loaded, as OpenMP reads it: Dask sets it in the client for its workers' sake.
+pub static OMP_NUM_THREADS: LazyLock<Option<usize>> = LazyLock::new(|| {
     std::env::var("OMP_NUM_THREADS").ok()?.split(',').next()?.trim().parse().ok().filter(|&count| count > 0)
-}
+});
 
 /// How a job may run.
 #[derive(Clone, Copy)]

@@ -169,3 +169,15 @@ def search_on_two_jobs():
 @counts_threads
 def test_grid_search_workers_take_only_their_share_of_the_cores(run_alone):
     run_alone(search_on_two_jobs)
+
+
+def test_a_cluster_started_later_does_not_take_the_cores_away(monkeypatch):
+    def threads():
+        return next(
+            pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "fastvote"
+        )
+
+    before = threads()
+    # As Dask's LocalCluster does in the process that starts it.
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert threads() == before

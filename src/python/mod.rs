@@ -9,6 +9,7 @@ mod views;
 mod watch;
 
 use std::ffi::c_int;
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 use pyo3::prelude::*;
@@ -39,8 +40,9 @@ extern "C" fn fastvote_limit_threads(limit: c_int) {
 
 #[pymodule]
 fn _fastvote_core(module: &Bound<PyModule>) -> PyResult<()> {
-    // Detect the CPU now, so that no fork can catch another thread halfway through it.
+    // Now, also so that no fork can catch another thread halfway through them.
     simd::level();
+    LazyLock::force(&pool::OMP_NUM_THREADS);
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("RULES", RULES.map(|(_, name, regression)| (name, regression)))?;
     module.add("MAX_MEMBERS", error::MAX_MEMBERS)?;
