@@ -98,6 +98,6 @@ def test_a_tree_past_the_limit_is_refused():
 
 def test_a_member_with_too_many_features_runs_its_own_code():
     wide = RNG.normal(size=(4, 50_001))
-    ensemble = VotingRegressor(["Ridge"]).fit(wide, Y[:4])
+    ensemble = VotingRegressor(["DecisionTreeRegressor"]).fit(wide, Y[:4])
     assert "limit is 50000" in str(ensemble.prediction_plan())
     assert_array_equal(ensemble.predict(wide), ensemble.estimators_[0].predict(wide))

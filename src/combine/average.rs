@@ -1,10 +1,11 @@
 //! The weighted mean.
 
-use fearless_simd::Simd;
+use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::fold::{Screen, fold};
-use crate::float::Float;
+use super::weights::Weights;
+use crate::float::{Float, any_outside, load};
 
 /// The weighted sums, not yet divided by the total weight.
 #[simd]
@@ -23,6 +24,34 @@ pub fn sums<S: Simd, T: Float>(
         T::zero(),
         |sum, x, weight| if x.is_nan() { sum } else { sum + weight * x },
     )
+}
+
+/// Divides the sums by the total weight or, where members abstain, by the weight that is `present`.
+#[simd]
+pub fn means<S: Simd, T: Float>(
+    simd: S,
+    members: &[&[T]],
+    weights: &Weights,
+    present: Option<&[f64]>,
+    sums: &mut [T],
+) {
+    let (lanes, total) = (T::Native::<S>::LEN, T::narrow(weights.total()));
+    let whole = sums.len() / lanes * lanes;
+    for (sums, at) in sums.chunks_exact_mut(lanes).zip((0..).step_by(lanes)) {
+        let totals = match present {
+            Some(present) => load::<S, f64, T>(simd, &present[at..at + lanes]),
+            None => T::Native::<S>::splat(simd, total),
+        };
+        (T::Native::<S>::from_slice(simd, sums) / totals).store_slice(sums);
+    }
+    for (at, sum) in sums.iter_mut().enumerate().skip(whole) {
+        *sum /= present.map_or(total, |present| T::narrow(present[at]));
+    }
+    if any_outside(sums, T::max_value(), true) {
+        for (at, mean) in sums.iter_mut().enumerate().filter(|(_, mean)| !mean.is_finite()) {
+            *mean = huge_mean(members, weights.scaled(), at);
+        }
+    }
 }
 
 /// The mean at one position, for values whose plain sum overflows.

@@ -26,7 +26,7 @@ pub use self::suspects::refuse;
 pub use self::weights::Weights;
 use crate::buffer::Buffer;
 use crate::error::{Error, MAX_CLASSES, Result, ensure};
-use crate::float::{Float, any_outside, convert};
+use crate::float::{Float, convert};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rule {
@@ -177,7 +177,7 @@ impl Combiner {
             _ => average::sums(simd, members, weights.scaled(), screen, out),
         };
         if self.form != Form::Probabilities && self.rule == Rule::Average {
-            self.means(members, present, out);
+            average::means(simd, members, weights, present, out);
         } else if self.finish(simd, out, totals)? {
             self.repair(simd, members, totals, spare, out)?;
         }
@@ -219,25 +219,6 @@ impl Combiner {
             *score = *score * scale + T::zero();
         }
         Ok(false)
-    }
-
-    #[inline(always)]
-    fn means<T: Float>(&self, members: &[&[T]], present: Option<&[f64]>, sums: &mut [T]) {
-        if let Some(present) = present {
-            for (sum, &present) in sums.iter_mut().zip(present) {
-                *sum /= T::narrow(present);
-            }
-        } else {
-            let total = T::narrow(self.weights.total());
-            for sum in sums.iter_mut() {
-                *sum /= total;
-            }
-        }
-        if any_outside(sums, T::max_value(), true) {
-            for (at, mean) in sums.iter_mut().enumerate().filter(|(_, mean)| !mean.is_finite()) {
-                *mean = average::huge_mean(members, self.weights.scaled(), at);
-            }
-        }
     }
 
     /// Normalises the rows whose sum is zero or overflows.
