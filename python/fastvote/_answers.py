@@ -13,7 +13,7 @@ from ._arrays import combine_proba, combine_values
 from ._choices import CLASSIFICATION_RULES, REGRESSION_RULES
 from ._labels import positions
 from ._outputs import Member, one_hot
-from ._parts import is_from, parts
+from ._parts import KNOWN_LIBRARIES, is_from, library, parts
 from ._predictor import Predictor
 from ._rows import row_count
 from ._scoring import Metric, as_targets, default_scoring
@@ -21,8 +21,7 @@ from ._trained import NEED_PROBABILITIES
 
 # On fewer rows, one run does not repay making a member's native form.
 _NATIVE_FROM = 10_000
-# Libraries whose classifiers predict their most probable class, and the classes that do not.
-_KNOWN_LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
+# The known libraries' classifiers predict their most probable class, except for these.
 _OWN_DECISIONS = (
     "BaseLibSVM",
     "BaseThresholdClassifier",
@@ -93,10 +92,9 @@ def _small(votes: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def _decides_for_itself(part: Any, unknown: bool) -> bool:
-    if any(is_from(part, library, name) for library in ("sklearn", "fastvote") for name in _OWN_DECISIONS):
+    if any(is_from(part, package, name) for package in ("sklearn", "fastvote") for name in _OWN_DECISIONS):
         return True
-    known = type(part).__module__.partition(".")[0] in (*_KNOWN_LIBRARIES, "fastvote")
-    return unknown and not known and hasattr(part, "predict")
+    return unknown and library(part) not in KNOWN_LIBRARIES and hasattr(part, "predict")
 
 
 @dataclass(frozen=True)

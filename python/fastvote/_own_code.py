@@ -11,9 +11,8 @@ import numpy as np
 
 from . import _outputs
 from ._outputs import Member
-from ._parts import parts
+from ._parts import KNOWN_LIBRARIES, library, parts
 
-_LIBRARIES = {"sklearn", "lightgbm", "xgboost", "catboost", "fastvote"}
 # scikit-learn's classes that predict on one core, without the GIL and without changing any state,
 # each with the rows that repay a thread.
 _ROWS_FOR_A_THREAD = {
@@ -42,14 +41,10 @@ class Question:
             return (_outputs.votes if self.votes else _outputs.probabilities)(member, X, self.classes)
 
 
-def _library(part: Any) -> str:
-    return type(part).__module__.partition(".")[0]
-
-
 def rows_for_a_thread(estimator: Any) -> int | None:
     """None unless the estimator is known to be safe in several threads, and to start none of its own."""
     rows = _ROWS_FOR_A_THREAD.get(type(estimator).__name__)
-    if rows is None or _library(estimator) != "sklearn":
+    if rows is None or library(estimator) != "sklearn":
         return None
     settings = vars(estimator)
     custom = any(map(callable, settings.values())) or settings.get("init") not in (None, "zero")
@@ -64,7 +59,9 @@ def answers_by_row(estimator: Any) -> bool | None:
     for part in parts(estimator):
         if type(part).__name__ == "DummyClassifier" and part.strategy in ("stratified", "uniform"):
             return False
-        if _library(part) not in _LIBRARIES or not isinstance(getattr(part, "func", None), np.ufunc | None):
+        if library(part) not in KNOWN_LIBRARIES or not isinstance(
+            getattr(part, "func", None), np.ufunc | None
+        ):
             known = None
     return known
 

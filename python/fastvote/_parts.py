@@ -9,6 +9,14 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
+# Libraries whose own classes behave as their documentation says; a subclass from elsewhere may not.
+KNOWN_LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost", "fastvote")
+
+
+def library(part: Any) -> str:
+    """The package that defines the exact class of `part`."""
+    return type(part).__module__.partition(".")[0]
+
 
 def is_from(part: Any, package: str, name: str | None = None) -> bool:
     """Whether `part` is an instance of a package's class, found without importing the package."""

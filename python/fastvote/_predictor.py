@@ -59,9 +59,6 @@ class Predictor:
         self._early_exit: tuple[list[float | None], EarlyExit] | None = None
         self._direct: dict[np.dtype, _Direct] = {}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._rebuilder(), (self._members,)
-
     def _rebuilder(self, **changes: Any) -> Callable[..., "Predictor"]:
         names = (
             "classes",

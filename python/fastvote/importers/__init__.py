@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .._parts import library
 from . import lightgbm, sklearn_linear, sklearn_trees, xgboost
 from .forms import Imported, NotNative, require
 
@@ -21,7 +22,7 @@ _IMPORTERS = {
 def import_model(estimator: Any) -> Imported:
     """Raises NotNative for anything but the exact classes and options that are known to agree."""
     kind = type(estimator)
-    importer = _IMPORTERS.get((kind.__module__.partition(".")[0], kind.__name__))
+    importer = _IMPORTERS.get((library(estimator), kind.__name__))
     if importer is None:
         raise NotNative(f"{kind.__name__} has no native form")
     replaced = [name for name, value in vars(estimator).items() if callable(value) and hasattr(kind, name)]
