@@ -1,6 +1,6 @@
 """Small members that owe nothing to scikit-learn, and the data that the estimators' tests share.
 
-saved_format_1.pickle holds `Threshold` and `Line`: they must keep their names and attributes.
+The saved fixtures hold `Threshold`, `Line`, `Centroids` and `Plane`: they must keep their names and attributes.
 """
 
 import numpy as np
@@ -62,3 +62,43 @@ class Scripted:
 def places(count):
     """The X that takes a `Scripted` member through its script."""
     return np.arange(count, dtype=float)[:, None]
+
+
+class Centroids:
+    """The nearest class mean, for each output. Its probabilities fall with the distance."""
+
+    def __init__(self, columns=(0, 1)):
+        self.columns = columns
+
+    def fit(self, X, y):
+        X, targets = np.asarray(X)[:, self.columns], np.asarray(y).reshape(len(X), -1).T
+        classes = [np.unique(target) for target in targets]
+        self.means_ = [np.array([X[t == c].mean(axis=0) for c in own]) for t, own in zip(targets, classes)]
+        self.classes_ = classes if len(classes) > 1 else classes[0]
+        return self
+
+    def predict_proba(self, X):
+        X = np.asarray(X)[:, None, self.columns]
+        near = [1 / (1 + ((X - means) ** 2).sum(axis=2)) for means in self.means_]
+        shares = [each / each.sum(axis=1, keepdims=True) for each in near]
+        return shares if len(shares) > 1 else shares[0]
+
+    def predict(self, X):
+        shares = self.predict_proba(X)
+        if isinstance(shares, list):
+            return np.column_stack([own[each.argmax(axis=1)] for own, each in zip(self.classes_, shares)])
+        return self.classes_[shares.argmax(axis=1)]
+
+
+class Plane:
+    """Least squares on some columns, for one target or several."""
+
+    def __init__(self, columns=(0, 1)):
+        self.columns = columns
+
+    def fit(self, X, y):
+        self.slopes_ = np.linalg.lstsq(np.asarray(X)[:, self.columns], y, rcond=None)[0]
+        return self
+
+    def predict(self, X):
+        return np.asarray(X)[:, self.columns] @ self.slopes_

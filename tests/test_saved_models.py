@@ -9,6 +9,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import saved_kinds
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from plain_members import Line, Threshold, three_classes
@@ -43,6 +44,17 @@ def test_format_1_still_opens():
     assert words.set_params(b="drop").predict(SMALL).tolist() == ["no", "no", "yes", "yes"]
     with pytest.raises(ValueError, match="same order"):
         median.predict(SMALL[["b", "a"]])
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("kind", saved_kinds.ensembles())
+def test_every_kind_in_format_1_gives_the_answers_that_it_gave(kind):
+    models, answers = pickle.loads(FORMAT_1.with_name("saved_format_1_kinds.pickle").read_bytes())
+    for model in (models[kind], pickle.loads(pickle.dumps(models[kind]))):
+        for method, now in saved_kinds.answers(model).items():
+            for got, expected in zip(now, answers[kind][method], strict=True):
+                assert got == (expected if isinstance(got, str) else pytest.approx(np.array(expected), 1e-12))
+    assert len(models[kind].estimators_) == len(saved_kinds.ensembles()[kind].estimators_)
 
 
 def test_a_change_to_the_saved_state_needs_a_new_format():
