@@ -1,13 +1,17 @@
 """A member that changes after `fit` is never answered from a stale copy."""
 
+import copy
 import gc
 import pickle
+import threading
 import weakref
 
 import numpy as np
 import pytest
+import sklearn
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose
+from plain_votes import mean_of
 from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.ensemble import (
@@ -15,6 +19,7 @@ from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     RandomForestClassifier,
 )
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
@@ -50,7 +55,27 @@ def load_another(model):
     model.load_model(clone(XGB).fit(X, OTHER).get_booster().save_raw())
 
 
+def prune(model):
+    model.tree_.children_left[1] = model.tree_.children_right[1] = -1
+
+
+def move_thresholds(model):
+    model._predictors[0][0].nodes["num_threshold"] += 0.5
+
+
+def load_into_the_booster(model):
+    model.get_booster().load_model(clone(XGB).fit(X, OTHER).get_booster().save_raw())
+
+
 CHANGES = [
+    (DecisionTreeClassifier(max_depth=4), prune),
+    (FOREST, lambda model: model.estimators_[3].tree_.threshold.__iadd__(0.5)),
+    (FOREST, lambda model: model.estimators_[3].tree_.value.__setitem__(..., 0.5)),
+    (HIST, move_thresholds),
+    (LGBM, lambda model: model.booster_.set_leaf_output(1, 0, 3.0)),
+    (XGB, load_into_the_booster),
+    (XGB, lambda model: model.get_booster().set_param("base_score", 0.9)),
+    (BOOSTED, lambda model: model.init_.fit(X, X[:, 0] > 2)),
     *((model, lambda model: model.fit(X, OTHER)) for model in MODELS),
     (GaussianNB(), lambda model: model.partial_fit(X, OTHER)),
     (MultinomialNB(), lambda model: model.partial_fit(X, OTHER)),
@@ -112,3 +137,52 @@ def test_the_plan_says_why_a_member_is_not_native():
         "nb: skipped, because its weight is 0",
     ]
     assert ensemble.set_params(native=False).prediction_plan()[0].reason == "native=False"
+
+
+def test_a_dict_of_weights_refilled_in_another_order_shows_at_once():
+    weights = {"a": 1, "b": 0}
+    ensemble = VotingClassifier([("a", GaussianNB()), ("b", FOREST)], weights=weights).fit(X, y)
+    ensemble.predict_proba(X)
+    weights.clear()
+    weights.update(b=1, a=0)
+    assert_allclose(ensemble.predict_proba(X), ensemble.estimators_[1].predict_proba(X), atol=1e-12)
+
+
+def test_replacing_a_member_of_a_shallow_copy_leaves_the_original_alone():
+    original = VotingClassifier([GaussianNB()]).fit(X, y)
+    before, other = original.predict_proba(X), GaussianNB().fit(X, OTHER)
+    twin = copy.copy(original)
+    twin.estimators_[0] = other
+    assert_allclose(twin.predict_proba(X), other.predict_proba(X))
+    assert_allclose(original.predict_proba(X), before)
+
+
+def test_editing_a_large_table_of_a_shared_step_ends_the_sharing():
+    texts = [f"w{row} w{row + 1} label{label}" for row, label in enumerate(np.resize(y, 5000))]
+    members = [make_pipeline(TfidfVectorizer(), MultinomialNB(alpha=alpha)) for alpha in (1, 2)]
+    ensemble = VotingClassifier.from_fitted([member.fit(texts, np.resize(y, 5000)) for member in members])
+    ensemble.predict_proba(texts)
+    words = members[1][0].vocabulary_
+    words["label0"], words["label1"] = words["label1"], words["label0"]
+    assert_allclose(ensemble.predict_proba(texts), mean_of(members, texts), atol=1e-12)
+
+
+def test_a_member_that_changes_while_another_is_imported_is_not_stale():
+    bayes, forest = GaussianNB().fit(X, y), RandomForestClassifier(30, random_state=0).fit(X, y)
+    for trial in range(25):
+        ensemble = VotingClassifier.from_fitted([bayes, forest])
+        update = threading.Timer(trial / 2500, bayes.partial_fit, [X, OTHER if trial % 2 else y])
+        update.start()
+        ensemble.predict_proba(X)
+        update.join()
+        assert_allclose(ensemble.predict_proba(X), mean_of([bayes, forest], X), atol=1e-9)
+
+
+def test_an_ensemble_with_a_metadata_request_is_freed():
+    with sklearn.config_context(enable_metadata_routing=True):
+        ensemble = VotingClassifier().set_score_request(sample_weight=True).fit(X, y)
+        ensemble.predict(X)
+    left = weakref.ref(ensemble)
+    del ensemble
+    gc.collect()
+    assert left() is None

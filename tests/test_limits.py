@@ -1,5 +1,6 @@
 """Running out of memory is an exception, and sizes past the stated limits are refused at once."""
 
+import contextlib
 import sys
 from functools import partial
 
@@ -7,6 +8,7 @@ import numpy as np
 import psutil
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from fastvote import VotingClassifier, VotingRegressor, combine_labels, combine_proba, combine_values
@@ -101,3 +103,24 @@ def test_a_member_with_too_many_features_runs_its_own_code():
     ensemble = VotingRegressor(["DecisionTreeRegressor"]).fit(wide, Y[:4])
     assert "limit is 50000" in str(ensemble.prediction_plan())
     assert_array_equal(ensemble.predict(wide), ensemble.estimators_[0].predict(wide))
+
+
+def predict_with_little_to_spare():
+    import resource
+
+    rows = RNG.normal(size=(40_000, 4))
+    forest = ExtraTreesRegressor(30, random_state=0).fit(rows, RNG.normal(size=len(rows)))
+    expected, unlimited = forest.predict(rows), resource.getrlimit(resource.RLIMIT_AS)
+    for megabytes in range(10, 400, 26):
+        ensemble = VotingRegressor.from_fitted([forest])
+        cap_address_space(megabytes)
+        with contextlib.suppress(MemoryError):
+            ensemble.prediction_plan()
+            assert_array_equal(ensemble.predict(rows), expected)
+        resource.setrlimit(resource.RLIMIT_AS, unlimited)
+        assert_array_equal(ensemble.predict(rows), expected)
+
+
+@needs_rlimit
+def test_a_forest_too_large_to_import_runs_its_own_code_or_is_a_memory_error(run_alone):
+    run_alone(predict_with_little_to_spare)

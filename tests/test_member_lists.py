@@ -305,3 +305,14 @@ def test_the_estimators_describe_themselves(cls, author):
     assert author in cls.get_references()[0] and "O(L N K)" in cls.get_complexity()
     assert ("multiclass" in cls.get_capabilities()) == (cls is VotingClassifier)
     assert repr(cls(combination_rule="median")) == f"{cls.__name__}(combination_rule='median')"
+
+
+def test_a_step_whose_seed_has_another_default_is_seeded_too():
+    from sklearn.preprocessing import TargetEncoder
+
+    codes = np.random.default_rng(0).integers(9, size=(len(y), 2))
+    member = make_pipeline(TargetEncoder(), LogisticRegression())
+    first, second = (
+        VotingClassifier([member], random_state=0).fit(codes, y).predict_proba(codes) for _ in "12"
+    )
+    assert_array_equal(first, second)

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
 from native_checks import alone, assert_agrees, assert_both_refuse, rows_on_thresholds, thresholds
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -403,3 +404,59 @@ def test_columns_that_the_member_refuses_are_refused(member):
 @each(GaussianNB(), HistGradientBoostingClassifier(max_iter=2))
 def test_sparse_input_that_the_member_refuses_is_refused(member):
     assert_both_refuse(member.fit(X, THREE), sparse.csr_matrix(X))
+
+
+def knows(estimator, parameter):
+    return pytest.mark.skipif(parameter not in estimator.get_params(), reason=f"needs {parameter}")
+
+
+@knows(DecisionTreeClassifier(), "categorical_features")
+@pytest.mark.parametrize("seed", range(32))
+def test_scikit_learns_categorical_trees_are_not_read_as_numeric(seed):
+    rng = np.random.default_rng(seed)
+    rows = np.column_stack([X, rng.integers(6, size=len(X))])
+    labels = VALUES + 2 * rng.permutation(6)[rows[:, 4].astype(int)] % 3 > 1.5
+    member = DecisionTreeClassifier(max_depth=4, categorical_features=[4]).fit(rows, labels)
+    assert_array_equal(alone(member).predict_proba(rows), member.predict_proba(rows))
+
+
+@pytest.mark.parametrize(
+    ("options", "scale"),
+    [
+        ({"objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.5, 0.9], "n_estimators": 40}, 1),
+        ({"objective": "reg:quantileerror", "quantile_alpha": [0.49, 0.5], "n_estimators": 2}, 1e-5),
+        ({"booster": "dart", "rate_drop": 0.3, "n_estimators": 8}, 1e-5),
+    ],
+)
+def test_xgboosts_quantiles_and_dart_at_any_scale(options, scale):
+    member = XGBRegressor(**options).fit(X, VALUES * scale)
+    rows = np.random.default_rng(1).standard_normal((20_000, 4))
+    assert_allclose(alone(member).predict(rows), member.predict(rows), rtol=0, atol=1e-6 * scale)
+
+
+@pytest.mark.parametrize("batch_size", [None, 3000])
+@pytest.mark.parametrize("native", [True, False])
+def test_one_float_in_a_list_of_large_integers_decides_the_type_of_every_row(batch_size, native):
+    member = LGBMRegressor(**QUIET).fit(2.0**30 + CODES[:, None], BY_CODE)
+    rows = [[2**30 + int(code)] for code in np.resize(CODES, 9000)] + [[0.5]]
+    ensemble = alone(member).set_params(batch_size=batch_size, native=native)
+    assert_allclose(ensemble.predict(rows), member.predict(rows), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("member", "at_fit", "later"),
+    [
+        (LGBMRegressor(**QUIET), [False, True], [0.0, 1.0]),
+        (LGBMRegressor(**QUIET), [0, 1], [False, True]),
+        (HistGradientBoostingRegressor(max_iter=8), *[pd.to_timedelta([1, 2], "D").as_unit("ns")] * 2),
+    ],
+)
+def test_categories_that_are_equal_only_in_python(member, at_fit, later):
+    # Rows that do not show the difference come first.
+    codes = np.r_[np.full(100, -1), BINARY[100:]]
+    first, second = (
+        pd.DataFrame({"x": X[:, 0], "kind": pd.Categorical.from_codes(codes, names)})
+        for names in (at_fit, later)
+    )
+    member.fit(first, 5 * codes + X[:, 0])
+    assert_allclose(alone(member).predict(second), member.predict(second), atol=1e-9)

@@ -1,17 +1,25 @@
 """Time and memory grow in step with the work, and small calls leak nothing."""
 
 import contextlib
+import cProfile
+import pstats
 import sys
 import timeit
+import tracemalloc
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 from fastvote import VotingClassifier, VotingRegressor, combine_labels, combine_proba, combine_values
 
@@ -106,3 +114,46 @@ def repeat_small_calls():
 @needs_proc
 def test_100_000_small_calls_leak_nothing(run_alone):
     run_alone(repeat_small_calls)
+
+
+def many_members(count):
+    X, y = make_classification(40, 4, random_state=0)
+    members = [make_pipeline(StandardScaler(), GaussianNB()).fit(X + shift, y) for shift in range(20)]
+    members = [deepcopy(members[n % 20]) for n in range(count)]
+    for shift, member in enumerate(members):
+        member[0].mean_ += shift / 1000
+    return lambda: VotingClassifier.from_fitted(members).predict_proba(X)
+
+
+def many_columns(count):
+    frame = pd.DataFrame(RNG.integers(0, 3, (20, count), np.int8))
+    frame[0] = pd.Categorical(frame[0])
+    member = DecisionTreeClassifier(random_state=0).fit(frame, np.arange(20) % 2)
+    return lambda: [VotingClassifier.from_fitted([member]).predict(X) for X in (frame, frame.astype(np.int8))]
+
+
+def calls_made(job):
+    profile = cProfile.Profile()
+    profile.runcall(job)
+    return pstats.Stats(profile).total_calls
+
+
+def test_the_first_call_grows_in_step_with_the_members():
+    assert calls_made(many_members(400)) < 4.5 * calls_made(many_members(100))
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize(("job", "count"), [(many_members, 1000), (many_columns, 5000)])
+def test_ten_times_the_members_or_columns_take_about_ten_times_as_long(job, count):
+    small, large = (min(timeit.repeat(job(size), number=1, repeat=3)) for size in (count, 10 * count))
+    assert large / small < 20
+
+
+def test_small_trees_over_many_features_are_imported_in_little_memory():
+    X = RNG.normal(size=(30, 50_000)).astype(np.float32)
+    ensemble = VotingClassifier([RandomForestClassifier(20, max_depth=2)]).fit(X, np.arange(30) % 2)
+    tracemalloc.start()
+    assert ensemble.prediction_plan()[0].native
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30 * MB

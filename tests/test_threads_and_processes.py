@@ -181,3 +181,43 @@ def test_a_cluster_started_later_does_not_take_the_cores_away(monkeypatch):
     # As Dask's LocalCluster does in the process that starts it.
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert threads() == before
+
+
+def first_prediction_after_fork():
+    import pandas as pd
+    from lightgbm import LGBMClassifier
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from xgboost import XGBClassifier
+
+    frame = pd.DataFrame(X[:5000]).add_prefix("x")
+    members = [LGBMClassifier(n_estimators=9, verbose=-1), XGBClassifier(n_estimators=9)]
+    members = [
+        member.fit(frame, Y[:5000]) for member in (*members, HistGradientBoostingClassifier(max_iter=9))
+    ]
+    cold, warm = (VotingClassifier.from_fitted(members) for _ in range(2))
+    tables = [frame[:1], frame, frame.astype("f4")]
+    expected = [np.mean([member.predict_proba(table) for member in members], axis=0) for table in tables]
+    warm.predict(frame)
+
+    def child():
+        for model in (cold, warm):
+            for table, wanted in zip(tables, expected):
+                np.testing.assert_allclose(model.predict_proba(table), wanted, atol=1e-6)
+
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join(30)
+    process.kill()
+    assert process.exitcode == 0
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_makes_its_first_prediction_with_threaded_boosters(run_alone):
+    run_alone(first_prediction_after_fork, OMP_NUM_THREADS="2")
+
+
+def test_progress_is_shown_under_a_backend_without_generators(capsys):
+    with joblib.parallel_config("multiprocessing"):
+        model = ensemble().set_params(verbose=True, n_jobs=2).fit(X[:200], Y[:200])
+    assert "Fitting: 100%" in capsys.readouterr().err
+    assert_array_equal(model.predict(X[:200]), fitted().predict(X[:200]))
