@@ -36,6 +36,7 @@ lint: $(ENVS)/dev/dependencies
 	$(DEV)/ruff check
 	$(DEV)/ruff format --check
 	$(DEV)/mypy
+	PYTHONPATH=python $(DEV)/lint-imports --no-cache
 	cargo fmt --check
 	PYO3_PYTHON="$(CURDIR)/$(DEV)/python" cargo clippy --locked --all-targets --features python -- -D warnings
 

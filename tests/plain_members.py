@@ -1,6 +1,6 @@
 """Small members that owe nothing to scikit-learn, and the data that the estimators' tests share.
 
-The saved fixtures hold `Threshold`, `Line`, `Centroids` and `Plane`: they must keep their names and attributes.
+The saved fixtures hold `Threshold`, `Line`, `Centroids` and `Plane`: keep their names and attributes.
 """
 
 import numpy as np

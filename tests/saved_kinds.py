@@ -1,6 +1,6 @@
 """One ensemble of each kind that a user may have saved.
 
-saved_format_1_kinds.pickle holds `with_answers()` as the first release wrote it. It must never be written again.
+saved_format_1_kinds.pickle holds `with_answers()` as the first release wrote it. Never write it again.
 """
 
 import numpy as np

@@ -15,8 +15,8 @@ from sklearn.naive_bayes import GaussianNB
 
 from fastvote import _fastvote_core as core
 from fastvote import combine_labels, combine_proba
-from fastvote.importers import import_model, lightgbm, xgboost
-from fastvote.importers.forms import Tree
+from fastvote._native.importers import import_model, lightgbm, xgboost
+from fastvote._native.importers.forms import Tree
 
 RNG = np.random.default_rng(0)
 X = np.c_[RNG.integers(0, 6, 700), RNG.normal(size=(700, 3))]

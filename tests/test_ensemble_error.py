@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from fastvote import ensemble_error
-from fastvote._theory import independent_error
+from fastvote._diagnose.theory import independent_error
 
 
 def exact(n, error, tie=1):

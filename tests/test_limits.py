@@ -13,8 +13,8 @@ from sklearn.tree import DecisionTreeRegressor
 
 from fastvote import VotingClassifier, VotingRegressor, combine_labels, combine_proba, combine_values
 from fastvote import _fastvote_core as core
-from fastvote.importers import import_model
-from fastvote.importers.forms import Tree
+from fastvote._native.importers import import_model
+from fastvote._native.importers.forms import Tree
 
 needs_rlimit = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces an address-space cap")
 

@@ -28,7 +28,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import all_estimators
 
 from fastvote import VotingClassifier, VotingRegressor
-from fastvote._names import valid_names
+from fastvote._members.names import valid_names
 
 X, y = three_classes()
 ENSEMBLES = {"classifier": VotingClassifier, "regressor": VotingRegressor}

@@ -16,7 +16,8 @@ from plain_members import Line, Threshold, three_classes
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import Ridge
 
-from fastvote import VotingClassifier, VotingRegressor, _base
+from fastvote import VotingClassifier, VotingRegressor
+from fastvote._estimators import base
 
 X, y = three_classes()
 # Written once by `format_1_ensembles`, with the first release. It must never be written again.
@@ -77,7 +78,7 @@ def test_a_pickle_names_only_public_classes_and_holds_no_native_form():
 
 def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as later_release:
-        later_release.setattr(_base, "SAVED_FORMAT", _base.SAVED_FORMAT + 1)
+        later_release.setattr(base, "SAVED_FORMAT", base.SAVED_FORMAT + 1)
         saved = pickle.dumps(VotingClassifier().fit(X, y))
     with pytest.raises(ValueError, match=r"saved in format 2 by a newer fastvote.*Upgrade"):
         pickle.loads(saved)

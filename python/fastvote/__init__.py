@@ -3,17 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ._arrays import combine_labels, combine_proba, combine_values
+from ._arrays.functions import combine_labels, combine_proba, combine_values
+from ._arrays.threads import register_with_threadpoolctl
 from ._fastvote_core import __version__
-from ._threads import register_with_threadpoolctl
 
 if TYPE_CHECKING:
-    from ._cv import VotingClassifierCV, VotingRegressorCV
-    from ._diagnosis import diagnose
-    from ._labels import EncodedLabels
-    from ._selection import select_weights
-    from ._theory import ensemble_error
-    from ._voting import VotingClassifier, VotingRegressor
+    from ._diagnose.diagnosis import diagnose
+    from ._diagnose.theory import ensemble_error
+    from ._estimators.cv import VotingClassifierCV, VotingRegressorCV
+    from ._estimators.voting import VotingClassifier, VotingRegressor
+    from ._members.labels import EncodedLabels
+    from ._select.selection import select_weights
 
 __all__ = [
     "EncodedLabels",
@@ -32,14 +32,14 @@ __all__ = [
 
 # Loaded on first use, so that the array functions do not pay for importing scikit-learn or SciPy.
 _LAZY = {
-    "EncodedLabels": "._labels",
-    "VotingClassifier": "._voting",
-    "VotingRegressor": "._voting",
-    "VotingClassifierCV": "._cv",
-    "VotingRegressorCV": "._cv",
-    "diagnose": "._diagnosis",
-    "ensemble_error": "._theory",
-    "select_weights": "._selection",
+    "EncodedLabels": "._members.labels",
+    "VotingClassifier": "._estimators.voting",
+    "VotingRegressor": "._estimators.voting",
+    "VotingClassifierCV": "._estimators.cv",
+    "VotingRegressorCV": "._estimators.cv",
+    "diagnose": "._diagnose.diagnosis",
+    "ensemble_error": "._diagnose.theory",
+    "select_weights": "._select.selection",
 }
 
 register_with_threadpoolctl()

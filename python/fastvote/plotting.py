@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._choices import unknown
-from ._theory import ensemble_error
+from ._arrays.choices import unknown
+from ._diagnose.theory import ensemble_error
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from ._report import Diagnosis
+    from ._diagnose.report import Diagnosis
 
 __all__ = ["plot_diversity", "plot_ensemble_error", "plot_scores", "plot_selection_path"]
 

@@ -1,0 +1,46 @@
+"""Arguments that pick from a list of names, and weights."""
+
+from collections.abc import Collection, Mapping
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from .. import _fastvote_core as core
+
+CLASSIFICATION_RULES = tuple(name for name, _ in core.RULES)
+REGRESSION_RULES = tuple(name for name, regression in core.RULES if regression)
+_SYNONYMS = {"mean": "average", "soft": "average", "sum": "average", "hard": "majority", "vote": "majority"}
+
+
+def unknown(kind: str, given: object, valid: Collection[str]) -> ValueError:
+    """The error for a name that is not valid, with the nearest ones that are."""
+    spellings = {name.lower(): name for name in valid}
+    spellings |= {other: name for other, name in _SYNONYMS.items() if name in valid}
+    matches = get_close_matches(str(given).lower(), spellings, n=3, cutoff=0.55)
+    nearest = " or ".join(dict.fromkeys(repr(spellings[match]) for match in matches))
+    hint = f"; did you mean {nearest}?" if nearest else "."
+    listing = f" Valid: {', '.join(map(repr, valid))}." if len(valid) <= 12 else ""
+    return ValueError(f"unknown {kind} {given!r}{hint}{listing}")
+
+
+def check_rule(rule: object, *, regression: bool) -> None:
+    valid = REGRESSION_RULES if regression else CLASSIFICATION_RULES
+    if not isinstance(rule, str) or rule not in valid:
+        raise unknown("regression rule" if regression else "rule", rule, valid)
+
+
+def as_weights(weights: Any) -> list[float] | None:
+    """Weights as floats. The extension checks their number and values."""
+    if weights is None:
+        return None
+    try:
+        if (
+            isinstance(weights, Mapping)
+            or (array := np.asarray(weights)).ndim != 1
+            or array.dtype.kind in "USc"
+        ):
+            raise TypeError
+        return array.astype(np.float64, copy=False).tolist()
+    except (TypeError, ValueError):
+        raise ValueError(f"weights must be one number for each member, not {weights!r}") from None

@@ -1,0 +1,131 @@
+"""Members' prediction arrays, as users hold them, made readable for the extension."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .. import _fastvote_core as core
+
+# One array with the members along its first axis, or one array for each member.
+Stack = np.ndarray | list[np.ndarray]
+
+
+def as_stack(
+    given: Any, argument: str, ndims: tuple[int, ...], layout: str, *, labels: bool = False
+) -> Stack:
+    """Checks the shapes. A sequence of arrays is never stacked."""
+    if hasattr(given, "shape"):
+        stack = _as_array(given, argument)
+        if labels and stack.shape[2:] == (1,):
+            stack = stack[..., 0]
+        shape = stack.shape
+    elif isinstance(given, Iterable) and not isinstance(given, (str, bytes, Mapping)):
+        given = list(given)
+        if not 0 < len(given) <= core.MAX_MEMBERS:
+            core.check_weights(None, len(given))
+        stack = [
+            member if type(member) is np.ndarray else _as_array(member, f"member {index}")
+            for index, member in enumerate(given)
+        ]
+        if labels:
+            stack = [member[:, 0] if member.shape[1:] == (1,) else member for member in stack]
+        first = stack[0].shape
+        for index, member in enumerate(stack):
+            if member.shape != first:
+                raise ValueError(f"member {index} has shape {member.shape}, but member 0 has shape {first}")
+        if hasattr(given[0], "columns"):
+            stack = aligned_columns(given, stack)
+        shape = (len(stack), *first)
+    else:
+        raise TypeError(f"{argument} must be an array or a sequence of arrays, not {type(given).__name__}")
+    if len(shape) not in ndims:
+        raise ValueError(f"{argument} must have shape {layout}, not {shape}")
+    return stack
+
+
+def _as_array(given: Any, whose: str) -> Any:
+    if type(given) is np.ndarray:
+        return given
+    if hasattr(type(given), "columns") and hasattr(type(given), "to_numpy"):
+        return given.to_numpy()
+    if hasattr(given, "toarray"):
+        return given.toarray()
+    if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
+        return np.ma.filled(given.astype(given.dtype if given.dtype.kind == "f" else object), np.nan)
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        lengths = [np.size(row) for row in given]
+        row = next((row for row, length in enumerate(lengths) if length != lengths[0]), 0)
+        raise ValueError(
+            f"{whose} is ragged: row {row} has {lengths[row]} values, row 0 has {lengths[0]}"
+        ) from None
+    if isinstance(given, (list, tuple)):
+        # NumPy would turn [1, "a", nan] into three strings, and round the integers in [2**63 + 1, -1].
+        kind = array.dtype.kind
+        if kind == "U" or (kind == "f" and np.abs(array).max(initial=0) >= np.float64(2**53)):
+            objects = np.asarray(given, object)
+            if not all(
+                isinstance(value, (float, np.floating) if kind == "f" else str) for value in objects.flat
+            ):
+                return objects
+    return array
+
+
+def aligned_columns(frames: list[Any], arrays: list[np.ndarray]) -> list[np.ndarray]:
+    """Frames with the first one's column names in another order are put in its order."""
+    names = list(frames[0].columns)
+    for index, frame in enumerate(frames):
+        columns = getattr(frame, "columns", names)
+        own = columns.tolist() if hasattr(columns, "tolist") else list(columns)
+        if own != names and len(set(own)) == len(own) and set(own) == set(names):
+            arrays[index] = arrays[index][:, [own.index(name) for name in names]]
+    return arrays
+
+
+def counted_only(stack: Stack, weights: list[float] | None) -> Stack:
+    """Puts a member that counts in the place of each of weight 0, which then cannot decide the type."""
+    if weights is None or isinstance(stack, np.ndarray) or all(weights):
+        return stack
+    core.check_weights(weights, len(stack))
+    stand_in = stack[weights.index(max(weights))]
+    return [member if weight else stand_in for member, weight in zip(stack, weights)]
+
+
+def as_floats(stack: Stack, weights: list[float] | None = None) -> Stack:
+    """float32 if all members that count are, else float64; aligned and in native byte order."""
+    if isinstance(stack, np.ndarray):
+        return _converted(stack, _float_type([stack]))
+    members = list(counted_only(stack, weights))
+    dtype = _float_type(members)
+    return [_converted(member, dtype) for member in members]
+
+
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+
+
+def _float_type(arrays: list[np.ndarray]) -> np.dtype:
+    for array in arrays:
+        if array.dtype.char != "f":
+            return _DOUBLE
+    return _SINGLE
+
+
+def _converted(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    if array.dtype is dtype and array.flags.aligned:
+        return array
+    if array.dtype.kind not in "biufO":
+        raise ValueError(f"predictions must be real numbers, not {array.dtype}")
+    if array.dtype.kind == "O":
+        array = np.where(np.frompyfunc(is_missing, 1, 1)(array).astype(bool), np.nan, array)
+    try:
+        return np.require(array, dtype, "A")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"predictions must be real numbers: {error}") from None
+
+
+def is_missing(value: Any) -> bool:
+    """None, NaN, NaT or pandas' NA, whose comparisons have no truth value."""
+    same = value == value
+    return value is None or not isinstance(same, (bool, np.bool_)) or not same

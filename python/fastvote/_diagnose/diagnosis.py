@@ -1,0 +1,184 @@
+"""Why an ensemble helps or does not, from one run of each member."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._arrays.functions import combine_values
+from .._estimators.base import BaseVoting
+from .._members.columns import check_columns
+from .._members.labels import united_classes
+from .._members.rows import row_count
+from .._members.targets import clean_targets
+from .._select.answers import Answers, Verdict, ask
+from .._select.scoring import Metric, check_scoring
+from . import diversity
+from .report import Diagnosis, Table
+from .theory import independent_error
+
+
+def diagnose(ensemble: Any, X: Any, y: Any = None, *, scoring: Any = None) -> Diagnosis:
+    """Run each voting member once, and report what it and each rule are worth.
+
+    Parameters
+    ----------
+    ensemble : fitted VotingClassifier, VotingRegressor or one of their CV forms
+        Members of weight zero are left out. A classifier must have one output.
+    X : array-like, sparse matrix or DataFrame with n_samples rows
+        Rows that the members were not trained on, if the scores are to mean anything.
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs), optional
+        The truth. Without it, the report has what needs none.
+    scoring : str or callable, optional
+        A scikit-learn scorer that needs only predictions or probabilities. By default log loss;
+        accuracy where a member has no probabilities; squared error for regression.
+
+    Returns
+    -------
+    Diagnosis
+        Print it, show it in a notebook, or draw it with `fastvote.plotting`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from fastvote import VotingClassifier, diagnose
+    >>> X, y = load_iris(return_X_y=True)
+    >>> vote = VotingClassifier(random_state=0).fit(X[::2], y[::2])
+    >>> diagnose(vote, X[1::2], y[1::2]).best_member
+    'naivebayesclassifier'
+    """
+    if not isinstance(ensemble, BaseVoting):
+        raise TypeError(
+            f"ensemble must be one of fastvote's voting estimators, not {type(ensemble).__name__}; "
+            "`from_sklearn` and `from_fitted` make one"
+        )
+    members, classes = ensemble._voters(), getattr(ensemble, "classes_", None)
+    ensemble._check_settings()
+    if isinstance(classes, list):
+        raise ValueError(f"diagnose needs a classifier with one output, but this one has {len(classes)}")
+    if row_count(X) == 0:
+        raise ValueError("X has no rows to diagnose")
+    check_columns(ensemble, X)
+    if scoring is not None:
+        check_scoring(scoring)
+    if y is not None:
+        y, seen = clean_targets(X, y, regression=classes is None)
+        if isinstance(seen, list):
+            raise ValueError(f"y must have one label for each row, not shape {y.shape}")
+        if classes is not None and seen is not None:
+            # A class that only y has is one that every member gives probability 0.
+            classes = united_classes([classes, seen])
+
+    rule, weights = ensemble._rule(), np.array([member.weight for member in members], np.float64)
+    options: dict[str, Any] = {name: getattr(ensemble, name) for name in ("native", "batch_size", "n_jobs")}
+    answers = Answers(
+        tuple(member.name for member in members),
+        [ask(member, X, classes, exact_votes=rule == "majority", **options) for member in members],
+        classes,
+        getattr(ensemble, "tie_break", "first"),
+        ensemble.n_jobs,
+    )
+    verdict = answers.combined(rule, weights)
+    table = {
+        "name": np.array(answers.names, object),
+        "weight": weights,
+        "seconds": np.array([answer.seconds for answer in answers.answers]),
+    }
+    if classes is None:
+        pairs, rows = {"distance": diversity.distance(answers.outputs)}, _spread(answers, verdict, weights)
+    else:
+        pairs, rows = (
+            {"disagreement": diversity.disagreement(answers.votes)},
+            _doubt(answers, verdict, weights),
+        )
+    report = Diagnosis(rule, table, pairs, rows)
+    return report if y is None else _scored(report, answers, verdict, answers.metric(scoring, y))
+
+
+def _spread(answers: Answers, verdict: Verdict, weights: np.ndarray) -> Table:
+    mean, shares = answers.combined("average", weights)[0], _shares(weights)
+    variance = sum(share * (output - mean) ** 2 for share, output in zip(shares, answers.outputs))
+    return {"prediction": verdict[0], "spread": np.sqrt(variance)}
+
+
+def _doubt(answers: Answers, verdict: Verdict, weights: np.ndarray) -> Table:
+    assert answers.classes is not None
+    probabilities, labels = verdict[0], _labels(verdict)
+    rows, others = np.arange(len(labels)), probabilities.copy()
+    others[rows, labels] = 0
+    margin = probabilities[rows, labels] - others[rows, others.argmax(axis=1)]
+    logs = np.log2(np.maximum(probabilities, np.finfo(np.float64).tiny, out=others), out=others)
+    agreeing = answers.votes == labels.astype(answers.votes.dtype)
+    return {
+        "prediction": answers.classes[labels],
+        "agreement": combine_values(agreeing.astype(np.float64), weights=weights, n_jobs=answers.n_jobs),
+        "margin": margin,
+        "entropy": 0.0 - np.einsum("ij,ij->i", probabilities, logs),
+    }
+
+
+def _scored(report: Diagnosis, answers: Answers, verdict: Verdict, metric: Metric) -> Diagnosis:
+    weights, rules = report.members["weight"], answers.usable_rules
+    singles = np.array([metric.score(answer.output, answer.votes) for answer in answers.answers])
+    scores, accuracies = [], []
+    for rule in rules:
+        tried = verdict if rule == report.rule else answers.combined(rule, weights)
+        scores.append(metric.score(*tried))
+        if answers.classes is not None:
+            accuracies.append(replace(metric, scoring="accuracy").score(*tried))
+    score = scores[rules.index(report.rule)]
+    without = np.full(1, np.nan)
+    if len(weights) > 1:
+        without = np.array([metric.score(*rest) for rest in answers.without_each(report.rule, weights)])
+    members, by_rule = (
+        {**report.members, "score": singles},
+        {"rule": np.array(rules), "score": np.array(scores)},
+    )
+    observed = independent = None
+    if answers.classes is None:
+        pairs = {"residual_correlation": diversity.residual_correlation(answers.outputs, metric.truth)}
+    else:
+        wrong = answers.votes != metric.truth
+        errors = np.array([np.count_nonzero(row) for row in wrong]) / wrong.shape[1]
+        pairs = diversity.shared_errors(wrong)
+        members["accuracy"], by_rule["accuracy"] = 1 - errors, np.array(accuracies)
+        observed, independent = 1 - accuracies[rules.index("majority")], independent_error(errors, weights)
+    best = int(np.nan_to_num(singles, nan=-np.inf).argmax())
+    return replace(
+        report,
+        members=members | {"score_without": without, "contribution": score - without},
+        pairs=report.pairs | pairs,
+        rules=by_rule,
+        scoring=metric.name,
+        score=score,
+        best_member=answers.names[best],
+        best_member_score=float(singles[best]),
+        oracle_score=metric.score(*_oracle(answers, metric.truth)),
+        observed_error=observed,
+        independent_error=independent,
+    )
+
+
+def _oracle(answers: Answers, truth: np.ndarray) -> Verdict:
+    """Each row from the member that is nearest the truth there. Its label is right if any member's is."""
+    if answers.classes is None:
+        best = answers.outputs[0]
+        for output in answers.outputs[1:]:
+            best = np.where(abs(output - truth) < abs(best - truth), output, best)
+        return best, None
+    cells = np.arange(len(truth)) * len(answers.classes) + truth
+    nearest = np.column_stack([output.take(cells) for output in answers.outputs]).argmax(axis=1)
+    best, labels = np.empty_like(answers.outputs[0]), np.empty_like(truth)
+    for member, output in enumerate(answers.outputs):
+        rows = np.flatnonzero(nearest == member)
+        best[rows], labels[rows] = output.take(rows, axis=0), answers.votes[member, rows]
+    return best, np.where((answers.votes == truth).any(axis=0), truth, labels)
+
+
+def _labels(verdict: Verdict) -> np.ndarray:
+    return verdict[0].argmax(axis=1) if verdict[1] is None else verdict[1]
+
+
+def _shares(weights: np.ndarray) -> np.ndarray:
+    scaled = weights / weights.max()
+    return scaled / scaled.sum()

@@ -1,0 +1,184 @@
+"""The two voting estimators that choose their own rule, weights and members."""
+
+from typing import Any
+
+from sklearn.utils import Tags
+
+from .base import BaseVotingClassifier, BaseVotingRegressor
+from .search import Search
+from .voting import VotingClassifier, VotingRegressor
+
+
+class VotingClassifierCV(BaseVotingClassifier, Search):
+    """A `VotingClassifier` whose rule, weights and members are chosen from one out-of-fold pass.
+
+    Parameters
+    ----------
+    classifiers : list, default=None
+        The members to choose from, as in `VotingClassifier`.
+    rules : list of str, default=None
+        The rules to compare. None is every rule that the members allow.
+    cv : int, splitter or iterable of splits, default=5
+        As in scikit-learn. A number gives stratified folds, not shuffled.
+    scoring : str or callable, default=None
+        A scikit-learn scorer that needs only predictions or probabilities. None is log loss, or
+        accuracy where a member has no probabilities.
+    n_rounds : int, default=50
+        The rounds of the greedy weight search.
+    trust_frozen : bool, default=False
+        Your word that the frozen members were trained on none of the rows given to `fit`. Without
+        it they are refused, since they would be scored on rows that they know.
+    tie_break : {"first", "average"}, default="first"
+        As in `VotingClassifier`, like the parameters below.
+    native : bool, default=True
+        Evaluate supported members in Rust.
+    batch_size : int, default=None
+        Rows in each block of a prediction.
+    n_jobs : int, default=None
+        How many fits run at once, and the threads for scoring and prediction.
+    random_state : int or RandomState, default=None
+        Seeds the members that have no seed of their own.
+    verbose : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    combination_rule_ : str
+        The chosen rule.
+    weights_ : ndarray of shape (n_members,)
+        The chosen weights, in the order of `classifiers`. They sum to 1.
+    best_estimator_ : VotingClassifier
+        The members of non-zero weight, fitted on all the rows.
+    cv_results_ : dict of columns
+        The score of every member and every rule, pooled and in each split.
+    best_index_ : int
+        The winner's row in `cv_results_`.
+    best_score_ : float
+        Its score on all held-out rows. It is optimistic, since the same rows chose the winner.
+    selection_path_ : SelectionPath
+        The rounds of the weight search.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from fastvote import VotingClassifierCV
+    >>> vote = VotingClassifierCV(["LinearDiscriminantAnalysis", "ZeroRuleClassifier"])
+    >>> vote.fit(*load_iris(return_X_y=True)).weights_
+    array([1., 0.])
+    """
+
+    __module__ = "fastvote"  # The path that pickles store.
+    _plain = VotingClassifier
+
+    def __init__(
+        self,
+        classifiers: Any = None,
+        *,
+        rules: Any = None,
+        cv: Any = 5,
+        scoring: Any = None,
+        n_rounds: int = 50,
+        trust_frozen: bool = False,
+        tie_break: str = "first",
+        native: bool = True,
+        batch_size: int | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.classifiers = classifiers
+        self.rules = rules
+        self.cv = cv
+        self.scoring = scoring
+        self.n_rounds = n_rounds
+        self.trust_frozen = trust_frozen
+        self.tie_break = tie_break
+        self.native = native
+        self.batch_size = batch_size
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = tags.classifier_tags.multi_label = False
+        return tags
+
+
+class VotingRegressorCV(BaseVotingRegressor, Search):
+    """A `VotingRegressor` whose rule, weights and members are chosen from one out-of-fold pass.
+
+    Parameters
+    ----------
+    regressors : list, default=None
+        The members to choose from, as in `VotingRegressor`.
+    rules : list of str, default=None
+        The rules to compare. None is all four.
+    cv : int, splitter or iterable of splits, default=5
+        As in scikit-learn. A number gives consecutive folds, not shuffled.
+    scoring : str or callable, default=None
+        A scikit-learn scorer that needs only predictions. None is squared error.
+    n_rounds : int, default=50
+        The rounds of the greedy weight search.
+    trust_frozen : bool, default=False
+        As in `VotingClassifierCV`, like the parameters below.
+    native : bool, default=True
+        Evaluate supported members in Rust.
+    batch_size : int, default=None
+        Rows in each block of a prediction.
+    n_jobs : int, default=None
+        How many fits run at once, and the threads for scoring and prediction.
+    random_state : int or RandomState, default=None
+        Seeds the members that have no seed of their own.
+    verbose : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    combination_rule_ : str
+        The chosen rule.
+    weights_ : ndarray of shape (n_members,)
+        The chosen weights, in the order of `regressors`. They sum to 1.
+    best_estimator_ : VotingRegressor
+        The members of non-zero weight, fitted on all the rows.
+    cv_results_ : dict of columns
+        The score of every member and every rule, pooled and in each split.
+    best_index_ : int
+        The winner's row in `cv_results_`.
+    best_score_ : float
+        Its score on all held-out rows. It is optimistic, since the same rows chose the winner.
+    selection_path_ : SelectionPath
+        The rounds of the weight search.
+    """
+
+    __module__ = "fastvote"  # The path that pickles store.
+    _plain = VotingRegressor
+
+    def __init__(
+        self,
+        regressors: Any = None,
+        *,
+        rules: Any = None,
+        cv: Any = 5,
+        scoring: Any = None,
+        n_rounds: int = 50,
+        trust_frozen: bool = False,
+        native: bool = True,
+        batch_size: int | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.regressors = regressors
+        self.rules = rules
+        self.cv = cv
+        self.scoring = scoring
+        self.n_rounds = n_rounds
+        self.trust_frozen = trust_frozen
+        self.native = native
+        self.batch_size = batch_size
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose

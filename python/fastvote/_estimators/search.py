@@ -1,0 +1,217 @@
+"""An ensemble that chooses its rule, weights and members when it is fitted."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
+from sklearn.utils import Bunch, get_tags, indexable
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.parallel import delayed
+
+from .._arrays.choices import check_rule
+from .._members.fitting import Arguments, member_arguments, routing_enabled, run_jobs
+from .._members.outputs import Member
+from .._members.parts import fresh_copy, parts
+from .._members.trained import all_classes, check_trained
+from .._select.answers import Answers
+from .._select.comparison import Comparison, compare
+from .._select.folds import Fold, answer_fold, as_folds, joined
+from .._select.scoring import Metric, as_row_weights
+from .._select.selection import SelectionPath, check_rounds
+from .base import BaseVoting
+
+_HANDED_ON = ("tie_break", "native", "batch_size", "n_jobs", "random_state", "verbose")
+
+
+class Search(BaseVoting):
+    """The implementation of `VotingClassifierCV` and `VotingRegressorCV`."""
+
+    _plain: ClassVar[type]
+    rules: Any
+    cv: Any
+    scoring: Any
+    n_rounds: int
+    trust_frozen: bool
+    best_estimator_: Any
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **fit_params: Any
+    ) -> Self:
+        """Fit each member once a split, choose on the held-out rows, and refit the members that are kept.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, DataFrame or list with n_samples rows
+        y : array-like of shape (n_samples,), or (n_samples, n_outputs) in regression
+        sample_weight : array-like of shape (n_samples,), default=None
+            Passed to every member, and weighs the rows in every score.
+        groups : array-like of shape (n_samples,), default=None
+            For the splitter. If `cv` is a number, no group is split.
+        **fit_params
+            ``name__argument`` goes to the member of that name; one with a value for each row is split
+            with X. Other arguments need metadata routing.
+
+        Returns
+        -------
+        self
+        """
+        with self._all_or_nothing():
+            self._check_settings()
+            rules, estimators = self._requested_rules(), self._estimators()
+            self._check_frozen(estimators)
+            y, classes, sample_weight = self._training_data(X, y, sample_weight)
+            if isinstance(classes, list):
+                raise ValueError(f"{type(self).__name__} needs one label a row, but y has shape {y.shape}")
+            if classes is not None:
+                frozen = {
+                    name: each for name, each in estimators.items() if isinstance(each, FrozenEstimator)
+                }
+                classes = np.asarray(all_classes(classes, frozen))
+            sample_weight = as_row_weights(sample_weight, len(y))
+            if self.scoring is not None:
+                # Refuses a score that does not suit the problem, before any time is spent.
+                Metric(self.scoring, y, classes)
+            params = {**fit_params, "sample_weight": sample_weight}
+            arguments = member_arguments(self, estimators, [name for name, _ in self._entries()], params)
+            (rows,) = indexable(X)
+            folds = self._folds(rows, y, groups, params)
+            answers = self._out_of_fold(estimators, rows, y, classes, arguments, folds, rules)
+            held_out = np.concatenate([test for _, test in folds])
+            weights = (
+                None if sample_weight is None else as_row_weights(sample_weight[held_out], len(held_out))
+            )
+            metric = answers.metric(self.scoring, y[held_out], weights)
+            sizes = [len(test) for _, test in folds]
+            self._record(compare(answers, metric, rules or answers.usable_rules, sizes, self.n_rounds))
+            self._refit(estimators, X, y, arguments)
+        return self
+
+    def _requested_rules(self) -> list[str]:
+        """Empty for the default, which is every rule that the fitted members allow."""
+        check_rounds(self.n_rounds)
+        if self.rules is None:
+            return []
+        single = isinstance(self.rules, str) or not isinstance(self.rules, Iterable)
+        rules = [self.rules] if single else list(self.rules)
+        if not rules:
+            raise ValueError("rules is empty; name at least one, or use None for all")
+        for rule in rules:
+            check_rule(rule, regression=self._kind == "regressor")
+        return list(dict.fromkeys(map(str, rules)))
+
+    def _check_frozen(self, estimators: dict[str, Any]) -> None:
+        if not isinstance(self.trust_frozen, (bool, np.bool_)):
+            raise ValueError(f"trust_frozen must be True or False, not {self.trust_frozen!r}")
+        for name, estimator in estimators.items():
+            for part in parts(estimator):
+                if isinstance(part, FrozenEstimator) and hasattr(part, "predict"):
+                    check_trained(name, part)
+                    if not self.trust_frozen:
+                        raise ValueError(
+                            f"member {name!r} is already trained, so its outputs are not out-of-fold for any "
+                            "row that it was trained on. Pass it without FrozenEstimator, or set "
+                            "trust_frozen=True if it has seen none of these rows"
+                        )
+
+    def _folds(self, X: Any, y: np.ndarray, groups: Any, params: dict[str, Any]) -> list[Fold]:
+        classifier = self._kind == "classifier"
+        cv, given = 5 if self.cv is None else self.cv, {} if groups is None else {"groups": groups}
+        if isinstance(cv, Integral) and groups is not None:
+            cv = (StratifiedGroupKFold if classifier else GroupKFold)(cv)
+        elif hasattr(cv, "split") and routing_enabled():
+            shared = {key: value for key, value in params.items() if value is not None and "__" not in key}
+            given = process_routing(self, "fit", **shared, **given)["cv"]["split"]
+        return as_folds(check_cv(cv, y, classifier=classifier).split(X, y, **given), len(y))
+
+    def _out_of_fold(
+        self,
+        estimators: dict[str, Any],
+        X: Any,
+        y: np.ndarray,
+        classes: np.ndarray | None,
+        arguments: Arguments,
+        folds: list[Fold],
+        rules: list[str],
+    ) -> Answers:
+        seed = self.random_state
+        options = {
+            "classes": classes,
+            "required_rules": rules,
+            "pairwise": get_tags(self).input_tags.pairwise,
+            # A generator would give each job other numbers according to where it runs.
+            "random_state": seed.randint(2**31 - 1) if isinstance(seed, np.random.RandomState) else seed,
+            "exact_votes": "majority" in rules or not rules,
+            "native": bool(self.native),
+            "batch_size": self.batch_size,
+            "n_jobs": None if self.n_jobs is None else 1,
+        }
+        jobs = [
+            delayed(answer_fold)(name, estimator, X, y, arguments.get(name, {}), fold, **options)
+            for name, estimator in estimators.items()
+            for fold in folds
+        ]
+        done = run_jobs(jobs, self.n_jobs, self.verbose)
+        answers = [joined(done[start : start + len(folds)]) for start in range(0, len(done), len(folds))]
+        return Answers(tuple(estimators), answers, classes, getattr(self, "tie_break", "first"), self.n_jobs)
+
+    def _record(self, comparison: Comparison) -> None:
+        names, kinds, rules, weights = zip(*comparison.candidates)
+        # One weight for each entry, dropped or not, so that they suit the plain estimator as they are.
+        listed = np.zeros((len(weights), len(self._entries())))
+        listed[:, [name in comparison.path.names for name, _ in self._entries()]] = weights
+        self.cv_results_ = {
+            "name": np.array(names, object),
+            "kind": np.array(kinds, object),
+            "rule": np.array(rules, object),
+            "weights": listed.tolist(),
+            **comparison.scores,
+        }
+        # As plain data, so that a pickle names no private module.
+        self.best_index_, self._path = comparison.best, asdict(comparison.path)
+        self.best_score_ = float(comparison.scores["pooled_score"][comparison.best])
+        self.combination_rule_, self.weights_ = rules[comparison.best], listed[comparison.best].copy()
+
+    def _refit(self, estimators: dict[str, Any], X: Any, y: np.ndarray, arguments: Arguments) -> None:
+        kept = {
+            name: float(weight) for (name, _), weight in zip(self._entries(), self.weights_) if weight > 0
+        }
+        members = [(name, fresh_copy(estimators[name])) for name in kept]
+        settings = {name: getattr(self, name) for name in _HANDED_ON if hasattr(self, name)}
+        best = self._plain(members, self.combination_rule_, weights=list(kept.values()), **settings)
+        own = {f"{name}__{key}": value for name in kept for key, value in arguments.get(name, {}).items()}
+        self.best_estimator_ = best.fit(X, y, **own)
+        if self._kind == "classifier":
+            self.classes_ = best.classes_
+
+    @property
+    def selection_path_(self) -> SelectionPath:
+        """The rounds of the weight search that goes with the chosen rule."""
+        return SelectionPath(**self._path)
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The members that were kept, fitted on all the rows."""
+        return self.best_estimator_.estimators_
+
+    @property
+    def named_estimators_(self) -> Bunch:
+        """The same by name."""
+        return self.best_estimator_.named_estimators_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "best_estimator_")
+
+    def _members(self) -> list[Member]:
+        return self.best_estimator_._members()
+
+    def _rule(self) -> str:
+        return self.best_estimator_._rule()
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """How metadata reaches the members and the splitter, when scikit-learn's metadata routing is on."""
+        router = super().get_metadata_routing()
+        return router.add(cv=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))

@@ -1,0 +1,187 @@
+"""Copies, seeds and fits members, and decides which fit arguments reach each."""
+
+from collections.abc import Iterable, Mapping
+from inspect import Parameter, signature
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from sklearn import get_config
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_random_state
+from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.parallel import Parallel, delayed
+
+from .._arrays.choices import unknown
+from .labels import EncodedLabels, accepting
+from .outputs import Member, blame
+from .parts import fresh_copy, is_from, parameters
+from .targets import Classes
+
+Arguments = dict[str, dict[str, Any]]
+
+
+def untrained(estimators: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: each for name, each in estimators.items() if not isinstance(each, FrozenEstimator)}
+
+
+def ready_to_fit(estimators: Mapping[str, Any], classes: Classes, random_state: Any) -> dict[str, Any]:
+    """Seeded copies that accept these classes. Frozen members stay as they are."""
+    entropy = None if random_state is None else check_random_state(random_state).randint(2**31 - 1)
+    copies = dict(estimators)
+    for name, estimator in untrained(estimators).items():
+        with blame(name):
+            copy = fresh_copy(estimator)
+            if entropy is not None:
+                _seed(copy, name, entropy)
+            copies[name] = copy if classes is None else accepting(copy, classes)
+    return copies
+
+
+def _seed(estimator: Any, name: str, entropy: int) -> None:
+    """Seeds follow from the member's name, so that dropping or moving one does not change the others."""
+
+    def seed(path: str) -> int:
+        return int(
+            np.random.SeedSequence([entropy, crc32(f"{name}/{path}".encode())]).generate_state(1)[0] >> 1
+        )
+
+    settings = parameters(estimator, deep=True)
+    for path, value in settings.items():
+        # The boosters also take their seed under the name `seed`.
+        other_name = path.removesuffix("random_state") + "seed"
+        if path.rpartition("__")[2] == "random_state" and value is None and settings.get(other_name) is None:
+            estimator.set_params(**{path: seed(path)})
+    for path, part in {"": estimator, **settings}.items():
+        # CatBoost lists only the parameters that were given.
+        unfitted_catboost = is_from(part, "catboost") and not part.is_fitted()
+        if unfitted_catboost and not {"random_seed", "random_state"} & parameters(part).keys():
+            part.set_params(random_seed=seed(path))
+    if not settings and getattr(estimator, "random_state", 0) is None:
+        estimator.random_state = seed("random_state")
+
+
+def fit_members(
+    estimators: Mapping[str, Any],
+    X: Any,
+    y: np.ndarray,
+    arguments: Arguments,
+    *,
+    method: str = "fit",
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> dict[str, Any]:
+    """Fit what `ready_to_fit` returned. Use the result: a worker process fits a copy."""
+    pending = untrained(estimators)
+    jobs = [delayed(fit_member)(name, each, X, y, arguments[name], method) for name, each in pending.items()]
+    return {**estimators, **dict(zip(pending, run_jobs(jobs, n_jobs, verbose)))}
+
+
+def fit_member(
+    name: str, estimator: Any, X: Any, y: Any, arguments: dict[str, Any], method: str = "fit"
+) -> Any:
+    # Not every `fit` returns its estimator.
+    Member(name, estimator).call(method, X, y, **arguments)
+    if not hasattr(estimator, "predict"):
+        raise ValueError(f"member {name!r} ({type(estimator).__name__}) has no `predict` method")
+    return estimator
+
+
+def run_jobs(jobs: list[Any], n_jobs: int | None, verbose: bool) -> list[Any]:
+    """The results of `delayed` fits, in order."""
+    if not verbose:
+        return Parallel(n_jobs=n_jobs)(jobs)
+    # Not at the top: in a notebook without widgets, the import itself warns.
+    from tqdm.auto import tqdm
+
+    results = Parallel(n_jobs=n_jobs, return_as="generator")(jobs)
+    return list(tqdm(results, total=len(jobs), desc="Fitting", unit="member"))
+
+
+def member_router(owner: Any, estimators: Mapping[str, Any], methods: Iterable[str]) -> MetadataRouter:
+    router = MetadataRouter(owner=type(owner).__name__)
+    mapping = MethodMapping()
+    for method in methods:
+        mapping.add(caller=method, callee=method)
+    for name, estimator in untrained(estimators).items():
+        request = estimator
+        if not hasattr(estimator, "get_metadata_routing"):
+            # It has no way to ask for weights, and must not be left without them in silence.
+            request = MetadataRequest(owner=name)
+            for method in methods:
+                if _takes_weights(estimator, method):
+                    getattr(request, method).add_request(param="sample_weight", alias=True)
+        router.add(method_mapping=mapping, **{name: request})
+    return router
+
+
+def routing_enabled() -> bool:
+    return get_config()["enable_metadata_routing"]
+
+
+def member_arguments(
+    ensemble: Any,
+    estimators: Mapping[str, Any],
+    names: list[str],
+    params: dict[str, Any],
+    method: str = "fit",
+) -> Arguments:
+    """Each member's fit arguments: its own `name__argument`s, over the weights or what is routed to it.
+
+    `names` includes the dropped members, whose arguments are ignored.
+    """
+    own: Arguments = {name: {} for name in names}
+    shared = {}
+    for key, value in params.items():
+        name, separator, argument = key.partition("__")
+        if separator and name not in own:
+            raise unknown(f"member in the fit argument {key!r}:", name, names)
+        if separator:
+            own[name][argument] = value
+        elif value is not None:
+            shared[key] = value
+    pending = untrained(estimators)
+    if routing_enabled() and pending:
+        routed = process_routing(ensemble, method, **shared)
+        return {name: {**routed[name][method], **own[name]} for name in pending}
+    weights = shared.pop("sample_weight", None)
+    if shared and pending:
+        key = next(iter(shared))
+        raise ValueError(
+            f"the fit argument {key!r} is for no member; write it as {names[0]}__{key}, "
+            "or request it after sklearn.set_config(enable_metadata_routing=True)"
+        )
+    if weights is not None:
+        for name, estimator in pending.items():
+            own[name].setdefault(_weight_argument(name, estimator, method), weights)
+    return {name: own[name] for name in pending}
+
+
+def _weight_argument(name: str, estimator: Any, method: str) -> str:
+    """What this member calls the weights of its last step."""
+    if isinstance(estimator, Pipeline):
+        step, last = estimator.steps[-1]
+        return f"{step}__{_weight_argument(name, last, method)}"
+    if (inner := _forwards_to(estimator)) is not None:
+        return _weight_argument(name, inner, method)
+    if not _takes_weights(estimator, method):
+        raise TypeError(
+            f"member {name!r}: {type(estimator).__name__} does not support sample weights. To fit it without "
+            "them, turn on metadata routing and request sample_weight for the other members only"
+        )
+    return "sample_weight"
+
+
+def _forwards_to(estimator: Any) -> Any:
+    """The estimator that gets a wrapper's fit arguments unchanged, if any."""
+    if isinstance(estimator, EncodedLabels) or is_from(estimator, "sklearn", "BaseSearchCV"):
+        return estimator.estimator
+    return estimator.regressor if is_from(estimator, "sklearn", "TransformedTargetRegressor") else None
+
+
+def _takes_weights(estimator: Any, method: str) -> bool:
+    if not hasattr(estimator, method):
+        return False
+    accepted = signature(getattr(estimator, method)).parameters.values()
+    return any(each.name == "sample_weight" or each.kind is Parameter.VAR_KEYWORD for each in accepted)

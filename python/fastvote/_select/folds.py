@@ -1,0 +1,85 @@
+"""One cross-validation pass: every member's answers for rows that it was not fitted on."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._members.fitting import fit_member, ready_to_fit, untrained
+from .._members.labels import distinct_labels
+from .._members.outputs import Member
+from .._members.rows import row_count, take_rows
+from .._members.trained import check_probabilities
+from .answers import Answer, ask
+
+# The rows to fit on, and those held out.
+Fold = tuple[np.ndarray, np.ndarray]
+
+
+def as_folds(splits: Any, n_rows: int) -> list[Fold]:
+    """Positions, whether the splitter gave those or masks."""
+    rows = np.arange(n_rows)
+    folds = [(rows[train], rows[test]) for train, test in splits]
+    if not folds:
+        raise ValueError("cv gave no splits; a generator of splits can be used only once")
+    for number, (_, test) in enumerate(folds):
+        if not len(test):
+            raise ValueError(f"split {number} of cv holds out no rows")
+    return folds
+
+
+def answer_fold(
+    name: str,
+    estimator: Any,
+    X: Any,
+    y: np.ndarray,
+    arguments: dict[str, Any],
+    fold: Fold,
+    *,
+    classes: np.ndarray | None,
+    required_rules: Sequence[str],
+    pairwise: bool,
+    random_state: Any,
+    **options: Any,
+) -> Answer:
+    """Fits a copy of one member on a fold's training rows, and asks it about the others."""
+    train, test = fold
+
+    def rows_of_X(rows: np.ndarray) -> Any:
+        # A precomputed kernel has a column for each training row.
+        return take_rows(take_rows(X, rows).T, train).T if pairwise else take_rows(X, rows)
+
+    try:
+        if untrained({name: estimator}):
+            seen = None if classes is None else distinct_labels(y[train])
+            estimator = ready_to_fit({name: estimator}, seen, random_state)[name]
+            own = {key: take_rows(v, train) if _per_row(v, len(y)) else v for key, v in arguments.items()}
+            fit_member(name, estimator, rows_of_X(train), y[train], own)
+        member = Member(name, estimator)
+        for rule in required_rules if classes is not None else ():
+            check_probabilities([member], rule)
+        return ask(member, rows_of_X(test), classes, **options)
+    except Exception as error:
+        error.add_note(
+            f"This was in the split that fits on {len(train)} rows and holds out {len(test)}, "
+            f"the first of them row {test[0]} of X. Row numbers above count within the split."
+        )
+        raise
+
+
+def _per_row(argument: Any, n_rows: int) -> bool:
+    return (
+        not isinstance(argument, (str, dict)) and not np.isscalar(argument) and row_count(argument) == n_rows
+    )
+
+
+def joined(answers: Sequence[Answer]) -> Answer:
+    """One member's answers in all the folds, end to end."""
+    votes = [answer.votes for answer in answers if answer.votes is not None]
+    return replace(
+        answers[0],
+        output=np.concatenate([answer.output for answer in answers]),
+        votes=np.concatenate(votes) if votes else None,
+        has_probabilities=all(answer.has_probabilities for answer in answers),
+    )
