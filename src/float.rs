@@ -10,8 +10,8 @@ use seq_macro::seq;
 pub trait Float: num_traits::Float + SimdFloatElement + Pod + Send + Sync {
     type Word: Copy + Default + BitOr<Output = Self::Word>;
 
-    fn widen(self) -> f64;
-    fn narrow(value: f64) -> Self;
+    fn as_f64(self) -> f64;
+    fn from_f64(value: f64) -> Self;
     /// A word whose top bit is set unless `+0 <= self <= limit`; with `signed`, unless `|self| <= limit`.
     /// Or-ing these words screens a whole block for three integer operations a vector.
     fn outside(self, limit: Self, signed: bool) -> Self::Word;
@@ -24,11 +24,11 @@ macro_rules! float {
             type Word = $word;
 
             #[inline(always)]
-            fn widen(self) -> f64 {
+            fn as_f64(self) -> f64 {
                 self.into()
             }
             #[inline(always)]
-            fn narrow(value: f64) -> Self {
+            fn from_f64(value: f64) -> Self {
                 value as Self
             }
             #[inline(always)]
@@ -99,7 +99,7 @@ pub fn for_columns<S: Simd, T: Float, A: Float>(
 #[inline(always)]
 pub fn convert<A: Float, T: Float>(values: &[A], out: &mut [T]) {
     for (out, value) in out.iter_mut().zip(values) {
-        *out = T::narrow(value.widen());
+        *out = T::from_f64(value.as_f64());
     }
 }
 

@@ -35,7 +35,7 @@ pub fn means<S: Simd, T: Float>(
     present: Option<&[f64]>,
     sums: &mut [T],
 ) {
-    let (lanes, total) = (T::Native::<S>::LEN, T::narrow(weights.total()));
+    let (lanes, total) = (T::Native::<S>::LEN, T::from_f64(weights.total()));
     let whole = sums.len() / lanes * lanes;
     for (sums, at) in sums.chunks_exact_mut(lanes).zip((0..).step_by(lanes)) {
         let totals = match present {
@@ -45,7 +45,7 @@ pub fn means<S: Simd, T: Float>(
         (T::Native::<S>::from_slice(simd, sums) / totals).store_slice(sums);
     }
     for (at, sum) in sums.iter_mut().enumerate().skip(whole) {
-        *sum /= present.map_or(total, |present| T::narrow(present[at]));
+        *sum /= present.map_or(total, |present| T::from_f64(present[at]));
     }
     if any_outside(sums, T::max_value(), true) {
         for (at, mean) in sums.iter_mut().enumerate().filter(|(_, mean)| !mean.is_finite()) {
@@ -58,8 +58,8 @@ pub fn means<S: Simd, T: Float>(
 #[cold]
 pub fn huge_mean<T: Float>(members: &[&[T]], weights: &[f64], at: usize) -> T {
     let present =
-        || members.iter().map(|member| member[at].widen()).zip(weights).filter(|(x, _)| !x.is_nan());
+        || members.iter().map(|member| member[at].as_f64()).zip(weights).filter(|(x, _)| !x.is_nan());
     let total: f64 = present().map(|(_, weight)| weight).sum();
-    let limit = T::max_value().widen();
-    T::narrow(present().map(|(x, weight)| x * (weight / total)).sum::<f64>().clamp(-limit, limit))
+    let limit = T::max_value().as_f64();
+    T::from_f64(present().map(|(x, weight)| x * (weight / total)).sum::<f64>().clamp(-limit, limit))
 }

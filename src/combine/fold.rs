@@ -47,7 +47,7 @@ fn group<T: Float, A: Float, const N: usize>(
     let len = scores.len();
     let (mut streams, mut factors) = ([&members[0][..len]; N], [A::zero(); N]);
     for member in 0..N {
-        (streams[member], factors[member]) = (&members[member][..len], A::narrow(weights[member]));
+        (streams[member], factors[member]) = (&members[member][..len], A::from_f64(weights[member]));
     }
     let mut word = T::Word::default();
     for at in 0..len {

@@ -38,7 +38,7 @@ pub fn scores<S: Simd, T: Float, A: Float>(
             }
             rows::first_largest(simd, &member[start..], width, votes);
             suspect |= any_outside(piece, T::max_value(), false);
-            tally(simd, votes, A::narrow(weight), width, scores);
+            tally(simd, votes, A::from_f64(weight), width, scores);
         }
     }
     Ok(suspect)

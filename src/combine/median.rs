@@ -160,7 +160,7 @@ fn fill_group<S: Simd, T: Float, A: Float, const SIDES: usize, const N: usize>(
                     prefetch(values.as_ptr().wrapping_add(2 * VECTORS * lanes));
                 }
                 let value = load::<S, T, A>(simd, values);
-                usable &= value.simd_ge(A::narrow(least.widen())) & value.simd_le(A::narrow(most.widen()));
+                usable &= value.simd_ge(A::from_f64(least.as_f64())) & value.simd_le(A::from_f64(most.as_f64()));
                 *sides = entry::<S, A, SIDES>(simd, value, weights[MEMBER]);
             }
         });
@@ -184,14 +184,14 @@ fn entry<S: Simd, A: Float, const SIDES: usize>(
         let absent = value.is_nan();
         *value = absent.select(A::Native::<S>::splat(simd, A::infinity()), *value);
         *own = absent
-            .select(A::Native::<S>::splat(simd, A::zero()), A::Native::<S>::splat(simd, A::narrow(weight)));
+            .select(A::Native::<S>::splat(simd, A::zero()), A::Native::<S>::splat(simd, A::from_f64(weight)));
     }
     sides
 }
 
 #[inline(always)]
 fn midpoint<S: Simd, A: Float>(low: A::Native<S>, high: A::Native<S>) -> A::Native<S> {
-    let (sum, half) = (low + high, A::narrow(0.5));
+    let (sum, half) = (low + high, A::from_f64(0.5));
     sum.is_finite().select(sum * half, low * half + high * half)
 }
 
@@ -213,8 +213,8 @@ impl<S: Simd, A: Float> Halfway<S, A> {
     #[inline(always)]
     fn pass(&mut self, [value, weight]: [A::Native<S>; 2]) {
         let slack = Weights::slack(1.0);
-        self.reached = self.seen.simd_lt(self.total * A::narrow(0.5 - slack)).select(value, self.reached);
-        self.passed = self.seen.simd_le(self.total * A::narrow(0.5 + slack)).select(value, self.passed);
+        self.reached = self.seen.simd_lt(self.total * A::from_f64(0.5 - slack)).select(value, self.reached);
+        self.passed = self.seen.simd_le(self.total * A::from_f64(0.5 + slack)).select(value, self.passed);
         self.seen += weight;
     }
 
@@ -230,7 +230,7 @@ fn select<S: Simd, T: Float>(simd: S, input: Input<T>, equal: bool, column: &mut
     let count = column.len();
     for (at, out) in out.iter_mut().enumerate() {
         for ((slot, member), &weight) in column.iter_mut().zip(input.members).zip(input.weights) {
-            *slot = if member[at].is_nan() { [f64::INFINITY, 0.0] } else { [member[at].widen(), weight] };
+            *slot = if member[at].is_nan() { [f64::INFINITY, 0.0] } else { [member[at].as_f64(), weight] };
         }
         let median = if equal {
             let (below, &mut [high, _], _) = column.select_nth_unstable_by(count / 2, by_value);
@@ -249,6 +249,6 @@ fn select<S: Simd, T: Float>(simd: S, input: Input<T>, equal: bool, column: &mut
             }
             halfway.median()
         };
-        *out = T::narrow(median[0]);
+        *out = T::from_f64(median[0]);
     }
 }

@@ -50,7 +50,7 @@ pub const RULES: [(Rule, &str, bool); 6] = [
 
 /// What goes in and what comes out.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Form {
+pub enum Mode {
     /// Probabilities in; rows that sum to 1 out.
     Probabilities,
     /// Probabilities in; the rule's raw scores out.
@@ -64,7 +64,7 @@ pub struct Combiner {
     pub rule: Rule,
     pub weights: Weights,
     pub width: usize,
-    pub form: Form,
+    pub mode: Mode,
     /// Whether a NaN abstains instead of being an error.
     pub omit: bool,
     median: Median,
@@ -88,14 +88,14 @@ struct KernelScratch {
 }
 
 impl Combiner {
-    pub fn new(rule: &str, weights: Weights, width: usize, form: Form, omit: bool) -> Result<Self> {
-        let known = RULES.iter().find(|(_, name, values)| *name == rule && (*values || form != Form::Values));
+    pub fn new(rule: &str, weights: Weights, width: usize, mode: Mode, omit: bool) -> Result<Self> {
+        let known = RULES.iter().find(|(_, name, values)| *name == rule && (*values || mode != Mode::Values));
         let &(rule, ..) = known.ok_or_else(|| Error::Invalid(format!("unknown rule '{rule}'")))?;
         ensure!(width > 0, "the members have no columns to combine");
         ensure!(width <= MAX_CLASSES, "{width} columns are more than the limit of {MAX_CLASSES}");
         let product =
-            (rule == Rule::Product).then(|| Product::new(&weights, width, form == Form::Probabilities));
-        Ok(Self { rule, weights, width, form, omit, median: Median::default(), product })
+            (rule == Rule::Product).then(|| Product::new(&weights, width, mode == Mode::Probabilities));
+        Ok(Self { rule, weights, width, mode, omit, median: Median::default(), product })
     }
 
     /// Rows in a block of about `bytes` bytes from each member; if there are several, whole vectors of them.
@@ -117,7 +117,7 @@ impl Combiner {
         if !scratch.abstained && !self.kernel(simd, members, None, &mut scratch.kernel, out)? {
             return Ok(());
         }
-        let signed = self.form == Form::Values;
+        let signed = self.mode == Mode::Values;
         if !self.omit {
             return suspects::refuse(members, self.width, signed, false);
         }
@@ -165,7 +165,7 @@ impl Combiner {
             convert(scores, out);
             return Ok(suspect);
         }
-        let screen = Screen { limit: T::max_value(), signed: self.form == Form::Values };
+        let screen = Screen { limit: T::max_value(), signed: self.mode == Mode::Values };
         let suspect = match self.rule {
             Rule::Max => extremes::max(simd, members, weights.scaled(), screen, out),
             Rule::Min => extremes::min(simd, members, weights.scaled(), screen, out),
@@ -176,7 +176,7 @@ impl Combiner {
             }
             _ => average::sums(simd, members, weights.scaled(), screen, out),
         };
-        if self.form != Form::Probabilities && self.rule == Rule::Average {
+        if self.mode != Mode::Probabilities && self.rule == Rule::Average {
             average::means(simd, members, weights, present, out);
         } else if self.finish(simd, out, totals)? {
             self.repair(simd, members, totals, spare, out)?;
@@ -210,10 +210,10 @@ impl Combiner {
     /// Brings scores into the form asked for. Returns whether some row could not be normalised.
     #[inline(always)]
     pub fn finish<S: Simd, T: Float>(&self, simd: S, scores: &mut [T], spare: &mut Buffer) -> Result<bool> {
-        if self.form == Form::Probabilities {
+        if self.mode == Mode::Probabilities {
             return rows::normalize(simd, scores, self.width, spare);
         }
-        let scale = T::narrow(if self.rule == Rule::Majority { self.weights.scale() } else { 1.0 });
+        let scale = T::from_f64(if self.rule == Rule::Majority { self.weights.scale() } else { 1.0 });
         // Instruction sets disagree on whether 0 or -0 is the larger; adding zero makes both 0.
         for score in scores {
             *score = *score * scale + T::zero();
@@ -246,13 +246,13 @@ impl Combiner {
         rows::sums(simd, out, width, sums);
         for (row, start) in out.chunks_exact_mut(width).zip((0..).step_by(width)) {
             if sums[start] == T::zero() {
-                row.fill(T::one() / T::narrow(width as f64));
+                row.fill(T::one() / T::from_f64(width as f64));
             } else if sums[start].is_infinite() && !members.is_empty() {
                 let overflowed = row.iter().any(|score| score.is_infinite());
                 for (class, score) in row.iter_mut().enumerate() {
                     let finite =
                         if overflowed { average::huge_mean(members, weights, start + class) } else { *score };
-                    *score = finite / T::narrow(2.0 * width as f64);
+                    *score = finite / T::from_f64(2.0 * width as f64);
                 }
                 rows::normalize(simd, row, width, spare)?;
             }

@@ -117,7 +117,7 @@ impl Product {
 #[simd]
 fn plain<S: Simd, T: Float>(_: S, factors: &[&[T]], ones: &[f64], scores: &mut [f64]) -> bool {
     let screen = Screen { limit: T::one(), signed: false };
-    let suspect = fold(factors, ones, screen, scores, 1.0, |product, x, _| product * x.widen());
+    let suspect = fold(factors, ones, screen, scores, 1.0, |product, x, _| product * x.as_f64());
     let mut small = false;
     for &score in &*scores {
         small |= score < f64::MIN_POSITIVE;
@@ -135,7 +135,7 @@ fn multiply<T: Float>(
     let mut word = T::Word::default();
     for (((factor, zeros), exponent), mantissa) in factors.iter().zip(zeros).zip(exponents).zip(mantissas) {
         word = word | factor.outside(T::max_value(), false);
-        let (m, e) = split(positive_part(factor.widen(), 1.0, zeros));
+        let (m, e) = split(positive_part(factor.as_f64(), 1.0, zeros));
         *exponent += e;
         *mantissa *= m;
     }
@@ -147,7 +147,7 @@ fn add_logarithms<T: Float>(factors: &[T], weight: f64, zeros: &mut [f64], expon
     let mut word = T::Word::default();
     for ((factor, zeros), exponent) in factors.iter().zip(zeros).zip(exponents) {
         word = word | factor.outside(T::max_value(), false);
-        let factor = positive_part(factor.widen(), weight, zeros);
+        let factor = positive_part(factor.as_f64(), weight, zeros);
         // Six terms pass float32's precision.
         *exponent += weight * if size_of::<T>() == 4 { log2::<6>(factor) } else { log2::<10>(factor) };
     }

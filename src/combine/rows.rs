@@ -172,7 +172,7 @@ fn by_squares<S: Simd, T: Float>(simd: S, values: &[T], width: usize, out: &mut 
                     if start + column < width {
                         let above = values.simd_gt(top);
                         let class =
-                            T::Native::<S>::splat(simd, T::narrow(f64::from((start + column) as i32)));
+                            T::Native::<S>::splat(simd, T::from_f64(f64::from((start + column) as i32)));
                         (top, first) = (above.select(values, top), above.select(class, first));
                     }
                 },
@@ -180,7 +180,7 @@ fn by_squares<S: Simd, T: Float>(simd: S, values: &[T], width: usize, out: &mut 
         }
         // Adding this leaves an integer in the low bits, and -1 as `NO_VOTE`.
         for (out, class) in out.iter_mut().zip(first.as_slice()) {
-            *out = (class.widen() + ROUNDER).to_bits() as u32;
+            *out = (class.as_f64() + ROUNDER).to_bits() as u32;
         }
         done += lanes;
     }

@@ -5,7 +5,7 @@ use fearless_simd_macros::simd;
 
 use super::{Engine, Out};
 use crate::buffer::Buffer;
-use crate::combine::{self, Form, Rule, majority, rows};
+use crate::combine::{self, Mode, Rule, majority, rows};
 use crate::error::Result;
 use crate::float::any_outside;
 
@@ -54,7 +54,7 @@ impl Engine {
                 self.spread(members, scratch.spare.take(out.len())?, spread);
             }
             (Out::Outputs(out), Answers::Outputs(members)) => {
-                let signed = self.combiner.form == Form::Values;
+                let signed = self.combiner.mode == Mode::Values;
                 for (index, member) in members.iter().enumerate() {
                     if any_outside(member, f64::MAX, signed) {
                         combine::refuse(members, width, signed, false)?;
@@ -83,7 +83,7 @@ impl Engine {
         scratch: &mut Scratch,
         out: &mut [f64],
     ) -> Result<()> {
-        let combine::Combiner { weights, width, form, rule, .. } = &self.combiner;
+        let combine::Combiner { weights, width, mode, rule, .. } = &self.combiner;
         match answers {
             Answers::Votes(members) => {
                 out.fill(0.0);
@@ -97,7 +97,7 @@ impl Engine {
             Answers::Outputs(members) => {
                 self.combiner.block(simd, members, &mut scratch.combine, out)?;
                 // Two numbers add and multiply to the same bits in either order.
-                if *form == Form::Probabilities && *rule != Rule::Max && members.len() > 2 {
+                if *mode == Mode::Probabilities && *rule != Rule::Max && members.len() > 2 {
                     self.redo_close_rows(simd, members, scratch, out)?;
                 }
                 Ok(())

@@ -11,7 +11,7 @@ use fearless_simd_macros::simd;
 
 use self::decide::Answers;
 use crate::buffer::{Buffer, reserved};
-use crate::combine::{Combiner, Form, Rule, Weights};
+use crate::combine::{Combiner, Mode, Rule, Weights};
 use crate::error::{Result, ensure};
 use crate::models::tiles::{Selection, TILE, Table, Tiles};
 use crate::models::{self, Answer, Model};
@@ -27,7 +27,7 @@ const TASK_CYCLES: (f64, f64) = (1e5, 2e8);
 const WIDE: usize = 128;
 
 /// Where one member's answers come from.
-pub enum Seat<'a> {
+pub enum Member<'a> {
     /// A model, and the position of its input among the tables.
     Native(&'a Model, usize),
     Outputs(&'a [f64]),
@@ -90,7 +90,7 @@ pub struct Engine {
 }
 
 pub struct Job<'a> {
-    pub seats: Vec<Seat<'a>>,
+    pub voters: Vec<Member<'a>>,
     pub tables: Vec<Table<'a>>,
     pub rows: usize,
 }
@@ -100,8 +100,8 @@ impl Job<'_> {
     fn selections(&self) -> Vec<Option<Selection>> {
         let selection = |(index, table): (usize, &Table)| {
             let features = Some(table.dim().1).filter(|&features| features >= WIDE)?;
-            let readers = self.seats.iter().filter_map(|seat| match seat {
-                Seat::Native(model, input) if *input == index => Some(model.used_features()),
+            let readers = self.voters.iter().filter_map(|voter| match voter {
+                Member::Native(model, input) if *input == index => Some(model.used_features()),
                 _ => None,
             });
             Selection::new(readers.collect::<Option<Vec<_>>>()?.into_iter().flatten(), features)
@@ -150,16 +150,16 @@ impl Engine {
         remaining: f64,
         first_wins: bool,
     ) -> Result<Self> {
-        ensure!(!weights.contains(&0.0), "a member of weight 0 has no seat");
-        let form = if !classify {
-            Form::Values
+        ensure!(!weights.contains(&0.0), "a member of weight 0 has no voter");
+        let mode = if !classify {
+            Mode::Values
         } else if remaining > 0.0 {
-            Form::Scores
+            Mode::Scores
         } else {
-            Form::Probabilities
+            Mode::Probabilities
         };
         let combiner = |weights: &[f64]| {
-            Combiner::new(rule, Weights::new(Some(weights), weights.len())?, width, form, false)
+            Combiner::new(rule, Weights::new(Some(weights), weights.len())?, width, mode, false)
         };
         let mut order: Vec<usize> = (0..weights.len()).collect();
         order.sort_by(|&a, &b| weights[a].total_cmp(&weights[b]));
@@ -177,25 +177,27 @@ impl Engine {
 
     /// Roughly the cycles that a row takes.
     pub fn cost(&self, job: &Job) -> f64 {
-        let native =
-            job.seats.iter().map(|seat| if let Seat::Native(model, _) = seat { model.cost() } else { 0.0 });
-        native.sum::<f64>() + (2 * job.seats.len() * self.width()) as f64
+        let native = job
+            .voters
+            .iter()
+            .map(|voter| if let Member::Native(model, _) = voter { model.cost() } else { 0.0 });
+        native.sum::<f64>() + (2 * job.voters.len() * self.width()) as f64
     }
 
     fn check(&self, job: &Job, out: &Out) -> Result<()> {
-        let (rows, width, members, votes) = (job.rows, self.width(), job.seats.len(), self.takes_votes());
+        let (rows, width, members, votes) = (job.rows, self.width(), job.voters.len(), self.takes_votes());
         ensure!(
             members == self.by_weight.0.len(),
             "got {members} members for {} weights",
             self.by_weight.0.len()
         );
-        for (index, seat) in job.seats.iter().enumerate() {
-            let fits = match seat {
-                Seat::Native(model, table) => {
+        for (index, voter) in job.voters.iter().enumerate() {
+            let fits = match voter {
+                Member::Native(model, table) => {
                     model.width() == width && job.tables[*table].dim() == (rows, model.features())
                 }
-                Seat::Outputs(outputs) => !votes && outputs.len() == rows * width,
-                Seat::Votes(given) => votes && given.len() == rows,
+                Member::Outputs(outputs) => !votes && outputs.len() == rows * width,
+                Member::Votes(given) => votes && given.len() == rows,
             };
             ensure!(fits, "member {index} does not have {rows} rows of the right width");
         }
@@ -213,11 +215,11 @@ impl Engine {
     /// The rows in a block and in a task.
     fn sizes(&self, job: &Job, threads: usize) -> (usize, usize) {
         let wanted = job
-            .seats
+            .voters
             .iter()
-            .map(|seat| if let Seat::Native(model, _) = seat { model.wanted_rows() } else { 0 });
+            .map(|voter| if let Member::Native(model, _) = voter { model.wanted_rows() } else { 0 });
         let features = job.tables.iter().map(|table| table.dim().1).max().unwrap_or(0);
-        let row_bytes = 16 * features + 8 * self.width() * (job.seats.len() + 6);
+        let row_bytes = 16 * features + 8 * self.width() * (job.voters.len() + 6);
         let affordable = (BUDGET.0 / threads).min(BUDGET.1) / row_bytes;
         let (least, most) =
             ((TASK_CYCLES.0 / self.cost(job)) as usize, (TASK_CYCLES.1 / self.cost(job)) as usize);
@@ -256,16 +258,17 @@ impl Engine {
         // Each member's share of `answers`: its outputs, or room for its votes.
         let width = if votes { 1 } else { self.width() };
         let share = (rows * width).next_multiple_of(8);
-        let answers: &mut [f64] = scratch.answers.take(job.seats.len() * share)?;
+        let answers: &mut [f64] = scratch.answers.take(job.voters.len() * share)?;
         let (own_doubts, any_doubts) = scratch.doubts.take::<u8>(2 * rows)?.split_at_mut(rows);
         any_doubts.fill(0);
         let mut doubted = Vec::new();
         for (index, table) in job.tables.iter().enumerate() {
             let tiles =
                 Tiles::load(simd, table, selections[index].as_ref(), block.start, rows, &mut scratch.tiles)?;
-            for (member, (seat, answer)) in job.seats.iter().zip(answers.chunks_exact_mut(share)).enumerate()
+            for (member, (voter, answer)) in
+                job.voters.iter().zip(answers.chunks_exact_mut(share)).enumerate()
             {
-                let &Seat::Native(model, input) = seat else { continue };
+                let &Member::Native(model, input) = voter else { continue };
                 if input != index {
                     continue;
                 }
@@ -296,21 +299,21 @@ impl Engine {
         }
         for (start, rows, out) in out.parts(rows, self.combiner.block_rows::<f64>(8 << 10)) {
             let first = block.start + start;
-            let seats = job.seats.iter().zip(answers.chunks_exact(share));
+            let voters = job.voters.iter().zip(answers.chunks_exact(share));
             let answers = if votes {
                 Answers::Votes(
-                    seats
-                        .map(|(seat, own)| match seat {
-                            Seat::Votes(given) => &given[first..][..rows],
+                    voters
+                        .map(|(voter, own)| match voter {
+                            Member::Votes(given) => &given[first..][..rows],
                             _ => &bytemuck::cast_slice(own)[start..][..rows],
                         })
                         .collect(),
                 )
             } else {
                 Answers::Outputs(
-                    seats
-                        .map(|(seat, own)| match seat {
-                            Seat::Outputs(given) => &given[first * width..][..rows * width],
+                    voters
+                        .map(|(voter, own)| match voter {
+                            Member::Outputs(given) => &given[first * width..][..rows * width],
                             _ => &own[start * width..][..rows * width],
                         })
                         .collect(),

@@ -17,7 +17,7 @@ pub struct Gaussian {
     /// Per class: the log prior, and the log of the density's constant factor.
     constants: Vec<[f64; 2]>,
     /// Whether the member computes in float32.
-    single: bool,
+    float32: bool,
 }
 
 impl Gaussian {
@@ -26,7 +26,7 @@ impl Gaussian {
         variances: &[f64],
         constants: Vec<[f64; 2]>,
         features: usize,
-        single: bool,
+        float32: bool,
     ) -> Result<Self> {
         let len = constants.len() * features;
         ensure!(
@@ -40,7 +40,7 @@ impl Gaussian {
         );
         let moments =
             means.iter().zip(variances).map(|(&mean, &variance)| [mean, variance, 1.0 / variance]).collect();
-        Ok(Self { moments, constants, single })
+        Ok(Self { moments, constants, float32 })
     }
 
     pub fn outputs(&self) -> usize {
@@ -63,7 +63,7 @@ impl Gaussian {
             for (class, (moments, &[prior, factor])) in
                 self.moments.chunks_exact(tile.len()).zip(&self.constants).enumerate()
             {
-                if self.single {
+                if self.float32 {
                     let sums = if tiles.row_major {
                         pairwise(simd, tile, moments)
                     } else {
@@ -90,7 +90,7 @@ impl Gaussian {
             }
             // A class much farther than the nearest has no probability to get wrong.
             for (slack, nearest) in slack.iter_mut().zip(&nearest) {
-                *slack = if self.single { 0.0 } else { (nearest + 2.0 * constant) * rounding };
+                *slack = if self.float32 { 0.0 } else { (nearest + 2.0 * constant) * rounding };
             }
         }
     }

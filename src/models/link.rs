@@ -33,7 +33,7 @@ impl Link {
         })
     }
 
-    /// With `single`, rounds where a member that computes in float32 does: the product rule magnifies
+    /// With `float32`, rounds where a member that computes in float32 does: the product rule magnifies
     /// the difference between its 0 and a tiny probability. May overwrite `scores`.
     #[simd]
     pub fn apply<S: Simd>(
@@ -41,11 +41,11 @@ impl Link {
         simd: S,
         scores: &mut [f64],
         width: usize,
-        single: bool,
+        float32: bool,
         spare: &mut Buffer,
         out: &mut [f64],
     ) -> Result<()> {
-        let round = |x: f64| if single { f64::from(x as f32) } else { x };
+        let round = |x: f64| if float32 { f64::from(x as f32) } else { x };
         match *self {
             Self::Identity => out.copy_from_slice(scores),
             Self::Exp => {
@@ -55,7 +55,7 @@ impl Link {
             }
             Self::Logistic(scale) => {
                 // XGBoost stops short of float32's overflow.
-                let most = if single { f64::from(88.7f32) } else { f64::INFINITY };
+                let most = if float32 { f64::from(88.7f32) } else { f64::INFINITY };
                 for score in scores.iter_mut() {
                     *score = round(1.0 / round(1.0 + round(exp(smaller(most, -scale * *score)))));
                 }
@@ -72,7 +72,7 @@ impl Link {
                     *power = exp(round(score - top));
                 }
                 rows::sums(simd, &powers[..scores.len()], width, totals);
-                if single && *self == Self::LogSoftmax {
+                if float32 && *self == Self::LogSoftmax {
                     for (((out, &score), &top), &total) in
                         out.iter_mut().zip(&*scores).zip(&*tops).zip(&*totals)
                     {

@@ -42,14 +42,14 @@ pub enum Body {
 pub struct Behaviour {
     pub link: Link,
     /// Whether the member's link computes in float32.
-    pub single: bool,
+    pub float32: bool,
     pub accepts_nan: bool,
     /// Whether it takes infinity, and numbers past float32's range.
     pub accepts_huge: bool,
     /// Whether a binary score of exactly zero votes for the second class.
     pub zero_is_positive: bool,
     /// A lead so small that the member, voting on rounded probabilities, might not see it.
-    pub blind_lead: f64,
+    pub tie_margin: f64,
     /// The ensemble's column for each of the member's.
     pub columns: Vec<usize>,
     /// The ensemble's number of columns.
@@ -175,7 +175,7 @@ impl Model {
                 *doubt |= u8::from(row.iter().any(|score| !score.is_finite()));
             }
         }
-        let Behaviour { link, single, columns, width, .. } = &self.behaviour;
+        let Behaviour { link, float32, columns, width, .. } = &self.behaviour;
         let out = match answer {
             Answer::Votes(votes) => return self.vote(simd, &raw, &mut scratch.spare, votes, doubts),
             Answer::Outputs(out) => out,
@@ -184,10 +184,10 @@ impl Model {
             self.doubt_outputs(&raw, doubts);
         }
         if self.aligned {
-            return link.apply(simd, raw.scores, self.outputs, *single, &mut scratch.spare, out);
+            return link.apply(simd, raw.scores, self.outputs, *float32, &mut scratch.spare, out);
         }
         let own = scratch.unaligned.take(tiles.rows * columns.len())?;
-        link.apply(simd, raw.scores, self.outputs, *single, &mut scratch.spare, own)?;
+        link.apply(simd, raw.scores, self.outputs, *float32, &mut scratch.spare, own)?;
         out.fill(0.0);
         for (own, out) in own.chunks_exact(columns.len()).zip(out.chunks_exact_mut(*width)) {
             own.iter().zip(columns).for_each(|(&value, &column)| out[column] = value);
@@ -237,7 +237,7 @@ impl Model {
         votes: &mut [u32],
         doubts: &mut [u8],
     ) -> Result<()> {
-        let Behaviour { link, zero_is_positive, blind_lead, columns, .. } = &self.behaviour;
+        let Behaviour { link, zero_is_positive, tie_margin, columns, .. } = &self.behaviour;
         let leads = spare.take(votes.len())?;
         if let Link::Logistic(scale) = link {
             for ((vote, lead), &score) in votes.iter_mut().zip(&mut *leads).zip(&*raw.scores) {
@@ -248,7 +248,7 @@ impl Model {
             rows::leads(simd, raw.scores, self.outputs, votes, leads);
         }
         for ((doubt, &lead), &slack) in doubts.iter_mut().zip(&*leads).zip(&*raw.slack) {
-            *doubt |= u8::from(lead < 4.0 * slack + blind_lead);
+            *doubt |= u8::from(lead < 4.0 * slack + tie_margin);
         }
         if !self.aligned {
             votes.iter_mut().for_each(|vote| *vote = columns[*vote as usize] as u32);

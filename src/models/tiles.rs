@@ -16,15 +16,15 @@ pub type Lanes = [f64; TILE];
 
 #[derive(Clone, Copy)]
 pub enum Table<'a> {
-    Single(ArrayView2<'a, f32>),
-    Double(ArrayView2<'a, f64>),
+    Float32(ArrayView2<'a, f32>),
+    Float64(ArrayView2<'a, f64>),
 }
 
 impl Table<'_> {
     pub fn dim(&self) -> (usize, usize) {
         match self {
-            Self::Single(table) => table.dim(),
-            Self::Double(table) => table.dim(),
+            Self::Float32(table) => table.dim(),
+            Self::Float64(table) => table.dim(),
         }
     }
 }
@@ -52,7 +52,7 @@ impl Selection {
     /// Copies the selected features, unless some value of the block is not ordinary or is costly to screen.
     #[simd]
     fn gather<S: Simd, T: Float>(&self, _: S, block: ArrayView2<T>, out: &mut [Lanes]) -> bool {
-        let (limit, count) = (T::narrow(f32::MAX.into()), self.features.len());
+        let (limit, count) = (T::from_f64(f32::MAX.into()), self.features.len());
         let row_major = block.strides()[1] == 1;
         for (index, line) in block.axis_iter(Axis(usize::from(!row_major))).enumerate() {
             let Some(values) = line.to_slice() else { return false };
@@ -99,8 +99,8 @@ impl<'a> Tiles<'a> {
             let lanes: &mut [Lanes] = buffer.take(len)?;
             lanes[len - features..].fill([0.0; TILE]);
             let gathered = match table {
-                Table::Single(table) => chosen.gather(simd, table.slice(part), lanes),
-                Table::Double(table) => chosen.gather(simd, table.slice(part), lanes),
+                Table::Float32(table) => chosen.gather(simd, table.slice(part), lanes),
+                Table::Float64(table) => chosen.gather(simd, table.slice(part), lanes),
             };
             if gathered {
                 return Ok(Self {
@@ -119,8 +119,8 @@ impl<'a> Tiles<'a> {
             lanes[rows / TILE * features..].fill([0.0; TILE]);
         }
         let row_major = match table {
-            Table::Single(table) => transpose(simd, table, start, rows, lanes),
-            Table::Double(table) => transpose(simd, table, start, rows, lanes),
+            Table::Float32(table) => transpose(simd, table, start, rows, lanes),
+            Table::Float64(table) => transpose(simd, table, start, rows, lanes),
         };
         let ordinary = !any_outside(lanes.as_flattened(), f32::MAX.into(), true);
         Ok(Self { lanes, features, selection: None, rows, row_major, ordinary })
@@ -174,7 +174,7 @@ fn transpose<S: Simd, T: Float>(
             let tile = &mut out[index / TILE * features..][..features];
             tile.iter_mut()
                 .enumerate()
-                .for_each(|(feature, lanes)| lanes[index % TILE] = row[feature].widen());
+                .for_each(|(feature, lanes)| lanes[index % TILE] = row[feature].as_f64());
         }
     } else {
         for (feature, column) in block.columns().into_iter().enumerate() {
@@ -185,7 +185,7 @@ fn transpose<S: Simd, T: Float>(
                         convert(values, lanes);
                     }
                 }
-                None => tiles.flatten().zip(column).for_each(|(lane, x)| *lane = x.widen()),
+                None => tiles.flatten().zip(column).for_each(|(lane, x)| *lane = x.as_f64()),
             }
         }
     }
@@ -238,18 +238,18 @@ pub fn sum_terms<S: Simd, P>(
 
 #[inline(never)]
 fn pick<T: Float>(values: &[T], features: &[usize], tile: &mut [Lanes], lane: usize) {
-    tile.iter_mut().zip(features).for_each(|(lanes, &feature)| lanes[lane] = values[feature].widen());
+    tile.iter_mut().zip(features).for_each(|(lanes, &feature)| lanes[lane] = values[feature].as_f64());
 }
 
 #[inline(never)]
 fn spread_row<T: Float>(values: &[T], tile: &mut [Lanes], lane: usize) {
-    tile.iter_mut().zip(values).for_each(|(lanes, x)| lanes[lane] = x.widen());
+    tile.iter_mut().zip(values).for_each(|(lanes, x)| lanes[lane] = x.as_f64());
 }
 
 /// Writes one output of a tile's rows into their row-major scores.
 #[inline(never)]
 pub fn scatter<T: Float>(lanes: &[T], output: usize, outputs: usize, scores: &mut [f64]) {
     for (row, lane) in scores.chunks_exact_mut(outputs).zip(lanes) {
-        row[output] = lane.widen();
+        row[output] = lane.as_f64();
     }
 }

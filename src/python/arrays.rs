@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 
 use super::call::run;
 use super::views::{Members, Output};
-use crate::combine::{Combiner, Form, Weights, arrays, labels};
+use crate::combine::{Combiner, Mode, Weights, arrays, labels};
 use crate::error::Result;
 use crate::pool::Workers;
 
@@ -45,9 +45,9 @@ pub fn combine<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let weights = Weights::new(weights.as_deref(), members.count())?;
     let (sample, shape) = members.sample();
-    let form = normalize
-        .map_or(Form::Values, |normalize| if normalize { Form::Probabilities } else { Form::Scores });
-    let combiner = &Combiner::new(rule, weights, shape.get(1).copied().unwrap_or(1), form, omit)?;
+    let mode = normalize
+        .map_or(Mode::Values, |normalize| if normalize { Mode::Probabilities } else { Mode::Scores });
+    let combiner = &Combiner::new(rule, weights, shape.get(1).copied().unwrap_or(1), mode, omit)?;
     if sample.dtype().itemsize() == 4 {
         reduce::<f32>(&members, &combiner.weights, n_jobs, |all, workers, out| {
             arrays::combine(combiner, all, workers, out)

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use super::call::run;
 use super::models::Model;
 use super::views::{Array, slice, view};
-use crate::engine::{self, Job, Out, Seat};
+use crate::engine::{self, Job, Member, Out};
 use crate::models::tiles::Table;
 
 type Doubts<'py> = Option<(Bound<'py, PyArray1<usize>>, Vec<usize>)>;
@@ -65,24 +65,24 @@ impl Engine {
         inputs: &'a [Array],
         rows: usize,
     ) -> PyResult<Job<'a>> {
-        let mut job = Job { seats: Vec::with_capacity(models.len()), tables: Vec::new(), rows };
+        let mut job = Job { voters: Vec::with_capacity(models.len()), tables: Vec::new(), rows };
         let mut sources: Vec<&Array> = Vec::new();
         for (model, input) in models.iter().zip(inputs) {
-            job.seats.push(match model {
-                None if self.0.takes_votes() => Seat::Votes(slice(input)?),
-                None => Seat::Outputs(slice(input)?),
+            job.voters.push(match model {
+                None if self.0.takes_votes() => Member::Votes(slice(input)?),
+                None => Member::Outputs(slice(input)?),
                 Some(model) => {
                     let table = sources.iter().position(|source| source.is(input)).unwrap_or(sources.len());
                     if table == sources.len() {
                         sources.push(input);
-                        let single = input.dtype().itemsize() == 4;
-                        job.tables.push(if single {
-                            Table::Single(view(input)?)
+                        let float32 = input.dtype().itemsize() == 4;
+                        job.tables.push(if float32 {
+                            Table::Float32(view(input)?)
                         } else {
-                            Table::Double(view(input)?)
+                            Table::Float64(view(input)?)
                         });
                     }
-                    Seat::Native(&model.get().0, table)
+                    Member::Native(&model.get().0, table)
                 }
             });
         }

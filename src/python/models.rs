@@ -17,11 +17,11 @@ use crate::models::{self, Body};
 struct Behaviour {
     link: String,
     link_scale: f64,
-    single: bool,
+    float32: bool,
     accepts_nan: bool,
     accepts_huge: bool,
     zero_is_positive: bool,
-    blind_lead: f64,
+    tie_margin: f64,
 }
 
 #[derive(FromPyObject)]
@@ -43,7 +43,7 @@ enum Form<'py> {
         base: Vec<f64>,
         leaf_width: usize,
         divisor: f64,
-        single_input: bool,
+        float32_input: bool,
         known_categories: HashMap<usize, Vec<f64>>,
         missing_within: HashMap<usize, f64>,
     },
@@ -71,16 +71,16 @@ impl Model {
         columns: Vec<usize>,
         width: usize,
     ) -> PyResult<Self> {
-        let Behaviour { link, link_scale, single, accepts_nan, accepts_huge, zero_is_positive, blind_lead } =
+        let Behaviour { link, link_scale, float32, accepts_nan, accepts_huge, zero_is_positive, tie_margin } =
             behaviour;
         let link = Link::parse(&link, link_scale)?;
         let behaviour = models::Behaviour {
             link,
-            single,
+            float32,
             accepts_nan,
             accepts_huge,
             zero_is_positive,
-            blind_lead,
+            tie_margin,
             columns,
             width,
         };
@@ -90,7 +90,7 @@ impl Model {
                 base,
                 leaf_width,
                 divisor,
-                single_input,
+                float32_input,
                 known_categories,
                 missing_within,
             } => {
@@ -100,8 +100,8 @@ impl Model {
                     base,
                     leaf_width,
                     divisor,
-                    single_input,
-                    single_sums: single,
+                    float32_input,
+                    float32_sums: float32,
                     known_categories,
                     missing_within,
                 };
@@ -118,7 +118,7 @@ impl Model {
             Form::Gaussian { means, variances, constants } => {
                 let (means, variances) = (slice(&means)?, slice(&variances)?);
                 models::Model::new(features, behaviour, || {
-                    Gaussian::new(means, variances, constants, features, single).map(Body::Gaussian)
+                    Gaussian::new(means, variances, constants, features, float32).map(Body::Gaussian)
                 })
             }
         }?))

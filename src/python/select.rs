@@ -19,8 +19,8 @@ fn candidates<'a>(members: &'a Members, chosen: &'a Chosen) -> PyResult<(Candida
     }
     let (sample, shape) = members.sample();
     let tables = match sample.dtype().itemsize() {
-        4 => Tables::Single(members.tables(&all)?),
-        _ => Tables::Double(members.tables(&all)?),
+        4 => Tables::Float32(members.tables(&all)?),
+        _ => Tables::Float64(members.tables(&all)?),
     };
     let chosen = chosen.as_ref().map(|(sum, count)| slice(sum).map(|sum| (sum, *count))).transpose()?;
     Ok((Candidates::new(tables, chosen)?, all.len() * shape.iter().product::<usize>()))

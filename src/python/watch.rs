@@ -9,7 +9,7 @@ use pyo3::types::{PyDict, PyList};
 
 use super::views::{Array, bytes};
 
-enum Sight {
+enum Record {
     /// A dict or a list, and the objects in it.
     Contents(Py<PyAny>, Vec<Py<PyAny>>),
     /// A dict, where one key's value was found in it, and that value.
@@ -24,7 +24,7 @@ enum Sight {
 pub struct Watch {
     /// The values of a dict that is not kept, because it belongs to the watch's owner.
     root: Vec<Py<PyAny>>,
-    sights: Vec<Sight>,
+    sights: Vec<Record>,
 }
 
 fn contents(container: &Bound<PyAny>) -> PyResult<Vec<Py<PyAny>>> {
@@ -61,7 +61,7 @@ impl Watch {
 
     fn contents(&mut self, container: Bound<PyAny>) -> PyResult<()> {
         let seen = contents(&container)?;
-        self.sights.push(Sight::Contents(container.unbind(), seen));
+        self.sights.push(Record::Contents(container.unbind(), seen));
         Ok(())
     }
 
@@ -69,19 +69,19 @@ impl Watch {
         let value = [dict.as_any().get_item(key)?.unbind()];
         // Deleted keys leave gaps, so a position can be past the length. An unfound one reads as a change.
         let position = (0..4 * dict.len() as isize).find(|&at| values_at(&dict, at, &value)).unwrap_or(0);
-        self.sights.push(Sight::Entry(dict.unbind(), position, value));
+        self.sights.push(Record::Entry(dict.unbind(), position, value));
         Ok(())
     }
 
     fn array(&mut self, array: Array) -> PyResult<()> {
         let seen = with_bytes(&array, <[u8]>::to_vec)?;
-        self.sights.push(Sight::Bytes(array.unbind(), seen));
+        self.sights.push(Record::Bytes(array.unbind(), seen));
         Ok(())
     }
 
     fn result(&mut self, function: Bound<PyAny>) -> PyResult<()> {
         let seen = function.call0()?.unbind();
-        self.sights.push(Sight::Result(function.unbind(), seen));
+        self.sights.push(Record::Result(function.unbind(), seen));
         Ok(())
     }
 
@@ -89,10 +89,10 @@ impl Watch {
         let py = root.py();
         for sight in &self.sights {
             let same = match sight {
-                Sight::Contents(container, seen) => same_contents(container.bind(py), seen),
-                Sight::Entry(dict, position, seen) => values_at(dict.bind(py), *position, seen),
-                Sight::Bytes(array, seen) => with_bytes(array.bind(py), |now| now == seen)?,
-                Sight::Result(function, seen) => function.bind(py).call0()?.eq(seen)?,
+                Record::Contents(container, seen) => same_contents(container.bind(py), seen),
+                Record::Entry(dict, position, seen) => values_at(dict.bind(py), *position, seen),
+                Record::Bytes(array, seen) => with_bytes(array.bind(py), |now| now == seen)?,
+                Record::Result(function, seen) => function.bind(py).call0()?.eq(seen)?,
             };
             if !same {
                 return Ok(false);

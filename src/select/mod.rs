@@ -31,8 +31,8 @@ const TASK: usize = 1 << 15;
 
 /// The members' outputs, all of one shape.
 pub enum Tables<'a> {
-    Single(Vec<ArrayView2<'a, f32>>),
-    Double(Vec<ArrayView2<'a, f64>>),
+    Float32(Vec<ArrayView2<'a, f32>>),
+    Float64(Vec<ArrayView2<'a, f64>>),
 }
 
 /// Each member added to the sum of those chosen so far.
@@ -59,8 +59,8 @@ impl<'a> Candidates<'a> {
     /// `chosen` is the row-major sum so far, and how many outputs are in it.
     pub fn new(tables: Tables<'a>, chosen: Option<(&'a [f64], usize)>) -> Result<Self> {
         let shapes: Vec<_> = match &tables {
-            Tables::Single(all) => all.iter().map(|table| table.dim()).collect(),
-            Tables::Double(all) => all.iter().map(|table| table.dim()).collect(),
+            Tables::Float32(all) => all.iter().map(|table| table.dim()).collect(),
+            Tables::Float64(all) => all.iter().map(|table| table.dim()).collect(),
         };
         let (rows, width) = shapes.first().copied().unwrap_or_default();
         ensure!(rows > 0 && width > 0, "there are no outputs to score");
@@ -83,8 +83,8 @@ impl<'a> Candidates<'a> {
     fn block<'r>(&self, member: usize, rows: Range<usize>, reader: &'r mut Reader) -> Result<&'r mut [f64]> {
         let out = reader.block.take(rows.len() * self.width)?;
         match &self.tables {
-            Tables::Single(all) => self.fill(&all[member], rows, &mut reader.copies, out)?,
-            Tables::Double(all) => self.fill(&all[member], rows, &mut reader.copies, out)?,
+            Tables::Float32(all) => self.fill(&all[member], rows, &mut reader.copies, out)?,
+            Tables::Float64(all) => self.fill(&all[member], rows, &mut reader.copies, out)?,
         }
         Ok(out)
     }
@@ -147,11 +147,11 @@ impl<'a> Candidates<'a> {
 fn add<S: Simd, T: Float>(_: S, own: &[T], sum: Option<&[f64]>, out: &mut [f64]) {
     if let Some(sum) = sum {
         for ((out, own), sum) in out.iter_mut().zip(own).zip(sum) {
-            *out = sum + own.widen();
+            *out = sum + own.as_f64();
         }
     } else {
         for (out, own) in out.iter_mut().zip(own) {
-            *out = own.widen();
+            *out = own.as_f64();
         }
     }
 }
@@ -164,7 +164,7 @@ fn add_rows<S: Simd, T: Float>(simd: S, own: &ArrayView2<T>, sum: &[f64], rows: 
         let sum = &sum[row * width..][..width];
         let Some(flat) = flat else {
             for ((out, own), sum) in out.iter_mut().zip(own.row(row)).zip(sum) {
-                *out = sum + own.widen();
+                *out = sum + own.as_f64();
             }
             continue;
         };

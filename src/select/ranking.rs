@@ -174,7 +174,7 @@ mod tests {
                 .sum::<f64>()
         });
         let candidates =
-            Candidates::new(Tables::Double(tables.iter().map(|t| t.view()).collect()), None).unwrap();
+            Candidates::new(Tables::Float64(tables.iter().map(|t| t.view()).collect()), None).unwrap();
         for (run, threads) in [(1, 1), (7, 2), (100, 3), (101, 2), (250, 1), (RUN, 2)] {
             let workers = Workers { threads, ..Workers::SERIAL };
             assert_eq!(in_runs(&candidates, &truth, 1, Some(&weights), workers, run).unwrap(), expected);

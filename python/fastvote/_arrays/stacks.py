@@ -102,14 +102,14 @@ def as_floats(stack: Stack, weights: list[float] | None = None) -> Stack:
     return [_converted(member, dtype) for member in members]
 
 
-_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 def _float_type(arrays: list[np.ndarray]) -> np.dtype:
     for array in arrays:
         if array.dtype.char != "f":
-            return _DOUBLE
-    return _SINGLE
+            return _FLOAT64
+    return _FLOAT32
 
 
 def _converted(array: np.ndarray, dtype: np.dtype) -> np.ndarray:

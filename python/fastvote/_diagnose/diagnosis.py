@@ -11,10 +11,10 @@ from .._members.columns import check_columns
 from .._members.labels import united_classes
 from .._members.rows import row_count
 from .._members.targets import clean_targets
-from .._select.answers import Answers, Verdict, ask
+from .._select.answers import Combined, MemberAnswers, ask
 from .._select.scoring import Metric, check_scoring
 from . import diversity
-from .report import Diagnosis, Table
+from .report import Columns, Diagnosis
 from .theory import independent_error
 
 
@@ -71,39 +71,39 @@ def diagnose(ensemble: Any, X: Any, y: Any = None, *, scoring: Any = None) -> Di
 
     rule, weights = ensemble._rule(), np.array([member.weight for member in members], np.float64)
     options: dict[str, Any] = {name: getattr(ensemble, name) for name in ("native", "batch_size", "n_jobs")}
-    answers = Answers(
+    answers = MemberAnswers(
         tuple(member.name for member in members),
         [ask(member, X, classes, exact_votes=rule == "majority", **options) for member in members],
         classes,
         getattr(ensemble, "tie_break", "first"),
         ensemble.n_jobs,
     )
-    verdict = answers.combined(rule, weights)
+    combined = answers.combined(rule, weights)
     table = {
         "name": np.array(answers.names, object),
         "weight": weights,
         "seconds": np.array([answer.seconds for answer in answers.answers]),
     }
     if classes is None:
-        pairs, rows = {"distance": diversity.distance(answers.outputs)}, _spread(answers, verdict, weights)
+        pairs, rows = {"distance": diversity.distance(answers.outputs)}, _spread(answers, combined, weights)
     else:
         pairs, rows = (
             {"disagreement": diversity.disagreement(answers.votes)},
-            _doubt(answers, verdict, weights),
+            _doubt(answers, combined, weights),
         )
     report = Diagnosis(rule, table, pairs, rows)
-    return report if y is None else _scored(report, answers, verdict, answers.metric(scoring, y))
+    return report if y is None else _scored(report, answers, combined, answers.metric(scoring, y))
 
 
-def _spread(answers: Answers, verdict: Verdict, weights: np.ndarray) -> Table:
+def _spread(answers: MemberAnswers, combined: Combined, weights: np.ndarray) -> Columns:
     mean, shares = answers.combined("average", weights)[0], _shares(weights)
     variance = sum(share * (output - mean) ** 2 for share, output in zip(shares, answers.outputs))
-    return {"prediction": verdict[0], "spread": np.sqrt(variance)}
+    return {"prediction": combined[0], "spread": np.sqrt(variance)}
 
 
-def _doubt(answers: Answers, verdict: Verdict, weights: np.ndarray) -> Table:
+def _doubt(answers: MemberAnswers, combined: Combined, weights: np.ndarray) -> Columns:
     assert answers.classes is not None
-    probabilities, labels = verdict[0], _labels(verdict)
+    probabilities, labels = combined[0], _labels(combined)
     rows, others = np.arange(len(labels)), probabilities.copy()
     others[rows, labels] = 0
     margin = probabilities[rows, labels] - others[rows, others.argmax(axis=1)]
@@ -117,12 +117,12 @@ def _doubt(answers: Answers, verdict: Verdict, weights: np.ndarray) -> Table:
     }
 
 
-def _scored(report: Diagnosis, answers: Answers, verdict: Verdict, metric: Metric) -> Diagnosis:
+def _scored(report: Diagnosis, answers: MemberAnswers, combined: Combined, metric: Metric) -> Diagnosis:
     weights, rules = report.members["weight"], answers.usable_rules
     singles = np.array([metric.score(answer.output, answer.votes) for answer in answers.answers])
     scores, accuracies = [], []
     for rule in rules:
-        tried = verdict if rule == report.rule else answers.combined(rule, weights)
+        tried = combined if rule == report.rule else answers.combined(rule, weights)
         scores.append(metric.score(*tried))
         if answers.classes is not None:
             accuracies.append(replace(metric, scoring="accuracy").score(*tried))
@@ -159,7 +159,7 @@ def _scored(report: Diagnosis, answers: Answers, verdict: Verdict, metric: Metri
     )
 
 
-def _oracle(answers: Answers, truth: np.ndarray) -> Verdict:
+def _oracle(answers: MemberAnswers, truth: np.ndarray) -> Combined:
     """Each row from the member that is nearest the truth there. Its label is right if any member's is."""
     if answers.classes is None:
         best = answers.outputs[0]
@@ -175,8 +175,8 @@ def _oracle(answers: Answers, truth: np.ndarray) -> Verdict:
     return best, np.where((answers.votes == truth).any(axis=0), truth, labels)
 
 
-def _labels(verdict: Verdict) -> np.ndarray:
-    return verdict[0].argmax(axis=1) if verdict[1] is None else verdict[1]
+def _labels(combined: Combined) -> np.ndarray:
+    return combined[0].argmax(axis=1) if combined[1] is None else combined[1]
 
 
 def _shares(weights: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-Table = dict[str, np.ndarray]
+Columns = dict[str, np.ndarray]
 
 _SHOWN = 5
 
@@ -46,10 +46,10 @@ class Diagnosis:
     """
 
     rule: str
-    members: Table
-    pairs: Table
-    rows: Table
-    rules: Table | None = None
+    members: Columns
+    pairs: Columns
+    rows: Columns
+    rules: Columns | None = None
     scoring: str | None = None
     score: float | None = None
     best_member: str | None = None

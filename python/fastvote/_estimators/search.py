@@ -17,7 +17,7 @@ from .._members.fitting import Arguments, member_arguments, routing_enabled, run
 from .._members.outputs import Member
 from .._members.parts import fresh_copy, parts
 from .._members.trained import all_classes, check_trained
-from .._select.answers import Answers
+from .._select.answers import MemberAnswers
 from .._select.comparison import Comparison, compare
 from .._select.folds import Fold, answer_fold, as_folds, joined
 from .._select.scoring import Metric, as_row_weights
@@ -136,7 +136,7 @@ class Search(BaseVoting):
         arguments: Arguments,
         folds: list[Fold],
         rules: list[str],
-    ) -> Answers:
+    ) -> MemberAnswers:
         seed = self.random_state
         options = {
             "classes": classes,
@@ -156,7 +156,9 @@ class Search(BaseVoting):
         ]
         done = run_jobs(jobs, self.n_jobs, self.verbose)
         answers = [joined(done[start : start + len(folds)]) for start in range(0, len(done), len(folds))]
-        return Answers(tuple(estimators), answers, classes, getattr(self, "tie_break", "first"), self.n_jobs)
+        return MemberAnswers(
+            tuple(estimators), answers, classes, getattr(self, "tie_break", "first"), self.n_jobs
+        )
 
     def _record(self, comparison: Comparison) -> None:
         names, kinds, rules, weights = zip(*comparison.candidates)

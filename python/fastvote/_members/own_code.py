@@ -27,7 +27,7 @@ _ROWS_FOR_A_THREAD = {
 
 
 @dataclass(frozen=True)
-class Question:
+class Request:
     """What an ensemble needs from each member."""
 
     classes: list[np.ndarray] | None  # One array an output; None for regression.

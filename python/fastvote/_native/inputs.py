@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from .._members.rows import is_polars
-from .importers.forms import NotNative, Reading, Vocabulary, require
+from .importers.forms import InputFormat, NotNative, Vocabulary, require
 
-_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class Table:
@@ -41,34 +41,34 @@ class Table:
             self.schema = (type(X), tuple(X.columns), own := tuple(X.dtypes))
             kinds = list(map(_polars_dtype if is_polars(X) else _pandas_dtype, own))
             self._named = [position for position, dtype in enumerate(kinds) if dtype is None]
-            dtypes = list({_DOUBLE if dtype is None else dtype for dtype in kinds})
+            dtypes = list({_FLOAT64 if dtype is None else dtype for dtype in kinds})
         else:
             raise NotNative("X is of an unknown type")
         require(dtypes and all(dtype.itemsize <= 8 for dtype in dtypes), "X is wider than float64")
         self._has_long_integers = any(dtype.kind in "iu" and dtype.itemsize > 2 for dtype in dtypes)
         self._dtypes = dtypes
         # Whether arithmetic with float32 parameters stays in float32.
-        self.is_narrow = np.result_type(*dtypes, _SINGLE) == _SINGLE
+        self.is_float32 = np.result_type(*dtypes, _FLOAT32) == _FLOAT32
 
-    def matrix(self, reading: Reading) -> np.ndarray:
-        vocabularies = reading.vocabularies(self._named) if reading.vocabularies else {}
+    def matrix(self, input_format: InputFormat) -> np.ndarray:
+        vocabularies = input_format.vocabularies(self._named) if input_format.vocabularies else {}
         require(len(vocabularies) == len(self._named), "X has columns that are not numeric")
-        if self.is_sparse and reading.absent != 0:
-            return self._densified(reading.absent)
+        if self.is_sparse and input_format.absent != 0:
+            return self._densified(input_format.absent)
         plain = self.numbers()
-        if reading.integers_as_single and self._has_long_integers and not hasattr(self.X, "iloc"):
+        if input_format.integers_as_float32 and self._has_long_integers and not hasattr(self.X, "iloc"):
             require(not is_polars(self.X) or not exceeds(plain, 2**24), "X has large integers")
             return plain if is_polars(self.X) else plain.astype(np.float32)
         if vocabularies:
             plain = plain.copy(order="F")
             for position, vocabulary in vocabularies.items():
-                plain[:, position] = self._numbered(position, vocabulary, reading)
+                plain[:, position] = self._numbered(position, vocabulary, input_format)
         return plain
 
     def numbers(self) -> np.ndarray:
         """The numeric columns, with zeros in place of the others."""
         if self._plain is None:
-            X, dtype = self.X, _SINGLE if self.is_narrow else _DOUBLE
+            X, dtype = self.X, _FLOAT32 if self.is_float32 else _FLOAT64
             if self.is_sparse:
                 plain = self._densified(0)
             elif self.schema is None:
@@ -83,7 +83,7 @@ class Table:
     def _densified(self, absent: float) -> np.ndarray:
         X = self.X
         require(abs(X.data.astype(float, copy=False)).max(initial=0) < 2**53, "X is not finite")
-        dense = np.full(X.shape, absent, _SINGLE if self.is_narrow else _DOUBLE)
+        dense = np.full(X.shape, absent, _FLOAT32 if self.is_float32 else _FLOAT64)
         lines = np.repeat(np.arange(len(X.indptr) - 1), np.diff(X.indptr))
         dense[(lines, X.indices) if X.format == "csr" else (X.indices, lines)] = X.data
         return dense
@@ -99,11 +99,12 @@ class Table:
                 plain[:, position] = column.to_numpy(dtype, **options) if options else column.to_numpy()
         return plain
 
-    def _numbered(self, position: int, vocabulary: Vocabulary, reading: Reading) -> np.ndarray:
+    def _numbered(self, position: int, vocabulary: Vocabulary, input_format: InputFormat) -> np.ndarray:
         if is_polars(self.X):
             column = self.X.to_series(position)
             require(
-                reading.reads_text and all(type(name) is str for name in vocabulary), "X is a polars frame"
+                input_format.reads_text and all(type(name) is str for name in vocabulary),
+                "X is a polars frame",
             )
             from polars import Float64
 
@@ -113,11 +114,13 @@ class Table:
         if hasattr(column, "cat"):
             codes, names = column.array.codes, column.array.categories
         else:
-            require(reading.reads_text, "X has a column of text")
+            require(input_format.reads_text, "X has a column of text")
             codes, names = column.factorize()
         # The last entry is for the code -1, a missing value.
         numbers = np.array([*(vocabulary.get(name, np.nan) for name in names.tolist()), np.nan])
-        require(not (reading.refuses_unseen and np.isnan(numbers[:-1]).any()), "X has an unseen category")
+        require(
+            not (input_format.refuses_unseen and np.isnan(numbers[:-1]).any()), "X has an unseen category"
+        )
         return numbers[codes]
 
     def irregular_rows(self, accepts_nan: bool) -> np.ndarray:

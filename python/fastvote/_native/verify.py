@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 from .. import _fastvote_core as core
 from .._members.labels import EncodedLabels
 from .._members.outputs import Member, class_columns
-from .._members.own_code import Question
+from .._members.own_code import Request
 from .._members.rows import take_rows
 from .importers import import_model
 from .importers.forms import Behaviour, Gaussian, Imported, Linear, NotNative, Trees, require
@@ -25,7 +25,7 @@ _MAX_SCHEMAS = 64
 class Native:
     """Raises NotNative unless the member's import gives the member's own answers."""
 
-    def __init__(self, member: Member, question: Question) -> None:
+    def __init__(self, member: Member, question: Request) -> None:
         self._member, self._question = member, question
         estimator = member.estimator
         self.estimator = estimator.estimator_ if type(estimator) is EncodedLabels else estimator
@@ -49,23 +49,27 @@ class Native:
             columns = list(range(self.width))
         else:
             self.width, columns = len(classes[0]), class_columns(self._member.estimator, classes[0]).tolist()
-        self.features, self.watch, self._reading = imported.features, imported.watch, imported.reading
+        self.features, self.watch, self._input_format = (
+            imported.features,
+            imported.watch,
+            imported.input_format,
+        )
         self.accepts_nan, self._is_trees = imported.behaviour.accepts_nan, isinstance(form, Trees)
         self.takes_arrays = not imported.names
 
         def checked(behaviour: Behaviour, dtype: type) -> core.Model:
             model = core.Model(form, behaviour, self.features, columns, self.width)
             rows: np.ndarray = probe_rows(imported).astype(dtype)
-            self._tolerance = 1e-6 if behaviour.single else 1e-9
+            self._tolerance = 1e-6 if behaviour.float32 else 1e-9
             require(self._agrees(model, rows, as_given(imported, rows)), "its import failed the check")
             return model
 
         self.model = checked(imported.behaviour, np.float64)
         # For an X that keeps the member's arithmetic in float32; None if only its own code can do that.
-        self.narrow_model = None if imported.follows_single else self.model
-        if imported.single_behaviour:
+        self.float32_model = None if imported.follows_float32 else self.model
+        if imported.float32_behaviour:
             with suppress(NotNative):
-                self.narrow_model = checked(imported.single_behaviour, np.float32)
+                self.float32_model = checked(imported.float32_behaviour, np.float32)
 
     def _agrees(self, model: core.Model, matrix: np.ndarray, X: Any) -> bool:
         votes = self._question.votes
@@ -78,15 +82,15 @@ class Native:
             close[doubts[0]] = True
         return bool(close.all())
 
-    def seat(self, table: Table) -> tuple[core.Model, np.ndarray]:
+    def native_input(self, table: Table) -> tuple[core.Model, np.ndarray]:
         """The model and matrix for this input. Raises NotNative if the member's own code must take it."""
-        model = self.narrow_model if table.is_narrow else self.model
+        model = self.float32_model if table.is_float32 else self.model
         if model is None or table.X.shape[1] != self.features:
             raise NotNative("X has another width, or keeps it in float32")
         require(table.schema is not None or self.takes_arrays, "it reads categories by name")
         require(not table.is_sparse or (self._is_trees and 2 * self.features < model.cost), "X is too sparse")
         require(self._schemas.get(table.schema, True), "it does not read such input natively")
-        matrix = table.matrix(self._reading)
+        matrix = table.matrix(self._input_format)
         if table.schema is not None and table.schema not in self._schemas:
             self._admit(table, model, matrix)
         return model, matrix

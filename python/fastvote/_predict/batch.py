@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _fastvote_core as core
 from .._members.outputs import BadVote
-from .._members.own_code import Question, guard, rows_for_a_thread
+from .._members.own_code import Request, guard, rows_for_a_thread
 from .._members.rows import row_count, sliceable, take_rows
 from .._native.importers.forms import NotNative
 from .._native.inputs import Table
@@ -19,7 +19,7 @@ Rows = slice | np.ndarray
 class Batch:
     """Each step and each member's own code runs at most once on it. A part reuses what its whole has."""
 
-    def __init__(self, X: Any, question: Question, n_jobs: int | None) -> None:
+    def __init__(self, X: Any, question: Request, n_jobs: int | None) -> None:
         self.rows = row_count(X)
         self._question, self._n_jobs = question, n_jobs
         self._whole: tuple[Batch, Rows] | None = None
@@ -27,7 +27,7 @@ class Batch:
         self._tables: dict[Step | None, Table | None] = {}
         self._answers: dict[Route, list[np.ndarray]] = {}
 
-    def part(self, rows: Rows, question: Question | None = None) -> "Batch":
+    def part(self, rows: Rows, question: Request | None = None) -> "Batch":
         part = Batch(None, question or self._question, self._n_jobs)
         part.rows = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
         part._whole, part._inputs = (self, rows), {}
@@ -83,12 +83,12 @@ class Batch:
                 self.keep(route, self._ask_in_threads(route))
         return self._answers[route]
 
-    def seat(self, route: Route) -> tuple[core.Model, np.ndarray] | None:
+    def native_input(self, route: Route) -> tuple[core.Model, np.ndarray] | None:
         """The member's native model and its input, if it can take these rows and has not answered yet."""
         if route.native is None or self.has_answers(route) or (table := self.table(route.last_step)) is None:
             return None
         try:
-            return route.native.seat(table)
+            return route.native.native_input(table)
         except NotNative:
             return None
 

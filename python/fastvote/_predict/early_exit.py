@@ -6,7 +6,7 @@ import numpy as np
 
 from .._native.importers.forms import NotNative
 from .batch import Batch
-from .panel import Panel
+from .panel import Combination
 from .routes import Route
 
 # Seconds a row. Below these, picking rows costs about what skipping them saves.
@@ -28,10 +28,12 @@ def _is_expensive(route: Route) -> bool:
 class EarlyExit:
     """Asks the cheapest members first, and after each stage drops the rows whose lead is out of reach."""
 
-    def __init__(self, routes: Sequence[Route], panel: Callable[[Sequence[Route], float], Panel]) -> None:
+    def __init__(
+        self, routes: Sequence[Route], panel: Callable[[Sequence[Route], float], Combination]
+    ) -> None:
         ordered = sorted(routes, key=lambda route: (_is_expensive(route), _seconds(route)))
         # Each stage, and the share of rows that it must settle to repay itself.
-        self._stages: list[tuple[Panel, float]] = []
+        self._stages: list[tuple[Combination, float]] = []
         self._all_native = all(route.native for route in routes)
         self._skipped: list[Route] = []
         for heard, route in enumerate(ordered):

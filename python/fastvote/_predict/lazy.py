@@ -15,7 +15,7 @@ import numpy as np
 from .._arrays.lazy import is_dask, map_rows
 from .._members.columns import count_outputs
 from .._members.outputs import Member
-from .._members.own_code import Question
+from .._members.own_code import Request
 from .._members.parts import parameters, parts
 
 # A worker keeps this many of its most recently used models ready.
@@ -36,7 +36,7 @@ def predict_lazily(
     X: Any,
     build: Callable[[Sequence[Member]], Any],
     members: Sequence[Member],
-    question: Question,
+    question: Request,
     dtype: np.dtype,
     check_input: Callable[[Any], object] | None,
 ) -> Any:
@@ -90,7 +90,7 @@ def lazy_under_set_output(cls: Any) -> Any:
     return cls
 
 
-def _samples(method: str, voters: list[Member], question: Question, dtype: np.dtype) -> list[np.ndarray]:
+def _samples(method: str, voters: list[Member], question: Request, dtype: np.dtype) -> list[np.ndarray]:
     """One row of each array that the method returns, since Dask must know shapes and types beforehand."""
     classes, votes = question.classes, question.votes
     if classes is None:

@@ -12,7 +12,7 @@ from .routes import Route
 Allocate = Callable[[list[int]], list[list[np.ndarray]]]
 
 
-class Panel:
+class Combination:
     """With `remaining`, the weight of members yet to be heard, a label that they could change is -1."""
 
     def __init__(
@@ -38,9 +38,12 @@ class Panel:
         return self._engines[width]
 
     def run(self, request: str, batch: Batch, allocate: Allocate) -> list[list[np.ndarray]]:
-        seats = [batch.seat(route) for route in self.routes]
-        models = [seat and seat[0] for seat in seats]
-        inputs = [[seat[1]] if seat else batch.answers(route) for route, seat in zip(self.routes, seats)]
+        native_inputs = [batch.native_input(route) for route in self.routes]
+        models = [native_input and native_input[0] for native_input in native_inputs]
+        inputs = [
+            [native_input[1]] if native_input else batch.answers(route)
+            for route, native_input in zip(self.routes, native_inputs)
+        ]
         if batch.rows is None:
             batch.rows = len(inputs[0][0])
         widths = self._widths or [self._regression_width(models, inputs)]

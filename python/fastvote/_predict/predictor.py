@@ -8,11 +8,11 @@ import numpy as np
 
 from .._arrays.lazy import is_dask
 from .._members.outputs import Member
-from .._members.own_code import Question
+from .._members.own_code import Request
 from .batch import Batch
 from .early_exit import EarlyExit
 from .lazy import predict_lazily
-from .panel import Panel
+from .panel import Combination
 from .plan import MemberPlan, PredictionPlan
 from .routes import Route, find_routes
 from .schedule import FIRST_ROWS, batches, most_rows, try_out
@@ -50,11 +50,11 @@ class Predictor:
         self._members, self._classes, self._rule, self._tie_break = members, classes, rule, tie_break
         self._native, self._batch_size, self._n_jobs, self._verbose = native, batch_size, n_jobs, verbose
         self._n_features, self._check_input = n_features, check_input
-        self._question = Question(
+        self._question = Request(
             [classes] if isinstance(classes, np.ndarray) else classes, rule == "majority"
         )
         self._widths = [len(each) for each in self._question.classes or ()] or None
-        self._panel: Panel | None = None
+        self._panel: Combination | None = None
         self._averager: Predictor | None = None
         self._early_exit: tuple[list[float | None], EarlyExit] | None = None
         self._direct: dict[np.dtype, _Direct] = {}
@@ -74,7 +74,7 @@ class Predictor:
         return partial(Predictor, **{name: getattr(self, f"_{name}") for name in names} | changes)
 
     @property
-    def panel(self) -> Panel:
+    def panel(self) -> Combination:
         if self._panel is None:
             routes = find_routes(
                 [member for member in self._members if member.weight > 0], self._question, self._native
@@ -84,7 +84,7 @@ class Predictor:
             self._panel = panel
         return self._panel
 
-    def _direct_calls(self, panel: Panel) -> dict[np.dtype, _Direct]:
+    def _direct_calls(self, panel: Combination) -> dict[np.dtype, _Direct]:
         """For each float type that all members take natively and unprocessed."""
         natives = [route.native for route in panel.routes if route.native and not route.steps]
         shapes = {(native.features, native.width, native.takes_arrays) for native in natives}
@@ -93,7 +93,7 @@ class Predictor:
         width = natives[0].width
         by_type: dict[str, list[Any]] = {
             "float64": [native.model for native in natives],
-            "float32": [native.narrow_model for native in natives],
+            "float32": [native.float32_model for native in natives],
         }
         return {
             np.dtype(name): (panel.engine(width), models, width)
@@ -101,8 +101,8 @@ class Predictor:
             if all(models)
         }
 
-    def _new_panel(self, routes: Sequence[Route], remaining: float = 0.0) -> Panel:
-        return Panel(
+    def _new_panel(self, routes: Sequence[Route], remaining: float = 0.0) -> Combination:
+        return Combination(
             routes,
             self._rule,
             self._widths,
@@ -261,7 +261,7 @@ class Predictor:
 
     def _averages(self, batch: Batch, rows: np.ndarray) -> list[np.ndarray]:
         if not self._question.votes:
-            return Panel(self.panel.routes, "average", self._widths, self._n_jobs).probabilities(
+            return Combination(self.panel.routes, "average", self._widths, self._n_jobs).probabilities(
                 batch.part(rows)
             )
         if self._averager is None:

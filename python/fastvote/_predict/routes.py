@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from .._members.labels import EncodedLabels
 from .._members.outputs import Member
-from .._members.own_code import Question, answers_by_row
+from .._members.own_code import Request, answers_by_row
 from .._native.importers.forms import NotNative
 from .._native.verify import Native
 
@@ -43,7 +43,7 @@ class Route:
         return self.steps[-1] if self.steps else None
 
 
-def find_routes(members: Sequence[Member], question: Question, native: bool) -> list[Route]:
+def find_routes(members: Sequence[Member], question: Request, native: bool) -> list[Route]:
     routes = []
     followers: dict[Step | None, list[Step]] = {}
     fingerprints: dict[int, bytes | None] = {}

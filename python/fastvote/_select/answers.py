@@ -33,7 +33,7 @@ _OWN_DECISIONS = (
 )
 
 # Probabilities or values; and the predicted columns, unless they are the first largest.
-Verdict = tuple[np.ndarray, np.ndarray | None]
+Combined = tuple[np.ndarray, np.ndarray | None]
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def _decides_for_itself(part: Any, unknown: bool) -> bool:
 
 
 @dataclass(frozen=True)
-class Answers:
+class MemberAnswers:
     """All members' answers for the same rows."""
 
     names: tuple[str, ...]
@@ -139,11 +139,11 @@ class Answers:
         """What the rule combines: under majority, each member's vote as a one-hot row."""
         return self._ballots if rule == "majority" else self.outputs
 
-    def combined(self, rule: str, weights: np.ndarray) -> Verdict:
+    def combined(self, rule: str, weights: np.ndarray) -> Combined:
         """What an ensemble with this rule and these weights would give."""
         return self._decided(self._combine(self.inputs(rule), rule, weights), weights)
 
-    def without_each(self, rule: str, weights: np.ndarray) -> Iterator[Verdict]:
+    def without_each(self, rule: str, weights: np.ndarray) -> Iterator[Combined]:
         """`combined`, with each member left out in turn. There must be two, and no weight of zero."""
         everyone = np.arange(len(weights))
         # An average of averages is the average, so a group of members shares one pass over all the others.
@@ -162,7 +162,7 @@ class Answers:
         combine = combine_values if self.classes is None else combine_proba
         return combine(inputs, rule, weights=weights, n_jobs=self.n_jobs)
 
-    def _decided(self, output: np.ndarray, weights: np.ndarray) -> Verdict:
+    def _decided(self, output: np.ndarray, weights: np.ndarray) -> Combined:
         if self.classes is None or self.tie_break == "first":
             return output, None
         tied = output == output.max(axis=1, keepdims=True)

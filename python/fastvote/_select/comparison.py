@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
-from .answers import Answers, Verdict
+from .answers import Combined, MemberAnswers
 from .scoring import Metric
 from .selection import SelectionPath, first_best, search
 
@@ -30,7 +30,7 @@ class Comparison:
 
 
 def compare(
-    answers: Answers, metric: Metric, rules: Sequence[str], fold_sizes: Sequence[int], n_rounds: int
+    answers: MemberAnswers, metric: Metric, rules: Sequence[str], fold_sizes: Sequence[int], n_rounds: int
 ) -> Comparison:
     """The folds' rows lie end to end in `answers` and `metric`."""
     # A majority is the average of one-hot votes, so it has a search of its own. The other rules are
@@ -50,9 +50,9 @@ def compare(
     folds = [(rows, metric.on(rows)) for rows in slices]
     pooled, by_fold = np.empty(len(candidates)), np.empty((len(folds), len(candidates)))
     for index, candidate in enumerate(candidates):
-        verdict = answers.combined(candidate.rule, candidate.weights)
-        pooled[index] = metric.score(*verdict)
-        by_fold[:, index] = [_fold_score(own, verdict, rows) for rows, own in folds]
+        combined = answers.combined(candidate.rule, candidate.weights)
+        pooled[index] = metric.score(*combined)
+        by_fold[:, index] = [_fold_score(own, combined, rows) for rows, own in folds]
     # Of equals, the one with the fewest members to refit and run.
     order = np.argsort([np.count_nonzero(candidate.weights) for candidate in candidates], kind="stable")
     best = int(order[first_best(pooled[order])])
@@ -68,8 +68,8 @@ def compare(
     return Comparison(candidates, scores, best, paths[searched[candidates[best].rule]])
 
 
-def _fold_score(metric: Metric, verdict: Verdict, rows: slice) -> float:
-    output, labels = verdict
+def _fold_score(metric: Metric, combined: Combined, rows: slice) -> float:
+    output, labels = combined
     try:
         return metric.score(output[rows], None if labels is None else labels[rows])
     except ValueError as error:

@@ -38,7 +38,7 @@ pub struct Keys {
     /// Per feature, its numeric and its categorical column.
     column_of: Vec<[usize; 2]>,
     ranked: bool,
-    single_input: bool,
+    float32_input: bool,
     has_missing_range: bool,
 }
 
@@ -97,7 +97,7 @@ impl Keys {
             numeric,
             column_of,
             ranked,
-            single_input: source.single_input,
+            float32_input: source.float32_input,
             has_missing_range: !source.missing_within.is_empty(),
         };
         let sets: usize = source.trees.iter().map(|tree| tree.categories.len()).sum();
@@ -172,7 +172,7 @@ impl Keys {
                 if !self.ranked && !categorical {
                     float_keys(simd, lanes, high);
                 } else {
-                    if self.single_input {
+                    if self.float32_input {
                         for (rounded, &x) in rounded.iter_mut().zip(values) {
                             *rounded = f64::from(x as f32);
                         }

@@ -33,7 +33,7 @@ impl Leaves {
     }
 
     pub fn finish<A: Float>(self) -> Vec<A> {
-        self.values.into_iter().chain([0.0; masks::MAX_LEAVES]).map(A::narrow).collect()
+        self.values.into_iter().chain([0.0; masks::MAX_LEAVES]).map(A::from_f64).collect()
     }
 }
 

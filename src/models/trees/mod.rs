@@ -35,13 +35,13 @@ struct Entry {
 }
 
 enum Walks {
-    Narrow(Nodes<u16>),
-    Wide(Nodes<u32>),
+    Short(Nodes<u16>),
+    Long(Nodes<u32>),
 }
 
 enum Values {
-    Single(Vec<f32>),
-    Double(Vec<f64>),
+    Float32(Vec<f32>),
+    Float64(Vec<f64>),
 }
 
 /// A validated tree ensemble.
@@ -100,7 +100,7 @@ impl Forest {
             .sum();
         let splits: usize = shapes.iter().map(|shape| shape.leaves() - 1).sum();
         let searched = features.min(splits).max(1) as f64;
-        let ranked = !source.single_input
+        let ranked = !source.float32_input
             || saving > searched * (splits as f64 / searched + 2.0).log2() * 1.5 + splits as f64 / 500.0;
         let keys = Keys::new(&source, &shapes, features, ranked)?;
 
@@ -126,15 +126,15 @@ impl Forest {
         let largest =
             shapes.iter().map(|shape| shape.order.len()).fold(2 * keys.columns() * TILE, usize::max);
         let walks = if largest <= 1 << 16 {
-            Walks::Narrow(Nodes::new(parts, &keys))
+            Walks::Short(Nodes::new(parts, &keys))
         } else {
-            Walks::Wide(Nodes::new(parts, &keys))
+            Walks::Long(Nodes::new(parts, &keys))
         };
         let stride = leaves.stride;
-        let values = if source.single_sums {
-            Values::Single(leaves.finish())
+        let values = if source.float32_sums {
+            Values::Float32(leaves.finish())
         } else {
-            Values::Double(leaves.finish())
+            Values::Float64(leaves.finish())
         };
         let Source { leaf_width, base, divisor, .. } = source;
         Ok(Self { keys, trees, masks, walks, values, stride, leaf_width, base, divisor, cost, deep_nodes })
@@ -170,8 +170,8 @@ impl Forest {
         doubts: &mut [u8],
     ) -> Result<()> {
         match &self.values {
-            Values::Single(values) => self.sum(simd, values, tiles, scratch, scores, doubts),
-            Values::Double(values) => self.sum(simd, values, tiles, scratch, scores, doubts),
+            Values::Float32(values) => self.sum(simd, values, tiles, scratch, scores, doubts),
+            Values::Float64(values) => self.sum(simd, values, tiles, scratch, scores, doubts),
         }
     }
 
@@ -192,10 +192,11 @@ impl Forest {
         // `[output][row]` for leaves of one value, else `[row][stride]`.
         let sums: &mut [A] = scratch.sums.take(self.outputs() / width * rows * stride)?;
         for (sums, base) in sums.chunks_exact_mut(rows * stride).zip(self.base.chunks_exact(width)) {
-            sums.fill(A::narrow(base[0]));
+            sums.fill(A::from_f64(base[0]));
             if base.iter().any(|&other| other != base[0]) {
-                sums.chunks_exact_mut(stride)
-                    .for_each(|row| row.iter_mut().zip(base).for_each(|(sum, &base)| *sum = A::narrow(base)));
+                sums.chunks_exact_mut(stride).for_each(|row| {
+                    row.iter_mut().zip(base).for_each(|(sum, &base)| *sum = A::from_f64(base))
+                });
             }
         }
         if rows < FEW_ROWS {
@@ -247,8 +248,8 @@ impl Forest {
     ) {
         for row in 0..rows {
             match &self.walks {
-                Walks::Narrow(nodes) => nodes.walk_trees(row, block, leaves),
-                Walks::Wide(nodes) => nodes.walk_trees(row, block, leaves),
+                Walks::Short(nodes) => nodes.walk_trees(row, block, leaves),
+                Walks::Long(nodes) => nodes.walk_trees(row, block, leaves),
             }
             let mut leaves = &*leaves;
             for trees in self.trees.chunk_by(|a, b| a.output == b.output) {
@@ -322,8 +323,8 @@ impl Forest {
         for batch in batches(&self.trees[trees.clone()]) {
             for (slot, leaves) in leaves.chunks_exact_mut(padded).enumerate() {
                 match (&self.walks, batch.get(slot).and_then(|_| trees.next())) {
-                    (Walks::Narrow(nodes), Some(tree)) => nodes.walk_rows(tree, block, leaves, open),
-                    (Walks::Wide(nodes), Some(tree)) => nodes.walk_rows(tree, block, leaves, open),
+                    (Walks::Short(nodes), Some(tree)) => nodes.walk_rows(tree, block, leaves, open),
+                    (Walks::Long(nodes), Some(tree)) => nodes.walk_rows(tree, block, leaves, open),
                     (_, None) => leaves.fill(0),
                 }
             }
@@ -351,7 +352,7 @@ fn tables<'a, A>(values: &'a [A], batch: &[Entry]) -> [&'a [A]; BATCH] {
 #[inline(always)]
 fn unpad<A: Float>(sums: &[A], stride: usize, width: usize, scores: &mut [f64]) {
     for (scores, sums) in scores.chunks_exact_mut(width).zip(sums.chunks_exact(stride)) {
-        scores.iter_mut().zip(&sums[..width]).for_each(|(score, sum)| *score = sum.widen());
+        scores.iter_mut().zip(&sums[..width]).for_each(|(score, sum)| *score = sum.as_f64());
     }
 }
 

@@ -32,9 +32,9 @@ pub struct Source<'a> {
     /// What the sums are divided by.
     pub divisor: f64,
     /// Whether X is cast to float32.
-    pub single_input: bool,
+    pub float32_input: bool,
     /// Whether leaves are summed in float32.
-    pub single_sums: bool,
+    pub float32_sums: bool,
     /// For these features, a category that is not listed is missing.
     pub known_categories: HashMap<usize, Vec<f64>>,
     /// For these features, a value of at most this size is missing.

@@ -51,14 +51,14 @@ impl Grown {
         tree
     }
 
-    fn leaf(&self, row: &[f64], single: bool) -> usize {
+    fn leaf(&self, row: &[f64], float32: bool) -> usize {
         let mut node = 0;
         while self.left[node] >= 0 {
             let x = row[self.feature[node] as usize];
             let left = match self.categories.get(&node) {
                 _ if x.is_nan() => self.missing_left[node] == 1,
                 Some(categories) => categories.contains(&x),
-                None => (if single { f64::from(x as f32) } else { x }) <= self.threshold[node],
+                None => (if float32 { f64::from(x as f32) } else { x }) <= self.threshold[node],
             };
             node = if left { self.left[node] } else { self.right[node] } as usize;
         }
@@ -66,7 +66,7 @@ impl Grown {
     }
 }
 
-fn build(trees: &[Grown], width: usize, single_input: bool) -> Result<Forest> {
+fn build(trees: &[Grown], width: usize, float32_input: bool) -> Result<Forest> {
     let trees = trees.iter().map(|tree| Tree {
         feature: &tree.feature,
         threshold: &tree.threshold,
@@ -82,15 +82,15 @@ fn build(trees: &[Grown], width: usize, single_input: bool) -> Result<Forest> {
         base: vec![0.0; width],
         leaf_width: width,
         divisor: 1.0,
-        single_input,
-        single_sums: false,
+        float32_input,
+        float32_sums: false,
         known_categories: HashMap::new(),
         missing_within: HashMap::new(),
     };
     Forest::new(source, FEATURES)
 }
 
-fn assert_matches_a_plain_walk(rng: &mut Rng, forest: &Forest, trees: &[Grown], width: usize, single: bool) {
+fn assert_matches_a_plain_walk(rng: &mut Rng, forest: &Forest, trees: &[Grown], width: usize, float32: bool) {
     let (rows, holes) = ([1, 7, 8, 33, 300][rng.usize(..5)], rng.bool());
     let table = Array2::from_shape_fn((rows, FEATURES), |(_, feature)| match feature {
         _ if holes && rng.u8(..10) == 0 => f64::NAN,
@@ -99,12 +99,12 @@ fn assert_matches_a_plain_walk(rng: &mut Rng, forest: &Forest, trees: &[Grown], 
     });
     let (mut scores, mut buffer) = (vec![0.0; rows * width], Buffer::default());
     dispatch!(level(), simd => {
-        let tiles = Tiles::load(simd, &Table::Double(table.view()), None, 0, rows, &mut buffer).unwrap();
+        let tiles = Tiles::load(simd, &Table::Float64(table.view()), None, 0, rows, &mut buffer).unwrap();
         forest.scores(simd, &tiles, &mut Scratch::default(), &mut scores, &mut vec![0; rows]).unwrap();
     });
     for (row, scores) in table.rows().into_iter().zip(scores.chunks(width)) {
         let leaves: Vec<usize> =
-            trees.iter().map(|tree| tree.leaf(row.as_slice().unwrap(), single)).collect();
+            trees.iter().map(|tree| tree.leaf(row.as_slice().unwrap(), float32)).collect();
         for (at, &score) in scores.iter().enumerate() {
             assert_eq!(
                 score,
@@ -118,11 +118,17 @@ fn assert_matches_a_plain_walk(rng: &mut Rng, forest: &Forest, trees: &[Grown], 
 fn both_traversals_match_a_plain_walk() {
     let mut rng = Rng::with_seed(0);
     for _ in 0..60 {
-        let (width, single) = ([1, 2, 3, 7, 13][rng.usize(..5)], rng.bool());
+        let (width, float32) = ([1, 2, 3, 7, 13][rng.usize(..5)], rng.bool());
         let sizes: Vec<usize> =
             (0..rng.usize(1..14)).map(|_| [1, 2, 30, 256, 257, 700][rng.usize(..6)]).collect();
         let trees: Vec<Grown> = sizes.into_iter().map(|leaves| Grown::new(&mut rng, leaves, width)).collect();
-        assert_matches_a_plain_walk(&mut rng, &build(&trees, width, single).unwrap(), &trees, width, single);
+        assert_matches_a_plain_walk(
+            &mut rng,
+            &build(&trees, width, float32).unwrap(),
+            &trees,
+            width,
+            float32,
+        );
     }
 }
 

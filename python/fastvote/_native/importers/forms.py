@@ -52,7 +52,7 @@ class Trees:
     base: list[float]
     leaf_width: int = 1
     divisor: float = 1.0
-    single_input: bool = False  # X is cast to float32.
+    float32_input: bool = False  # X is cast to float32.
     known_categories: dict[int, list[float]] = field(default_factory=dict)  # Any other is missing.
     missing_within: dict[int, float] = field(default_factory=dict)  # A value this near zero is missing.
 
@@ -78,25 +78,25 @@ class Behaviour:
 
     link: str = "identity"
     link_scale: float = 1.0
-    single: bool = False
+    float32: bool = False
     accepts_nan: bool = False
     accepts_huge: bool = False
     zero_is_positive: bool = False
-    blind_lead: float = 0.0
+    tie_margin: float = 0.0
 
 
 Vocabulary = dict[Any, float]
 
 
 @dataclass
-class Reading:
+class InputFormat:
     """How a member turns input other than a float array into numbers."""
 
     # From the positions of a frame's non-numeric columns to their vocabularies. May raise NotNative.
     vocabularies: Callable[[list[int]], dict[int, Vocabulary]] | None = None
     refuses_unseen: bool = False  # Else an unseen name is missing.
     reads_text: bool = False  # Whether names need not be in a pandas categorical.
-    integers_as_single: bool = False  # An integer array is cast to float32.
+    integers_as_float32: bool = False  # An integer array is cast to float32.
     absent: float = 0.0  # What a sparse matrix's absent entry is.
 
 
@@ -105,10 +105,10 @@ class Imported:
     form: Trees | Linear | Gaussian
     behaviour: Behaviour
     features: int
-    reading: Reading = field(default_factory=Reading)
+    input_format: InputFormat = field(default_factory=InputFormat)
     # Whether the member computes in float32 when X is, and how to follow it there, if that is possible.
-    follows_single: bool = False
-    single_behaviour: Behaviour | None = None
+    follows_float32: bool = False
+    float32_behaviour: Behaviour | None = None
     # Features that the member's own code takes only by name, with the name of each number.
     names: dict[int, list[Any]] = field(default_factory=dict)
     # Adds what must be watched, besides the estimator's own attributes, to notice a refit.

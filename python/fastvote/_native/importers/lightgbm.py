@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .forms import Behaviour, Imported, Reading, Tree, Trees, Vocabulary, require
+from .forms import Behaviour, Imported, InputFormat, Tree, Trees, Vocabulary, require
 
 # LightGBM reads any value of at most this size as zero.
 _ZERO = float(np.float32(1e-35))
@@ -37,7 +37,7 @@ def _lightgbm(model: Any) -> Imported:
         watch.contents(vars(booster))
         watch.result(booster.num_trees)
 
-    imported.reading, imported.watch = Reading(in_order, integers_as_single=True), watch
+    imported.input_format, imported.watch = InputFormat(in_order, integers_as_float32=True), watch
     return imported
 
 
@@ -55,7 +55,7 @@ def read_model(text: str) -> Imported:
     form = Trees(trees, [0.0] * outputs, divisor=len(trees) // outputs if "average_output" in head else 1)
     form.missing_within = {feature: _ZERO for feature, missing in zero_is_missing.items() if missing}
     scale = float(dict(option.partition(":")[::2] for option in options).get("sigmoid", 1))
-    behaviour = Behaviour(_LINKS[objective], scale, accepts_nan=True, accepts_huge=True, blind_lead=1e-14)
+    behaviour = Behaviour(_LINKS[objective], scale, accepts_nan=True, accepts_huge=True, tie_margin=1e-14)
     return Imported(form, behaviour, int(head["max_feature_idx"]) + 1)
 
 

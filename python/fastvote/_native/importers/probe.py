@@ -32,7 +32,7 @@ def _on_thresholds(form: Trees, shape: tuple[int, int], rng: np.random.Generator
     counts = np.bincount(features)
     picks = np.cumsum(counts) - counts + rng.integers(counts, size=shape)
     rows = cuts[np.argsort(features)][picks].clip(-1e38, 1e38)
-    near = rows.astype(np.float32) if form.single_input else rows
+    near = rows.astype(np.float32) if form.float32_input else rows
     rows = np.choose(
         rng.integers(4, size=shape), [rows, near, np.nextafter(near, -np.inf), np.nextafter(near, np.inf)]
     )

@@ -18,7 +18,7 @@ def _linear(coefficients: Any, intercepts: Any, link: str) -> Imported:
     small = matrix.shape[1] <= _MAX_FEATURES and matrix.size <= _MAX_COEFFICIENTS
     require(small, "its own matrix product is faster")
     form = Linear(doubles(matrix), np.broadcast_to(intercepts, len(matrix)).tolist())
-    return Imported(form, Behaviour(link), matrix.shape[1], follows_single=matrix.dtype == np.float32)
+    return Imported(form, Behaviour(link), matrix.shape[1], follows_float32=matrix.dtype == np.float32)
 
 
 def _classifier(model: Any) -> Imported:
@@ -51,9 +51,9 @@ def _gaussian_nb(model: Any) -> Imported:
         constants = np.column_stack([np.log(model.class_prior_), factors]).tolist()
     form = Gaussian(doubles(model.theta_), doubles(model.var_), constants)
     imported = Imported(form, Behaviour("log_softmax"), model.theta_.shape[1])
-    imported.follows_single = model.theta_.dtype == np.float32
-    if imported.follows_single and model.class_prior_.dtype == np.float32:
-        imported.single_behaviour = Behaviour("log_softmax", single=True)
+    imported.follows_float32 = model.theta_.dtype == np.float32
+    if imported.follows_float32 and model.class_prior_.dtype == np.float32:
+        imported.float32_behaviour = Behaviour("log_softmax", float32=True)
     return imported
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 
-from .forms import Behaviour, Imported, Reading, Tree, Trees, Vocabulary, require
+from .forms import Behaviour, Imported, InputFormat, Tree, Trees, Vocabulary, require
 
 
 def _tree(estimator: Any, *, rate: float = 1.0, output: int = 0, accepts_nan: bool = False) -> Tree:
@@ -38,7 +38,7 @@ def _forest(model: Any) -> Imported:
     accepts_nan = get_tags(estimators[0]).input_tags.allow_nan
     trees = [_tree(estimator, accepts_nan=accepts_nan) for estimator in estimators]
     width = trees[0].values[0].size
-    form = Trees(trees, [0.0] * width, width, divisor=len(trees), single_input=True)
+    form = Trees(trees, [0.0] * width, width, divisor=len(trees), float32_input=True)
     return Imported(
         form, Behaviour(accepts_nan=accepts_nan), model.n_features_in_, watch=_watch_trees(estimators)
     )
@@ -60,7 +60,7 @@ def _gradient_boosting(model: Any) -> Imported:
     if is_classifier(model):
         behaviour.link = _classifier_link(len(base))
         behaviour.link_scale = 2.0 if model.loss == "exponential" else 1.0
-    form = Trees(trees, base, single_input=True)
+    form = Trees(trees, base, float32_input=True)
     return Imported(form, behaviour, model.n_features_in_, watch=_watch_trees(stages.ravel()))
 
 
@@ -98,7 +98,7 @@ def _hist_gradient_boosting(model: Any) -> Imported:
         Trees(trees, base, known_categories=known),
         Behaviour(link, accepts_nan=True, accepts_huge=True),
         model.n_features_in_,
-        Reading(by_position, reads_text=True),
+        InputFormat(by_position, reads_text=True),
         names=names,
     )
 

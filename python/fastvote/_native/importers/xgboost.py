@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .forms import Behaviour, Imported, Reading, Tree, Trees, Vocabulary, require
+from .forms import Behaviour, Imported, InputFormat, Tree, Trees, Vocabulary, require
 
 _LINKS = {
     "binary:logistic": "logistic",
@@ -59,10 +59,10 @@ def read_model(text: bytes | bytearray | str) -> Imported:
         return {position: _vocabulary(encodings[position]) for position in positions}
 
     return Imported(
-        Trees(trees, base, single_input=True),
-        Behaviour(link, single=True, accepts_nan=True, blind_lead=1e-6),
+        Trees(trees, base, float32_input=True),
+        Behaviour(link, float32=True, accepts_nan=True, tie_margin=1e-6),
         int(shape["num_feature"]),
-        Reading(by_position, refuses_unseen=True, absent=math.nan),
+        InputFormat(by_position, refuses_unseen=True, absent=math.nan),
     )
 
 
