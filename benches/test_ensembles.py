@@ -69,9 +69,22 @@ def test_batch(race, name, rows):
 
 
 @pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("rows", [1, 100, 3000, None])
+def test_shared_members(race, name, rows):
+    load = workload(name)
+    theirs, private, shared = (
+        partial(getattr(each, load.method), load.X[:rows])
+        for each in (load.theirs, load.ours(), load.shared())
+    )
+    rival = {"scikit-learn": Rival(theirs, 1)} if rows else {"private members": Rival(private, 1 / 1.15)}
+    size = f"{rows:,} rows" if rows else "all rows"
+    race(f"shared members, {'small' if rows else 'large'}", f"{name}, {size}", shared, rival, tolerance=1e-6)
+
+
+@pytest.mark.parametrize("name", TARGETS)
 def test_preparation(limit, name):
     load = workload(name)
-    ours, building = timed(load.ours)
+    ours, building = timed(load.shared)
     cold, warm = (timed(partial(getattr(ours, load.method), load.X[:2000]))[1] for _ in range(2))
     share = max(building + cold - warm, 0) / load.fit_seconds
     limit(f"preparing members over fitting them, {name}", 100 * share, most=10, unit="%")

@@ -1,6 +1,7 @@
 """The ensembles that are timed. Fitted models are kept in build/, so only the first run waits for them."""
 
 import time
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -73,6 +74,10 @@ class Workload:
     method: str
 
     def ours(self, **params):
+        """With members of its own, as a server has after loading it."""
+        return deepcopy(self.shared(**params))
+
+    def shared(self, **params):
         if not is_classifier(self.theirs):
             return fastvote.VotingRegressor.from_fitted(self.theirs.estimators_, **params)
         rule = "majority" if self.theirs.voting == "hard" else "average"

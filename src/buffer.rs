@@ -24,6 +24,11 @@ impl Buffer {
         Ok(bytemuck::cast_slice_mut(&mut bytemuck::cast_slice_mut::<_, u8>(&mut self.0)[..bytes]))
     }
 
+    /// The first `len` of the items that `take` last gave out.
+    pub fn get<T: Pod>(&self, len: usize) -> &[T] {
+        bytemuck::cast_slice(&bytemuck::cast_slice::<_, u8>(&self.0)[..len * size_of::<T>()])
+    }
+
     pub fn bytes(&self) -> usize {
         size_of_val(self.0.as_slice())
     }

@@ -21,9 +21,14 @@ pub enum Error {
 impl Error {
     /// Restates an error found in a block that starts at `first_row`, and whose members are `kept`.
     pub fn located(self, first_row: usize, kept: &[usize]) -> Self {
+        self.moved(|member| kept[member], |row| first_row + row)
+    }
+
+    /// Restates an error in another numbering of the members and the rows.
+    pub fn moved(self, member_of: impl FnOnce(usize) -> usize, row_of: impl FnOnce(usize) -> usize) -> Self {
         match self {
             Self::Output { member, row, what } => {
-                Self::Output { member: kept[member], row: first_row + row, what }
+                Self::Output { member: member_of(member), row: row_of(row), what }
             }
             other => other,
         }

@@ -5,8 +5,9 @@ pub mod combine;
 pub mod engine;
 pub mod error;
 pub mod float;
-pub mod models;
+pub mod ops;
 pub mod pool;
+pub mod program;
 pub mod select;
 pub mod simd;
 

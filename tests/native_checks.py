@@ -1,6 +1,7 @@
 """Compares an ensemble of one member with the member itself."""
 
 import re
+from copy import deepcopy
 from unittest import mock
 
 import numpy as np
@@ -8,18 +9,20 @@ import pytest
 from instruction_sets import each_instruction_set
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
 from fastvote import VotingClassifier, VotingRegressor
+from fastvote._members.wrappers import unwrapped
 
 # Batches of these sizes take different traversals.
 ONE, FEW, MANY = 1, 7, 1203
 
 
 def alone(member, rule="average"):
-    return (VotingClassifier if is_classifier(member) else VotingRegressor).from_fitted([member], rule)
+    """With a private copy of the member, so that even one row is predicted natively."""
+    return deepcopy(
+        (VotingClassifier if is_classifier(member) else VotingRegressor).from_fitted([member], rule)
+    )
 
 
 def runs_natively(ensemble):
@@ -27,10 +30,8 @@ def runs_natively(ensemble):
     return step.native
 
 
-def rows_in_own_code(ensemble, method, X):
-    final = ensemble.estimators_[0]
-    while isinstance(final, (FrozenEstimator, Pipeline)):
-        final = final[-1] if isinstance(final, Pipeline) else final.estimator
+def rows_in_own_code(ensemble, member, method, X):
+    final = unwrapped(member)[1]
     own = getattr(type(final), method)
     with mock.patch.object(type(final), method, autospec=True, side_effect=own) as spy:
         getattr(ensemble, method)(X)
@@ -44,8 +45,11 @@ def batches(rows):
             yield np.arange(start, min(start + size, rows))
 
 
-def assert_agrees(member, X, *, native=True, tolerance=None, hands_back=False):
-    """With `native=None` it may run either way. With `hands_back`, some rows may need its own code."""
+def assert_agrees(member, X, *, native=True, tolerance=None, hands_back=0.0):
+    """`hands_back` is the share of the rows that may need its own code, apart from all but tied votes.
+
+    At 1, the member is native but this input is not, so every row must go to its own code.
+    """
     if tolerance is None:
         tolerance = 1e-6 if type(member).__module__.startswith("xgboost") else 1e-9
     calls = [(alone(member), "predict")]
@@ -64,17 +68,18 @@ def assert_agrees(member, X, *, native=True, tolerance=None, hands_back=False):
                 else:
                     scale = max(np.abs(expected).max(), 1)
                     assert_allclose(result, expected[rows], rtol=0, atol=tolerance * scale, equal_nan=False)
-        if native is not None:
-            assert runs_natively(ensemble) == native, ensemble.prediction_plan()
-        if native and not hands_back:
-            # The plan is for the member. This shows that the input did not send it back to its own code.
-            # Only a vote that is all but tied may go back.
-            rows, part = parts[0]
-            allowed = 0
-            if method == "predict" and is_classifier(member):
-                ranked = np.sort(member.predict_proba(part))
-                allowed = np.sum(ranked[:, -1] - ranked[:, -2] < 1e-5)
-            assert rows_in_own_code(ensemble, method, part) <= allowed
+        assert runs_natively(ensemble) == native, ensemble.prediction_plan()
+        # The plan is for the member. This shows that the input did not send it back to its own code.
+        rows, part = parts[0]
+        allowed = hands_back * len(rows)
+        if method == "predict" and is_classifier(member) and hasattr(member, "predict_proba"):
+            ranked = np.sort(member.predict_proba(part))
+            allowed += np.sum(ranked[:, -1] - ranked[:, -2] < 1e-5)
+        in_own_code = rows_in_own_code(ensemble, member, method, part)
+        if native and hands_back < 1:
+            assert in_own_code <= allowed
+        elif method not in vars(member):
+            assert in_own_code == len(rows)
 
 
 def assert_both_refuse(member, X):

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import sklearn
 from lightgbm import LGBMClassifier
+from native_checks import rows_in_own_code
 from numpy.testing import assert_allclose
 from plain_votes import mean_of
 from sklearn.base import clone
@@ -31,6 +32,8 @@ from fastvote import VotingClassifier
 
 X, y = make_classification(300, 6, random_state=0)
 X = abs(X)
+# Enough rows to repay comparing any member with its import.
+MANY = np.tile(X, (40, 1))
 OTHER = (X[:, 0] > X[:, 1]).astype(int)
 
 FOREST = RandomForestClassifier(4, random_state=0)
@@ -75,7 +78,7 @@ CHANGES = [
     (LGBM, lambda model: model.booster_.set_leaf_output(1, 0, 3.0)),
     (XGB, load_into_the_booster),
     (XGB, lambda model: model.get_booster().set_param("base_score", 0.9)),
-    (BOOSTED, lambda model: model.init_.fit(X, X[:, 0] > 2)),
+    (BOOSTED, lambda model: model.init_.fit(X, np.arange(len(X)) % 9 == 0)),
     *((model, lambda model: model.fit(X, OTHER)) for model in MODELS),
     (GaussianNB(), lambda model: model.partial_fit(X, OTHER)),
     (MultinomialNB(), lambda model: model.partial_fit(X, OTHER)),
@@ -103,11 +106,13 @@ CHANGES = [
 def test_a_change_to_a_member_shows_at_once(model, change):
     member = clone(model).fit(X, y)
     ensemble = VotingClassifier.from_fitted([member])
-    before = ensemble.predict_proba(X)
+    before = ensemble.predict_proba(MANY)
     assert ensemble.prediction_plan()[0].native
+    assert rows_in_own_code(ensemble, member, "predict_proba", MANY) == 0
     change(member)
-    assert abs(member.predict_proba(X) - before).max() > 1e-3
-    assert_allclose(ensemble.predict_proba(X), member.predict_proba(X), atol=1e-6)
+    assert abs(member.predict_proba(MANY) - before).max() > 1e-3
+    for rows in (X[:1], MANY, X[:1]):
+        assert_allclose(ensemble.predict_proba(rows), member.predict_proba(rows), atol=1e-6)
 
 
 def test_weights_edited_in_place_show_at_once():

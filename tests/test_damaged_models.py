@@ -5,7 +5,7 @@ import json
 import random
 import re
 from collections import Counter
-from dataclasses import is_dataclass
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,8 +15,13 @@ from sklearn.naive_bayes import GaussianNB
 
 from fastvote import _fastvote_core as core
 from fastvote import combine_labels, combine_proba
-from fastvote._native.importers import import_model, lightgbm, xgboost
-from fastvote._native.importers.forms import Tree
+from fastvote._members.libraries import class_key
+from fastvote._native.build import Listing
+from fastvote._native.importers import MODELS, lightgbm, xgboost
+from fastvote._native.importers.trees import Tree
+from fastvote._native.model_graph import ModelGraph
+from fastvote._native.nodes import Node, ancestors
+from fastvote._native.operations import aligned, ensemble, vote_data
 
 RNG = np.random.default_rng(0)
 X = np.c_[RNG.integers(0, 6, 700), RNG.normal(size=(700, 3))]
@@ -40,17 +45,38 @@ def xgboost_model():
     return json.loads(model.fit(X, Y).get_booster().save_raw("json"))
 
 
+def imported(read, *arguments, **options):
+    """The model's nodes, each after those that it reads, with a few more on top so that every op has one."""
+    graph = ModelGraph(float32=False)
+    prediction = read(*arguments, graph, graph.x, **options)
+    tops = [prediction.outputs]
+    if prediction.labels:
+        width = prediction.outputs.width + 1
+        wider = aligned(prediction, np.arange(1, width), width)
+        tops = [
+            ensemble(
+                "majority",
+                [1, 2],
+                [wider.labels] * 2 + [wider.outputs] * 2,
+                width,
+                tie_break="average",
+                labels=True,
+            )
+        ]
+    if prediction.labels and width == 3:
+        tops.append(Node("threshold", (prediction.outputs,), {"positive": 1, "threshold": 0.4}, "labels", 2))
+    return ancestors([*graph.checks, *tops])
+
+
 def imported_models():
-    return [
-        import_model(model.fit(X, Y))
-        for model in (
-            RandomForestClassifier(2, random_state=0),
-            RandomForestClassifier(20, max_depth=2, random_state=0),
-            HistGradientBoostingRegressor(max_iter=3, categorical_features=[0]),
-            LogisticRegression(),
-            GaussianNB(),
-        )
+    models = [
+        RandomForestClassifier(2, random_state=0).fit(X, Y),
+        RandomForestClassifier(20, max_depth=2, random_state=0).fit(X, Y),
+        HistGradientBoostingRegressor(max_iter=3, categorical_features=[0]).fit(X, Y),
+        LogisticRegression().fit(X, Y == 0),
+        GaussianNB().fit(X, Y),
     ]
+    return [imported(MODELS[class_key(type(model))], model) for model in models]
 
 
 def mutate_text(text, rng):
@@ -67,7 +93,7 @@ def mutate_text(text, rng):
 
 def mutate(value, rng):
     """A copy with one thing changed, at any depth. Only the path to it is copied."""
-    if is_dataclass(value) or isinstance(value, Tree):
+    if isinstance(value, Tree):
         changed = copy.copy(value)
         vars(changed).update(mutate(vars(value), rng))
         return changed
@@ -100,35 +126,53 @@ def mutate(value, rng):
 
 
 def mutate_import(models, rng):
-    model = copy.copy(rng.choice(models))
-    part = rng.choices(["form", "behaviour", "features"], [10, 1, 1])[0]
-    setattr(model, part, mutate(getattr(model, part), rng))
-    return model
+    nodes, copies = rng.choice(models), {}
+    damaged = rng.choices(
+        nodes, [0 if node.op == "input" else 6 if node.inputs[0].op == "input" else 1 for node in nodes]
+    )[0]
+    for node in nodes:
+        data = mutate(node.data, rng) if node is damaged else node.data
+        copies[node] = replace(node, inputs=tuple(copies[each] for each in node.inputs), data=data)
+    return [list(copies.values())]
 
 
 # The sound original, one mutation of it, and the reader that turns it into what the validator takes.
 TARGETS = {
-    "LightGBM's text": (lightgbm_model, mutate_text, lightgbm.read_model),
-    "XGBoost's JSON": (xgboost_model, mutate, lambda model: xgboost.read_model(json.dumps(model))),
-    "the validator": (imported_models, lambda models, rng: [mutate_import(models, rng)], lambda one: one[0]),
+    "LightGBM's text": (
+        lightgbm_model,
+        mutate_text,
+        lambda text: imported(lightgbm.read_model, text, classifies=True),
+    ),
+    "XGBoost's JSON": (
+        xgboost_model,
+        mutate,
+        lambda model: imported(xgboost.read_model, json.dumps(model), classifies=True),
+    ),
+    "the validator": (imported_models, mutate_import, lambda one: one[0]),
 }
 
 
 def outcome(read, damaged):
     """A panic is a BaseException, so nothing here catches one."""
     try:
-        imported = read(damaged)
-        width = 1 if imported.behaviour.link == "identity" and len(imported.form.base) == 1 else 3
-        model = core.Model(imported.form, imported.behaviour, imported.features, list(range(width)), width)
+        nodes, listing, places = read(damaged), Listing(1), {}
+        features, last = nodes[0].width, nodes[-1]
+        *_, place = (
+            listing.add(node, lambda _: listing.given(0, "features", features), places) for node in nodes
+        )
+        is_label = last.holds == "labels"
+        vote = vote_data(
+            "majority" if is_label else "average", [1], last.width, classifies=is_label, tie_break="first"
+        )
+        program = listing.program([place], vote, "members")
     except MemoryError:
         raise
     except Exception:
         return "refused"
-    engine = core.Engine("average", [1.0], width, False, 0.0, True)
-    for rows in (ROWS[:3], ROWS, X[:70].astype(np.float32)):
-        rows = np.resize(rows, (len(rows), imported.features))
+    for rows in (ROWS[:3], ROWS, X[:70].astype(np.float32), X[:70].astype(np.int16)):
+        out = np.empty((len(rows), 1 if is_label else last.width))
         try:
-            engine.run("members", [model], [rows], [np.empty((len(rows), width))], 1)
+            program.run([np.resize(rows, (len(rows), features))], np.arange(last.width), out)
         except ValueError:
             return "refused"
     return "answered"

@@ -16,6 +16,7 @@ from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from fastvote import VotingClassifier, VotingClassifierCV, VotingRegressor, diagnose
@@ -119,28 +120,29 @@ def test_a_majority_beside_independent_members():
     assert report.independent_error == pytest.approx(a * b + a * c + b * c - 2 * a * b * c)
 
 
-def test_each_voting_member_runs_once():
+def test_a_member_is_asked_for_its_labels_only_where_they_may_not_be_its_most_probable_class(monkeypatch):
     rows = Counter()
+    for kind in (KNeighborsClassifier, GaussianNB, SVC):
+        for method in ("predict", "predict_proba") if kind is not SVC else ("predict",):
 
-    class Counting:
-        classes_ = MEMBERS["nb"].classes_
+            own = getattr(kind, method)
 
-        def __init__(self, name):
-            self.name = name
+            def spy(self, X, own=own, key=(kind, method)):
+                rows[key] += len(X)
+                return own(self, X)
 
-        def predict_proba(self, X):
-            rows[self.name] += len(X)
-            return MEMBERS["nb"].predict_proba(X)
-
-        def predict(self, X):
-            return self.classes_[self.predict_proba(X).argmax(axis=1)]
-
-        def fit(self, X, y):
-            return self
-
-    model = VotingClassifier([(name, Counting(name)) for name in "abc"], weights=[1, 0, 1]).fit(*TRAIN)
-    assert diagnose(model, np.tile(X, (100, 1))).members["name"].tolist() == ["a", "c"]
-    assert rows == {"a": 30_000, "c": 30_000}
+            monkeypatch.setattr(kind, method, spy)
+    model = VotingClassifier(
+        [KNeighborsClassifier(), GaussianNB(), SVC(), GaussianNB()], weights=[1, 1, 1, 0], native=False
+    )
+    assert len(diagnose(model.fit(*TRAIN), X).members["name"]) == 3
+    asked = [
+        (KNeighborsClassifier, "predict_proba"),
+        (GaussianNB, "predict_proba"),
+        (GaussianNB, "predict"),
+        (SVC, "predict"),
+    ]
+    assert rows == dict.fromkeys(asked, len(X))
 
 
 def test_members_with_their_own_decisions_or_no_probabilities():

@@ -1,6 +1,8 @@
 """Expensive members are spared the rows that are already decided, and no label changes."""
 
-import time
+from contextlib import contextmanager
+from copy import deepcopy
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -19,46 +21,61 @@ from fastvote import VotingClassifier
 X, y = make_classification(6000, 8, n_informative=5, n_classes=3, class_sep=1.5, random_state=0)
 
 
-class SlowNeighbours(KNeighborsClassifier):
-    rows = 0
-
-    def predict_proba(self, X):
-        self.rows += len(X)
-        time.sleep(1e-5 * len(X))
-        return super().predict_proba(X)
-
-    def predict(self, X):
-        return self.predict_proba(X).argmax(axis=1)
-
-
 def fitted(*models):
     return [model.fit(X[:600], y[:600]) for model in models]
+
+
+def neighbours(count=5):
+    """Known to work row by row, but with no native form."""
+    return KNeighborsClassifier(count, metric="chebyshev")
+
+
+@contextmanager
+def rows_searched():
+    """The number of rows in each search for neighbours."""
+    counts, search = [], KNeighborsClassifier.kneighbors
+    spy = lambda self, X, *args, **options: counts.append(len(X)) or search(self, X, *args, **options)  # noqa: E731
+    with mock.patch.object(KNeighborsClassifier, "kneighbors", spy):
+        yield counts
+
+
+def programs(ensemble, request="labels"):
+    (compiled,) = ensemble._predictor()._compiled.values()
+    return [each.program for each in compiled.programs[request]._compiled.values()]
+
+
+def full_labels(members, rule, weights, tie_break, rows):
+    shares = VotingClassifier.from_fitted(members, rule, weights=weights).predict_proba(rows)
+    tied = shares == shares.max(axis=1, keepdims=True)
+    average = VotingClassifier.from_fitted(members, weights=weights).predict_proba(rows)
+    return np.where(tied, average if tie_break == "average" else 1, -1).argmax(axis=1), tied.sum(axis=1) > 1
 
 
 @pytest.mark.parametrize("tie_break", ["first", "average"])
 @pytest.mark.parametrize("weights", [None, [1, 2, 1, 2], [0.1, 0.1, 0.3, 0.2]])
 @pytest.mark.parametrize("rule", ["average", "majority"])
-def test_labels_equal_the_full_computation(rule, weights, tie_break):
-    slow, *cheap = fitted(
-        SlowNeighbours(4), *(DecisionTreeClassifier(max_features=2, random_state=n) for n in range(3))
+def test_own_code_is_skipped_without_changing_a_label(rule, weights, tie_break):
+    members = fitted(
+        neighbours(4), *(DecisionTreeClassifier(max_features=2, random_state=n) for n in range(3))
     )
-    ensemble = VotingClassifier.from_fitted([slow, *cheap], rule, weights=weights, tie_break=tie_break)
-    shares = ensemble.predict_proba(X)
-    tied = shares == shares.max(axis=1, keepdims=True)
-    assert (tied.sum(axis=1) > 1).any()
-    average = VotingClassifier.from_fitted([slow, *cheap], weights=weights).predict_proba(X)
-    expected = np.where(tied, average if tie_break == "average" else 1, -1).argmax(axis=1)
-    slow.rows = 0
-    assert_array_equal(ensemble.predict(X), expected)
-    assert 0 < slow.rows < 0.7 * len(X)
+    expected, tied = full_labels(members, rule, weights, tie_break, X)
+    assert tied.any()
+    with rows_searched() as counts:
+        ensemble = VotingClassifier.from_fitted(members, rule, weights=weights, tie_break=tie_break)
+        assert_array_equal(ensemble.predict(X), expected)
+    assert 0 < sum(counts) < 0.7 * len(X)
 
 
+@pytest.mark.parametrize("tie_break", ["first", "average"])
+@pytest.mark.parametrize("weights", [None, [0.1, 0.2, 0.3, 0.2]])
 @pytest.mark.parametrize("rule", ["average", "majority"])
-def test_native_forests_are_skipped_without_changing_a_label(rule):
+def test_native_forests_are_skipped_without_changing_a_label(rule, weights, tie_break):
     forests = [RandomForestClassifier(60, random_state=0), ExtraTreesClassifier(60, random_state=0)]
-    ensemble = VotingClassifier.from_fitted(fitted(*forests, LogisticRegression(), GaussianNB()), rule)
-    rows = np.random.default_rng(0).normal(size=(30_000, 8)) * 2
-    assert_array_equal(ensemble.predict(rows), ensemble.predict_proba(rows).argmax(axis=1))
+    members, rows = fitted(*forests, LogisticRegression(), GaussianNB()), np.tile(X, (3, 1))
+    ensemble = deepcopy(VotingClassifier.from_fitted(members, rule, weights=weights, tie_break=tie_break))
+    assert_array_equal(ensemble.predict(rows), full_labels(members, rule, weights, tie_break, rows)[0])
+    (program,) = programs(ensemble)
+    assert program.spared > 0.4 * len(rows)
 
 
 def outvoted(member):
@@ -67,18 +84,22 @@ def outvoted(member):
     return VotingClassifier.from_fitted([("booster", booster), ("slow", member)], "majority", weights=[5, 1])
 
 
-@pytest.mark.parametrize("value", [np.nan, np.inf])
-def test_a_skipped_member_still_refuses_bad_values(value):
-    ensemble, bad = outvoted(SlowNeighbours()), X.copy()
-    ensemble.predict(X)
-    assert ensemble.estimators_[1].rows < 1000
+@pytest.mark.parametrize(
+    ("member", "value"),
+    [(neighbours(), np.nan), (neighbours(), np.inf), (RandomForestClassifier(random_state=0), np.inf)],
+)
+def test_a_skipped_member_still_refuses_bad_values(member, value):
+    ensemble, bad = outvoted(member), X.copy()
+    with rows_searched() as counts:
+        ensemble.predict(X)
+    assert sum(counts) < 10 and programs(ensemble)[0].spared > 0.9 * len(X)
     bad[5000, 3] = value
     with pytest.raises(ValueError, match=r"slow.*(NaN|infinity)"):
         ensemble.predict(bad)
 
 
 def test_a_skipped_member_still_checks_its_columns():
-    ensemble = outvoted(SlowNeighbours())
+    ensemble = outvoted(neighbours())
     ensemble.predict(X)
     ensemble.named_estimators_["slow"].estimator.fit(X[:, :5], y)
     with pytest.raises(ValueError, match="expecting 5 features"):
@@ -87,10 +108,15 @@ def test_a_skipped_member_still_checks_its_columns():
 
 def test_a_skipped_members_preprocessing_still_sees_every_row():
     codes = np.sign(X)
-    members = [
-        GaussianNB().fit(codes, y),
-        make_pipeline(OneHotEncoder(), SlowNeighbours()).fit(codes[:99], y[:99]),
-    ]
+    skipped = make_pipeline(OneHotEncoder(sparse_output=False), KNeighborsClassifier(algorithm="kd_tree"))
+    members = [GaussianNB().fit(codes, y), skipped.fit(codes[:99], y[:99])]
     codes[5000, 0] = 7
     with pytest.raises(ValueError, match="unknown categories"):
         VotingClassifier.from_fitted(members, "majority", weights=[5, 1]).predict(codes)
+
+
+def test_a_forest_whose_leaves_are_no_probabilities_is_not_skipped():
+    members = fitted(GaussianNB(), LogisticRegression(), RandomForestClassifier(60, random_state=0))
+    for tree in members[2].estimators_:
+        tree.tree_.value[..., 0] += 9
+    assert (VotingClassifier.from_fitted(members).predict(X) == 0).all()

@@ -13,8 +13,6 @@ from sklearn.tree import DecisionTreeRegressor
 
 from fastvote import VotingClassifier, VotingRegressor, combine_labels, combine_proba, combine_values
 from fastvote import _fastvote_core as core
-from fastvote._native.importers import import_model
-from fastvote._native.importers.forms import Tree
 
 needs_rlimit = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces an address-space cap")
 
@@ -90,12 +88,11 @@ def test_too_many_classes_are_refused():
 
 def test_a_tree_past_the_limit_is_refused():
     nodes = np.zeros(16_000_001, np.int64)
-    imported = import_model(DecisionTreeRegressor().fit(X, Y))
-    imported.form.trees = [
-        Tree(feature=nodes, threshold=nodes, left=nodes, right=nodes, missing_left=nodes, values=nodes)
-    ]
+    tree = dict.fromkeys(["feature", "threshold", "left", "right", "missing_left", "values"], nodes) | {
+        "output": 0
+    }
     with pytest.raises(ValueError, match="limit of 8000000 leaves"):
-        core.Model(imported.form, imported.behaviour, imported.features, [0], 1)
+        core.Op("trees", {"trees": [tree], "base": [0], "features": 1, "leaf_width": 1}, 1)
 
 
 def test_a_member_with_too_many_features_runs_its_own_code():

@@ -27,12 +27,23 @@ def python_blocks(page):
 
 
 PAGES = [ROOT / "README.md", *filter(python_blocks, sorted(ROOT.glob("docs/*.md")))]
+# By name as well as by module, since a public name's `__module__` hides it from the search of its own module.
+OWNERS = [import_module(module.name) for module in pkgutil.walk_packages(fastvote.__path__, "fastvote.")]
+OWNERS += [getattr(fastvote, name) for name in fastvote.__all__ if name != "__version__"]
 DOCSTRINGS = [
     docstring
-    for module in pkgutil.walk_packages(fastvote.__path__, "fastvote.")
-    for docstring in doctest.DocTestFinder().find(import_module(module.name), globs={})
+    for owner in OWNERS
+    for docstring in doctest.DocTestFinder().find(
+        owner, module=None if isinstance(owner, ModuleType) else False, globs={}
+    )
     if docstring.examples
 ]
+
+
+def test_the_estimators_examples_are_among_those_that_run():
+    assert {"VotingClassifier", "VotingRegressor", "VotingClassifierCV", "diagnose"} <= {
+        each.name for each in DOCSTRINGS
+    }
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

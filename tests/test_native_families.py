@@ -15,8 +15,10 @@ from sklearn.impute import SimpleImputer
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
-from sklearn.utils import get_tags
-from xgboost import XGBClassifier, XGBRegressor
+from sklearn.utils import all_estimators, get_tags
+from xgboost import XGBClassifier, XGBRegressor, XGBRFClassifier, XGBRFRegressor
+
+from fastvote._native.importers import MODELS
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -52,6 +54,8 @@ XGBOOST = BOOSTING | {
 TREES = {
     tree.DecisionTreeClassifier: TREE | BALANCE,
     tree.DecisionTreeRegressor: TREE | {"criterion": ["squared_error", "poisson"]},
+    tree.ExtraTreeClassifier: TREE | BALANCE,
+    tree.ExtraTreeRegressor: TREE,
     ensemble.RandomForestClassifier: FOREST | BALANCE,
     ensemble.RandomForestRegressor: FOREST,
     ensemble.ExtraTreesClassifier: FOREST | BALANCE,
@@ -65,6 +69,8 @@ TREES = {
     LGBMClassifier: LIGHTGBM | BALANCE,
     LGBMRegressor: LIGHTGBM | {"objective": ["regression", "l1", "huber", "poisson", "tweedie"]},
     XGBClassifier: XGBOOST,
+    XGBRFClassifier: {"n_estimators": [1, 9], "max_depth": [1, 3, 8]},
+    XGBRFRegressor: {"n_estimators": [1, 9], "max_depth": [1, 3, 8]},
     XGBRegressor: XGBOOST | {"objective": ["reg:squarederror", "reg:absoluteerror", "count:poisson"]},
 }
 INTERCEPT = {"fit_intercept": [True, False]}
@@ -86,6 +92,21 @@ LINEAR = {
     linear_model.GammaRegressor: INTERCEPT,
     linear_model.TweedieRegressor: INTERCEPT | {"power": [0, 1.5]},
 }
+
+
+# Every class in the importers' table is tested: with the options above or, if it has none there, with these.
+CLASSES = {("sklearn", name): cls for name, cls in all_estimators()}
+CLASSES |= {(cls.__module__.partition(".")[0], cls.__name__): cls for cls in TREES}
+LINEAR |= {
+    CLASSES[key]: INTERCEPT for key in sorted(MODELS) if key in CLASSES and CLASSES[key] not in TREES | LINEAR
+}
+
+
+def test_every_class_with_an_importer_has_cases():
+    # scikit-learn means to remove this one.
+    assert {key for key in MODELS if CLASSES.get(key) not in TREES | LINEAR} <= {
+        ("sklearn", "PassiveAggressiveRegressor")
+    }
 
 
 def each(families):
@@ -128,7 +149,8 @@ def test_trees_on_and_around_their_thresholds(family, seed):
 def test_linear_models_and_naive_bayes(family, seed):
     rng = np.random.default_rng([seed, len(family.__name__)])
     member = random_member(family, rng)
-    X, y = sample(member, rng, features=[1, 6, 37][seed])
+    X, y = sample(member, rng, features=[2, 6, 37][seed])
+    y = np.c_[y, y**2] if family.__name__.startswith("MultiTask") else y
     X = np.abs(X) if family is MultinomialNB else X
     member.fit(X, y)
     assert_agrees(member, X)
@@ -146,8 +168,8 @@ def test_gaussian_naive_bayes_far_from_the_origin():
 def test_naive_bayes_with_a_class_that_cannot_occur():
     X, y = sample(GaussianNB(), np.random.default_rng(0), classes=3)
     with np.errstate(divide="ignore"):
-        assert_agrees(GaussianNB(priors=[0.5, 0, 0.5]).fit(X, y), X, native=None)
-        assert_agrees(MultinomialNB(class_prior=[0.5, 0, 0.5]).fit(abs(X), y), abs(X), native=None)
+        assert_agrees(GaussianNB(priors=[0.5, 0, 0.5]).fit(X, y), X, native=False)
+        assert_agrees(MultinomialNB(class_prior=[0.5, 0, 0.5]).fit(abs(X), y), abs(X), native=False)
 
 
 CLASSIFIERS = [family for family in TREES | LINEAR if is_classifier(family())]
@@ -204,10 +226,10 @@ def test_trees_with_no_split(family):
 def test_several_targets(family):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((200, 4))
-    assert_agrees(random_member(family, rng).fit(X, np.exp(X[:, :3])), X, native=None)
+    assert_agrees(random_member(family, rng).fit(X, np.exp(X[:, :3])), X)
 
 
-@each([family for family in CLASSIFIERS if family is not XGBClassifier])
+@each([family for family in CLASSIFIERS if not family.__name__.startswith("XGB")])
 def test_labels_are_the_members_own(family):
     rng = np.random.default_rng(1)
     member = random_member(family, rng)
@@ -252,7 +274,7 @@ def test_frames_and_sparse_matrices(family, form):
         "polars": pl.DataFrame(mixed_columns(X)),
         "sparse": sparse.csr_matrix(X),
     }[form]
-    assert_agrees(member.fit(X, y), X, hands_back=form == "sparse" and family in LINEAR)
+    assert_agrees(member.fit(X, y), X, hands_back=float(form == "sparse" and family in LINEAR))
 
 
 CATEGORICAL = [
@@ -299,9 +321,6 @@ def test_categories(member, levels, form):
             # LightGBM 4.7 aborts the process when it is fitted on polars' categorical types.
             X, fit_params = X.with_columns(pl.all().to_physical()), {"categorical_feature": [1, 2]}
     # scikit-learn takes polars' null for a category, and XGBoost reads polars' categories itself.
-    native = (
-        None
-        if form == "polars" and (library == "xgboost" or (library == "sklearn" and missing.any()))
-        else True
-    )
-    assert_agrees(member.fit(X, y, **fit_params), X, native=native)
+    native = not (form == "polars" and library == "sklearn" and missing.any())
+    own_code = form == "polars" and library == "xgboost"
+    assert_agrees(member.fit(X, y, **fit_params), X, native=native, hands_back=float(own_code))

@@ -26,6 +26,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from xgboost import XGBClassifier, XGBRegressor, XGBRFClassifier
 
+from fastvote._members.wrappers import unwrapped
+
 pytestmark = pytest.mark.filterwarnings("ignore:X .* feature names")
 
 RNG = np.random.default_rng(0)
@@ -89,7 +91,7 @@ def test_xgboost_accepts_infinity():
     assert_agrees(
         XGBRegressor(n_estimators=5).fit(X, VALUES),
         np.vstack([with_value(np.inf), with_value(-1e300)]),
-        hands_back=True,
+        hands_back=0.12,
     )
 
 
@@ -110,7 +112,7 @@ def test_each_member_breaks_an_even_split_its_own_way(member, label):
     member.fit(rows, [0, 1] * 20)
     assert (member.predict_proba(rows) == 0.5).all()
     assert (member.predict(rows) == label).all()
-    assert_agrees(member, rows, hands_back=True)
+    assert_agrees(member, rows)
     assert (alone(member).predict(rows) == 0).all()
 
 
@@ -173,7 +175,7 @@ def test_lightgbms_categories_truncate_and_odd_ones_go_right(spacing):
     odd = [-0.5, -0.999999999999, -1, -7, 12, 31, 32, 255, 256, 2**31, 2**32 + 1, 1e300, np.nan, np.inf]
     codes = np.concatenate([odd, *(np.arange(12) * spacing + shift for shift in (0, 0.7, 1 - 1e-10))])
     assert_agrees(
-        member, np.column_stack([np.resize(X[:, 0], 20 * len(codes)), np.tile(codes, 20)]), hands_back=True
+        member, np.column_stack([np.resize(X[:, 0], 20 * len(codes)), np.tile(codes, 20)]), hands_back=0.7
     )
 
 
@@ -213,7 +215,7 @@ def test_xgboost_refuses_unseen_pandas_categories():
     except ValueError:
         assert_both_refuse(member, unseen)
     else:
-        assert_agrees(member, unseen, hands_back=True)
+        assert_agrees(member, unseen, hands_back=1)
 
 
 @pytest.mark.parametrize("one_hot", [1, 100])
@@ -224,7 +226,7 @@ def test_xgboost_sends_matching_categories_right(one_hot):
     member.fit(np.column_stack([X[:, 0], CODES]), BY_CODE)
     codes = [*range(14), -0.5, -1, 2.7, 3 - 1e-10, 255, 256, 2**24, 1e30, np.nan]
     assert_agrees(
-        member, np.column_stack([np.resize(X[:, 0], 20 * len(codes)), np.tile(codes, 20)]), hands_back=True
+        member, np.column_stack([np.resize(X[:, 0], 20 * len(codes)), np.tile(codes, 20)]), hands_back=0.25
     )
 
 
@@ -270,7 +272,7 @@ def test_integers_are_rounded_to_float32_once():
     rows = np.array([[2**60], [2**60 + 2**36 + 1], [2**60 + 2**37]])
     member = DecisionTreeRegressor().fit(rows[::2], [0, 1])
     assert member.predict(rows).tolist() == [0, 1, 1]
-    assert_agrees(member, rows, hands_back=True)
+    assert_agrees(member, rows, hands_back=1)
 
 
 def squared_loss(y, predicted):
@@ -282,59 +284,62 @@ class Contrary(DecisionTreeClassifier):
         return super().predict_proba(X)[:, ::-1]
 
 
-@pytest.mark.parametrize(
-    ("member", "y"),
-    [
-        (
-            LGBMClassifier(pred_early_stop=True, pred_early_stop_freq=1, pred_early_stop_margin=0.3, **QUIET),
-            BINARY,
-        ),
-        (LGBMClassifier(sigmoid=0.3, **QUIET), BINARY),
-        (LGBMClassifier(objective="multiclassova", **QUIET), THREE),
-        (LGBMClassifier(objective="multiclass", num_class=2, **QUIET), BINARY),
-        (LGBMClassifier(objective="cross_entropy", **QUIET), BINARY),
-        (LGBMClassifier(boosting_type="rf", subsample=0.5, subsample_freq=1, **QUIET), THREE),
-        (LGBMRegressor(linear_tree=True, **QUIET), VALUES),
-        (LGBMRegressor(reg_sqrt=True, **QUIET), VALUES),
-        (LGBMRegressor(objective=squared_loss, **QUIET), VALUES),
-        (XGBClassifier(n_estimators=8, booster="dart", rate_drop=0.5), THREE),
-        (XGBClassifier(n_estimators=8, booster="gblinear"), BINARY),
-        (XGBClassifier(n_estimators=8, objective="multi:softmax"), THREE),
-        (
-            XGBClassifier(
-                n_estimators=8, objective="multi:softprob", num_class=3, multi_strategy="multi_output_tree"
-            ),
-            THREE,
-        ),
-        (XGBClassifier(n_estimators=8, objective="binary:hinge"), BINARY),
-        (XGBRFClassifier(n_estimators=8), THREE),
-        (XGBRegressor(n_estimators=8, missing=0), VALUES),
-        (XGBRegressor(n_estimators=8, objective=squared_loss), VALUES),
-        (XGBRegressor(n_estimators=8, objective="reg:logistic"), BINARY),
-        (XGBRegressor(n_estimators=8, objective="reg:quantileerror", quantile_alpha=[0.2, 0.8]), VALUES),
-        (GradientBoostingRegressor(n_estimators=8, init=DecisionTreeRegressor(max_depth=2)), VALUES),
-        (GradientBoostingClassifier(n_estimators=8, init=GaussianNB()), THREE),
-        (GradientBoostingClassifier(n_estimators=8, loss="exponential"), BINARY),
-        (RandomForestClassifier(5, monotonic_cst=[1, 0, 0, -1], random_state=0), BINARY),
-    ],
-)
-def test_options_that_change_predictions(member, y):
-    assert_agrees(member.fit(X.round(1), y), X.round(1), native=None)
+EARLY_STOP = {"pred_early_stop": True, "pred_early_stop_freq": 1, "pred_early_stop_margin": 0.3}
+EIGHT = {"n_estimators": 8}
 
 
 @pytest.mark.parametrize(
-    ("member", "changes"),
+    ("member", "y", "native"),
     [
-        (GradientBoostingRegressor(n_estimators=8), {"learning_rate": 0.5, "n_estimators": 3}),
-        (XGBRegressor(n_estimators=8), {"missing": 0}),
-        (
-            LGBMClassifier(**QUIET),
-            {"pred_early_stop": True, "pred_early_stop_freq": 1, "pred_early_stop_margin": 0.3},
-        ),
+        (LGBMClassifier(**EARLY_STOP, **QUIET), BINARY, False),
+        (LGBMClassifier(sigmoid=0.3, **QUIET), BINARY, True),
+        (LGBMClassifier(feature_fraction=0.7, lambda_l1=0.1, metric="auc", **QUIET), BINARY, True),
+        (LGBMClassifier(objective="multiclassova", **QUIET), THREE, False),
+        (LGBMClassifier(objective="multiclass", num_class=2, **QUIET), BINARY, True),
+        (LGBMClassifier(objective="cross_entropy", **QUIET), BINARY, False),
+        (LGBMClassifier(boosting_type="rf", subsample=0.5, subsample_freq=1, **QUIET), THREE, True),
+        (LGBMRegressor(linear_tree=True, **QUIET), VALUES, False),
+        (LGBMRegressor(reg_sqrt=True, **QUIET), VALUES, False),
+        (LGBMRegressor(objective=squared_loss, **QUIET), VALUES, False),
+        (XGBClassifier(booster="dart", rate_drop=0.5, **EIGHT), THREE, False),
+        (XGBClassifier(booster="gblinear", **EIGHT), BINARY, False),
+        (XGBClassifier(objective="multi:softmax", **EIGHT), THREE, True),
+        (XGBClassifier(multi_strategy="multi_output_tree", **EIGHT), THREE, False),
+        (XGBClassifier(objective="binary:hinge", **EIGHT), BINARY, False),
+        (XGBRFClassifier(**EIGHT), THREE, True),
+        (XGBRegressor(missing=0, **EIGHT), VALUES, False),
+        (XGBRegressor(objective=squared_loss, **EIGHT), VALUES, False),
+        (XGBRegressor(objective="reg:logistic", **EIGHT), BINARY, False),
+        (XGBRegressor(objective="reg:quantileerror", quantile_alpha=0.2, **EIGHT), VALUES, True),
+        (XGBRegressor(objective="reg:quantileerror", quantile_alpha=[0.2, 0.8], **EIGHT), VALUES, False),
+        (GradientBoostingRegressor(init=DecisionTreeRegressor(max_depth=2), **EIGHT), VALUES, False),
+        (GradientBoostingClassifier(init=GaussianNB(), **EIGHT), THREE, False),
+        (GradientBoostingClassifier(loss="exponential", **EIGHT), BINARY, True),
+        (RandomForestClassifier(5, monotonic_cst=[1, 0, 0, -1], random_state=0), BINARY, True),
     ],
 )
-def test_options_set_after_fitting(member, changes):
-    assert_agrees(member.fit(X.round(), BINARY).set_params(**changes), X.round(), native=None)
+def test_options_that_change_predictions(member, y, native):
+    assert_agrees(member.fit(X.round(1), y), X.round(1), native=native)
+
+
+@pytest.mark.parametrize(
+    ("member", "changes", "native"),
+    [
+        (GradientBoostingRegressor(**EIGHT), {"learning_rate": 0.5, "n_estimators": 3}, True),
+        (GradientBoostingClassifier(**EIGHT), {"loss": "exponential"}, True),
+        (XGBRegressor(**EIGHT), {"missing": 0}, False),
+        (LGBMClassifier(**QUIET), EARLY_STOP, False),
+    ],
+)
+def test_options_set_after_fitting(member, changes, native):
+    assert_agrees(member.fit(X.round(), BINARY).set_params(**changes), X.round(), native=native)
+
+
+@each(Ridge(), GaussianNB(), RandomForestClassifier(3), LGBMRegressor(**QUIET), XGBRegressor(**EIGHT))
+def test_a_model_with_an_attribute_that_the_importer_does_not_know_runs_its_own_code(member):
+    member.fit(X, THREE).from_a_later_release_ = 1
+    assert_agrees(member, X, native=False)
+    assert "'from_a_later_release_' is unknown" in alone(member).prediction_plan()[0].reason
 
 
 def test_a_subclass_runs_its_own_code():
@@ -348,7 +353,7 @@ def test_a_method_replaced_on_the_instance_is_called():
 
 
 def test_sparsified_coefficients():
-    assert_agrees(LogisticRegression().fit(X, THREE).sparsify(), X, native=None)
+    assert_agrees(LogisticRegression().fit(X, THREE).sparsify(), X, native=False)
 
 
 @each(
@@ -363,7 +368,9 @@ def test_sparsified_coefficients():
 def test_float32_members(member, fitted_on, called_on):
     member = clone(member).fit(abs(X).astype(fitted_on), THREE)
     tolerance = 1e-6 if fitted_on == called_on == "f4" else 1e-9
-    assert_agrees(member, abs(X).astype(called_on), tolerance=tolerance, hands_back=tolerance > 1e-9)
+    weights = getattr(unwrapped(member)[1], "coef_", getattr(member, "feature_log_prob_", X))
+    own_code = tolerance > 1e-9 and weights.dtype == np.float32
+    assert_agrees(member, abs(X).astype(called_on), tolerance=tolerance, hands_back=float(own_code))
 
 
 @pytest.mark.parametrize(

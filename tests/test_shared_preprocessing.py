@@ -56,7 +56,7 @@ TEXTS = [f"{colour} thing number{round(size)}" for size, colour in FRAME.itertup
     [
         (
             make_column_transformer(
-                (OneHotEncoder(), ["colour"]), (FunctionTransformer(lambda X: X**2), ["size"])
+                (OneHotEncoder(), ["colour"]), (FunctionTransformer(np.square), ["size"])
             ),
             FRAME,
         ),
@@ -98,3 +98,12 @@ def test_a_converted_scikit_learn_ensemble_shares_steps_and_runs_natively():
     ours = VotingClassifier.from_sklearn(theirs)
     assert [(member.native, member.shared_steps) for member in ours.prediction_plan()] == [(True, 1)] * 2
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-9)
+
+
+def test_a_step_with_a_function_of_the_users_is_run_for_each_member():
+    step = make_column_transformer((FunctionTransformer(lambda X: X**2), [0, 1]))
+    ensemble = VotingClassifier(
+        [make_pipeline(step, GaussianNB()), make_pipeline(step, LogisticRegression())]
+    )
+    assert shared(ensemble.fit(X, y)) == [0, 0]
+    assert_is_the_mean(ensemble, X)

@@ -9,14 +9,20 @@ from ._fastvote_core import __version__
 
 if TYPE_CHECKING:
     from ._diagnose.diagnosis import diagnose
+    from ._diagnose.report import Diagnosis
     from ._diagnose.theory import ensemble_error
     from ._estimators.cv import VotingClassifierCV, VotingRegressorCV
     from ._estimators.voting import VotingClassifier, VotingRegressor
     from ._members.labels import EncodedLabels
-    from ._select.selection import select_weights
+    from ._predict.plan import MemberPlan, PredictionPlan
+    from ._select.selection import SelectionPath, select_weights
 
 __all__ = [
+    "Diagnosis",
     "EncodedLabels",
+    "MemberPlan",
+    "PredictionPlan",
+    "SelectionPath",
     "VotingClassifier",
     "VotingClassifierCV",
     "VotingRegressor",
@@ -32,6 +38,10 @@ __all__ = [
 
 # Loaded on first use, so that the array functions do not pay for importing scikit-learn or SciPy.
 _LAZY = {
+    "Diagnosis": "._diagnose.report",
+    "MemberPlan": "._predict.plan",
+    "PredictionPlan": "._predict.plan",
+    "SelectionPath": "._select.selection",
     "EncodedLabels": "._members.labels",
     "VotingClassifier": "._estimators.voting",
     "VotingRegressor": "._estimators.voting",
@@ -42,6 +52,10 @@ _LAZY = {
     "select_weights": "._select.selection",
 }
 
+# Pickles store this path, so the private modules are free to move.
+for _function in (combine_labels, combine_proba, combine_values):
+    _function.__module__ = __name__
+
 register_with_threadpoolctl()
 
 
@@ -51,6 +65,7 @@ def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(_LAZY[name], __name__), name)
+    value.__module__ = __name__
     return value
 
 

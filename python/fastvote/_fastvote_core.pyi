@@ -1,4 +1,5 @@
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -47,31 +48,31 @@ def ordered_pairs(
     positive: int,
     n_jobs: int | None,
 ) -> list[float]: ...
+def digest(
+    value: object, describe: Callable[[Any], object] | None = None, held: list[Any] | None = None
+) -> tuple[bytes, int]: ...
 
-class Model:
-    def __init__(
-        self, form: object, behaviour: object, features: int, columns: list[int], width: int
-    ) -> None: ...
+class Op:
+    def __init__(self, tag: str, data: object, n_jobs: int | None) -> None: ...
     @property
     def cost(self) -> float: ...
 
-class Engine:
+class Program:
     def __init__(
-        self, rule: str, weights: list[float], width: int, classify: bool, remaining: float, first_wins: bool
+        self,
+        nodes: Sequence[tuple[Op, list[int]] | tuple[str, int]],
+        voters: Sequence[int | None],
+        vote: object,
+        request: str,
+        most_block_rows: int | None,
+        n_jobs: int | None,
     ) -> None: ...
     def run(
         self,
-        request: str,
-        models: Sequence[Model | None],
-        inputs: Sequence[np.ndarray],
-        out: Sequence[np.ndarray],
-        n_jobs: int | None,
-    ) -> tuple[np.ndarray, list[int]] | None: ...
-
-class Watch:
-    def __init__(self, root: dict) -> None: ...
-    def contents(self, container: list | dict) -> None: ...
-    def entry(self, dict: dict, key: object) -> None: ...
-    def array(self, array: np.ndarray) -> None: ...
-    def result(self, function: Callable[[], object]) -> None: ...
-    def unchanged(self, root: dict) -> bool: ...
+        given: Sequence[object],
+        classes: np.ndarray | None,
+        first: np.ndarray,
+        second: np.ndarray | None = None,
+    ) -> np.ndarray | None: ...
+    @property
+    def spared(self) -> int: ...

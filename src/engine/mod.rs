@@ -1,130 +1,57 @@
-//! Prediction: each block of rows goes through the members and the rule into its slice of the output.
+//! Prediction: a program's rows are cut into blocks, spread over the cores, and written to the output.
 
-mod decide;
+mod block;
+pub mod vote;
 
 use std::cell::Cell;
-use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
-use fearless_simd::{Simd, dispatch};
-use fearless_simd_macros::simd;
-
-use self::decide::Answers;
-use crate::buffer::{Buffer, reserved};
-use crate::combine::{Combiner, Mode, Rule, Weights};
+use self::block::{Block, Memory};
 use crate::error::{Result, ensure};
-use crate::models::tiles::{Selection, TILE, Table, Tiles};
-use crate::models::{self, Answer, Model};
 use crate::pool::Workers;
-use crate::simd::level;
+use crate::program::table::Table;
+use crate::program::tiles::TILE;
+use crate::program::values::Shape;
+use crate::program::{Program, Request};
 
 /// Working memory for all threads together, and the most for one.
 const BUDGET: (usize, usize) = (48 << 20, 16 << 20);
 /// Cycles in a task: enough to repay waking a thread, and few enough to keep Ctrl-C prompt.
 const TASK_CYCLES: (f64, f64) = (1e5, 2e8);
 
-/// Features from which it can pay to convert only some.
-const WIDE: usize = 128;
-
-/// Where one member's answers come from.
-pub enum Member<'a> {
-    /// A model, and the position of its input among the tables.
-    Native(&'a Model, usize),
-    Outputs(&'a [f64]),
-    Votes(&'a [u32]),
-}
-
-/// What is asked for, as the row-major memory that takes it.
-pub enum Out<'a> {
-    /// Probabilities or values.
-    Combined(&'a mut [f64]),
-    /// Positions among the classes.
-    Labels(&'a mut [i64]),
-    /// Values, and the members' standard deviation.
-    Spread(&'a mut [f64], &'a mut [f64]),
-    /// The members' outputs side by side.
-    Outputs(&'a mut [f64]),
-    /// The members' votes side by side.
-    Votes(&'a mut [i64]),
-}
-
-impl<'a> Out<'a> {
-    /// Splits off the first `rows` of `of` rows.
-    fn take(&mut self, rows: usize, of: usize) -> Self {
-        fn front<'a, T>(items: &mut &'a mut [T], rows: usize, of: usize) -> &'a mut [T] {
-            let len = items.len() / of * rows;
-            items.split_off_mut(..len).unwrap_or_default()
-        }
-        match self {
-            Self::Combined(out) => Self::Combined(front(out, rows, of)),
-            Self::Labels(out) => Self::Labels(front(out, rows, of)),
-            Self::Spread(out, spread) => Self::Spread(front(out, rows, of), front(spread, rows, of)),
-            Self::Outputs(out) => Self::Outputs(front(out, rows, of)),
-            Self::Votes(out) => Self::Votes(front(out, rows, of)),
-        }
-    }
-
-    /// Parts of `step` rows, each with its first row and its length.
-    fn parts(mut self, rows: usize, step: usize) -> impl ExactSizeIterator<Item = (usize, usize, Self)> {
-        (0..rows).step_by(step).map(move |start| {
-            let len = step.min(rows - start);
-            (start, len, self.take(len, rows - start))
-        })
-    }
-}
-
-/// Rows whose result is not to be trusted, and the members whose own code must answer for them.
-#[derive(Default)]
-pub struct Doubts {
-    pub rows: Vec<usize>,
-    pub members: BTreeSet<usize>,
-}
-
-pub struct Engine {
-    combiner: Combiner,
-    /// The members by ascending weight, and the rule for that order.
-    by_weight: (Vec<usize>, Combiner),
-    /// The weight of members still to come. If any, a label is given only where they cannot change it.
-    remaining: f64,
-    first_wins: bool,
+/// The value of a `Node::Given`, for all the rows.
+pub enum Given<'a> {
+    Table(Table<'a>),
+    Numbers(&'a [f64]),
+    Labels(&'a [u32]),
 }
 
 pub struct Job<'a> {
-    pub voters: Vec<Member<'a>>,
-    pub tables: Vec<Table<'a>>,
+    pub given: Vec<Given<'a>>,
     pub rows: usize,
+    /// The classes' bytes, end to end. A label is written as those of its class.
+    pub classes: &'a [u8],
+    pub most_block_rows: usize,
 }
 
-impl Job<'_> {
-    /// For each table, the features to convert if only trees read it, and few of them.
-    fn selections(&self) -> Vec<Option<Selection>> {
-        let selection = |(index, table): (usize, &Table)| {
-            let features = Some(table.dim().1).filter(|&features| features >= WIDE)?;
-            let readers = self.voters.iter().filter_map(|voter| match voter {
-                Member::Native(model, input) if *input == index => Some(model.used_features()),
-                _ => None,
-            });
-            Selection::new(readers.collect::<Option<Vec<_>>>()?.into_iter().flatten(), features)
-        };
-        self.tables.iter().enumerate().map(selection).collect()
-    }
-}
+/// The row-major bytes of the outputs. One that the request does not write is empty.
+pub type Outputs<'a> = [&'a mut [u8]; 2];
 
+/// The rows whose result was not written, or is not to be trusted.
 #[derive(Default)]
-struct Scratch {
-    tiles: Buffer,
-    answers: Buffer,
-    doubts: Buffer,
-    model: models::Scratch,
-    decide: decide::Scratch,
+pub struct Unfinished {
+    /// Each row, with bit `n % 64` set if node `n` doubted it. Without a bit, it waits for a member still to come.
+    pub rows: Vec<[u64; 2]>,
+    /// How many rows were decided before the last stage.
+    pub spared: usize,
 }
 
 thread_local! {
     /// Kept between calls: for a small batch, fresh memory costs more than the work.
-    static KEPT: Cell<Option<Box<Scratch>>> = const { Cell::new(None) };
+    static KEPT: Cell<Option<Box<Memory>>> = const { Cell::new(None) };
 }
 
-struct Lease(Option<Box<Scratch>>);
+struct Lease(Option<Box<Memory>>);
 
 impl Default for Lease {
     fn default() -> Self {
@@ -134,194 +61,89 @@ impl Default for Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        KEPT.set(
-            self.0.take().filter(|all| all.tiles.bytes() + all.answers.bytes() + all.model.bytes() < 4 << 20),
-        );
+        KEPT.set(self.0.take().filter(|memory| memory.bytes() < 4 << 20));
     }
 }
 
-impl Engine {
-    /// Every weight must be positive.
-    pub fn new(
-        rule: &str,
-        weights: &[f64],
-        width: usize,
-        classify: bool,
-        remaining: f64,
-        first_wins: bool,
-    ) -> Result<Self> {
-        ensure!(!weights.contains(&0.0), "a member of weight 0 has no voter");
-        let mode = if !classify {
-            Mode::Values
-        } else if remaining > 0.0 {
-            Mode::Scores
-        } else {
-            Mode::Probabilities
-        };
-        let combiner = |weights: &[f64]| {
-            Combiner::new(rule, Weights::new(Some(weights), weights.len())?, width, mode, false)
-        };
-        let mut order: Vec<usize> = (0..weights.len()).collect();
-        order.sort_by(|&a, &b| weights[a].total_cmp(&weights[b]));
-        let sorted = combiner(&order.iter().map(|&member| weights[member]).collect::<Vec<_>>());
-        Ok(Self { combiner: combiner(weights)?, by_weight: (order, sorted?), remaining, first_wins })
-    }
+/// Parts of `step` rows, each with its first row and its length.
+fn parts(
+    mut outputs: Outputs,
+    rows: usize,
+    step: usize,
+) -> impl ExactSizeIterator<Item = (usize, usize, Outputs)> {
+    let row_bytes = outputs.each_ref().map(|out| out.len() / rows.max(1));
+    (0..rows).step_by(step).map(move |start| {
+        let len = step.min(rows - start);
+        (start, len, [0, 1].map(|at| outputs[at].split_off_mut(..len * row_bytes[at]).unwrap_or_default()))
+    })
+}
 
-    pub fn width(&self) -> usize {
-        self.combiner.width
-    }
-
-    pub fn takes_votes(&self) -> bool {
-        self.combiner.rule == Rule::Majority
-    }
-
-    /// Roughly the cycles that a row takes.
-    pub fn cost(&self, job: &Job) -> f64 {
-        let native = job
-            .voters
-            .iter()
-            .map(|voter| if let Member::Native(model, _) = voter { model.cost() } else { 0.0 });
-        native.sum::<f64>() + (2 * job.voters.len() * self.width()) as f64
-    }
-
-    fn check(&self, job: &Job, out: &Out) -> Result<()> {
-        let (rows, width, members, votes) = (job.rows, self.width(), job.voters.len(), self.takes_votes());
+impl Program {
+    fn check(&self, job: &Job, outputs: &Outputs) -> Result<()> {
+        let (rows, width, members) = (job.rows, self.vote.width(), self.vote.members());
         ensure!(
-            members == self.by_weight.0.len(),
-            "got {members} members for {} weights",
-            self.by_weight.0.len()
+            job.given.len() == self.given.len(),
+            "got {} values for {}",
+            job.given.len(),
+            self.given.len()
         );
-        for (index, voter) in job.voters.iter().enumerate() {
-            let fits = match voter {
-                Member::Native(model, table) => {
-                    model.width() == width && job.tables[*table].dim() == (rows, model.features())
+        for (at, (given, &shape)) in job.given.iter().zip(&self.given).enumerate() {
+            let fits = match (given, shape) {
+                (Given::Table(table), Shape::Features(features)) => table.has_shape(rows, features),
+                (Given::Numbers(numbers), Shape::Numbers(width)) => numbers.len() == rows * width,
+                (Given::Labels(labels), Shape::Labels(classes)) => {
+                    labels.len() == rows && labels.iter().max().is_none_or(|&top| (top as usize) < classes)
                 }
-                Member::Outputs(outputs) => !votes && outputs.len() == rows * width,
-                Member::Votes(given) => votes && given.len() == rows,
+                _ => false,
             };
-            ensure!(fits, "member {index} does not have {rows} rows of the right width");
+            ensure!(fits, "value {at} is not {rows} rows of {shape:?}");
         }
-        let fits = match out {
-            Out::Combined(out) => out.len() == rows * width,
-            Out::Labels(out) => out.len() == rows,
-            Out::Spread(out, spread) => !votes && out.len() == rows * width && spread.len() == out.len(),
-            Out::Outputs(out) => !votes && out.len() == rows * members * width,
-            Out::Votes(out) => votes && out.len() == rows * members,
+        let (numbers, label) = (8 * width, job.classes.len() / width);
+        let row_bytes = match self.request {
+            Request::Combined => [numbers, 0],
+            Request::Labels => [label, 0],
+            Request::Both => [numbers, label],
+            Request::Spread => [numbers, numbers],
+            Request::Members if self.vote.reads_labels() => {
+                [members * label, (self.voters.0.len() - members) * numbers]
+            }
+            Request::Members => [members * numbers, 0],
         };
-        ensure!(fits, "the output has the wrong size");
+        let labels = matches!(self.request, Request::Labels | Request::Both)
+            || self.vote.reads_labels() && self.request == Request::Members;
+        ensure!(!labels || label > 0 && job.classes.len() == label * width, "there are not {width} classes");
+        ensure!(
+            outputs.each_ref().map(|out| out.len()) == row_bytes.map(|bytes| rows * bytes),
+            "the output has the wrong size"
+        );
         Ok(())
     }
 
     /// The rows in a block and in a task.
     fn sizes(&self, job: &Job, threads: usize) -> (usize, usize) {
-        let wanted = job
-            .voters
-            .iter()
-            .map(|voter| if let Member::Native(model, _) = voter { model.wanted_rows() } else { 0 });
-        let features = job.tables.iter().map(|table| table.dim().1).max().unwrap_or(0);
-        let row_bytes = 16 * features + 8 * self.width() * (job.voters.len() + 6);
-        let affordable = (BUDGET.0 / threads).min(BUDGET.1) / row_bytes;
-        let (least, most) =
-            ((TASK_CYCLES.0 / self.cost(job)) as usize, (TASK_CYCLES.1 / self.cost(job)) as usize);
+        // A later stage gets only the rows that are left, which must still be enough for it.
+        let wanted = self.wanted_rows.max(128) * if self.stages.len() > 1 { 4 } else { 1 };
+        let affordable = ((BUDGET.0 / threads).min(BUDGET.1) / self.row_bytes).min(job.most_block_rows);
+        let (least, most) = ((TASK_CYCLES.0 / self.cost) as usize, (TASK_CYCLES.1 / self.cost) as usize);
+        // Each thread gets the same number of blocks.
+        let largest = wanted.min(affordable).min(most).max(1);
+        let even = job.rows.div_ceil(job.rows.div_ceil(largest * threads).max(1) * threads);
         let block =
-            wanted.fold(128, usize::max).min(affordable).min(most).min(job.rows.div_ceil(threads).max(least));
-        let block = block.max(1).next_multiple_of(if affordable < TILE { 1 } else { TILE });
+            even.max(least).min(largest).max(1).next_multiple_of(if affordable < TILE { 1 } else { TILE });
         (block, (job.rows / (16 * threads)).clamp(least, most).max(block) / block * block)
     }
 
-    pub fn run(&self, job: &Job, workers: Workers, out: Out) -> Result<Doubts> {
-        self.check(job, &out)?;
-        let (block_rows, task_rows) = self.sizes(job, workers.threads);
-        let (doubts, selections) = (Mutex::default(), job.selections());
-        workers.run(out.parts(job.rows, task_rows), |lease: &mut Lease, (first, rows, out)| {
-            let scratch = lease.0.get_or_insert_default();
-            out.parts(rows, block_rows).try_for_each(|(start, rows, out)| {
-                dispatch!(level(), simd => self.block(simd, job, &selections, first + start..first + start + rows, scratch, &doubts, out))
+    /// An `Error::Output` names a node, not a member.
+    pub fn run(&self, job: &Job, workers: Workers, outputs: Outputs) -> Result<Unfinished> {
+        self.check(job, &outputs)?;
+        let (block_rows, task_rows) = if job.rows == 1 { (1, 1) } else { self.sizes(job, workers.threads) };
+        let unfinished = Mutex::default();
+        workers.run(parts(outputs, job.rows, task_rows), |lease: &mut Lease, (first, rows, outputs)| {
+            let memory = lease.0.get_or_insert_default();
+            parts(outputs, rows, block_rows).try_for_each(|(start, rows, outputs)| {
+                Block { program: self, job, start: first + start, rows }.run(memory, outputs, &unfinished)
             })
         })?;
-        Ok(doubts.into_inner().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    #[simd]
-    #[allow(clippy::too_many_arguments)]
-    fn block<S: Simd>(
-        &self,
-        simd: S,
-        job: &Job,
-        selections: &[Option<Selection>],
-        block: std::ops::Range<usize>,
-        scratch: &mut Scratch,
-        doubts: &Mutex<Doubts>,
-        out: Out,
-    ) -> Result<()> {
-        let (rows, votes) = (block.len(), self.takes_votes());
-        // Each member's share of `answers`: its outputs, or room for its votes.
-        let width = if votes { 1 } else { self.width() };
-        let share = (rows * width).next_multiple_of(8);
-        let answers: &mut [f64] = scratch.answers.take(job.voters.len() * share)?;
-        let (own_doubts, any_doubts) = scratch.doubts.take::<u8>(2 * rows)?.split_at_mut(rows);
-        any_doubts.fill(0);
-        let mut doubted = Vec::new();
-        for (index, table) in job.tables.iter().enumerate() {
-            let tiles =
-                Tiles::load(simd, table, selections[index].as_ref(), block.start, rows, &mut scratch.tiles)?;
-            for (member, (voter, answer)) in
-                job.voters.iter().zip(answers.chunks_exact_mut(share)).enumerate()
-            {
-                let &Member::Native(model, input) = voter else { continue };
-                if input != index {
-                    continue;
-                }
-                own_doubts.fill(0);
-                let to = match votes {
-                    true => Answer::Votes(&mut bytemuck::cast_slice_mut(answer)[..rows]),
-                    false => Answer::Outputs(&mut answer[..rows * width]),
-                };
-                model.evaluate(simd, &tiles, &mut scratch.model, to, own_doubts)?;
-                if own_doubts.contains(&1) {
-                    doubted.push(member);
-                    for row in (0..rows).filter(|&row| own_doubts[row] == 1) {
-                        any_doubts[row] = 1;
-                        if !votes {
-                            answer[row * width..][..width].fill(0.0);
-                        }
-                    }
-                }
-            }
-        }
-        if !doubted.is_empty() {
-            let mut doubts = doubts.lock().unwrap_or_else(PoisonError::into_inner);
-            if doubts.rows.capacity() == 0 {
-                doubts.rows = reserved(job.rows)?;
-            }
-            doubts.rows.extend(block.clone().filter(|row| any_doubts[row - block.start] == 1));
-            doubts.members.extend(doubted);
-        }
-        for (start, rows, out) in out.parts(rows, self.combiner.block_rows::<f64>(8 << 10)) {
-            let first = block.start + start;
-            let voters = job.voters.iter().zip(answers.chunks_exact(share));
-            let answers = if votes {
-                Answers::Votes(
-                    voters
-                        .map(|(voter, own)| match voter {
-                            Member::Votes(given) => &given[first..][..rows],
-                            _ => &bytemuck::cast_slice(own)[start..][..rows],
-                        })
-                        .collect(),
-                )
-            } else {
-                Answers::Outputs(
-                    voters
-                        .map(|(voter, own)| match voter {
-                            Member::Outputs(given) => &given[first * width..][..rows * width],
-                            _ => &own[start * width..][..rows * width],
-                        })
-                        .collect(),
-                )
-            };
-            self.decide(simd, &answers, &mut scratch.decide, out)
-                .map_err(|error| error.located(first, self.combiner.weights.kept()))?;
-        }
-        Ok(())
+        Ok(unfinished.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 }

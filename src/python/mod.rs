@@ -2,11 +2,11 @@
 
 mod arrays;
 mod call;
-mod engine;
-mod models;
+mod digest;
+mod nodes;
+mod program;
 mod select;
 mod views;
-mod watch;
 
 use std::ffi::c_int;
 use std::sync::LazyLock;
@@ -38,7 +38,7 @@ extern "C" fn fastvote_limit_threads(limit: c_int) {
     pool::THREAD_LIMIT.store(limit.max(0) as usize, Relaxed);
 }
 
-#[pymodule]
+#[pymodule(gil_used = true)]
 fn _fastvote_core(module: &Bound<PyModule>) -> PyResult<()> {
     // Now, also so that no fork can catch another thread halfway through them.
     simd::level();
@@ -46,9 +46,9 @@ fn _fastvote_core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("RULES", RULES.map(|(_, name, regression)| (name, regression)))?;
     module.add("MAX_MEMBERS", error::MAX_MEMBERS)?;
-    module.add_class::<engine::Engine>()?;
-    module.add_class::<models::Model>()?;
-    module.add_class::<watch::Watch>()?;
+    module.add_class::<nodes::Op>()?;
+    module.add_class::<program::Program>()?;
+    module.add_function(wrap_pyfunction!(digest::digest, module)?)?;
     module.add_function(wrap_pyfunction!(instruction_sets, module)?)?;
     module.add_function(wrap_pyfunction!(force_instruction_set, module)?)?;
     module.add_function(wrap_pyfunction!(thread_count, module)?)?;

@@ -7,6 +7,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
+use crate::program::data;
+
 pub type Array<'py> = Bound<'py, PyUntypedArray>;
 
 /// A view with any strides. It skips rust-numpy's borrow table, which is quadratic in the views of one base.
@@ -41,6 +43,44 @@ pub fn bytes<'a>(array: &'a Array) -> &'a [u8] {
             array.len() * array.dtype().itemsize(),
         )
     }
+}
+
+/// `bytes`, for a row-major output of a type that holds no objects.
+///
+/// # Safety
+/// Nothing else may read or write the array's memory while the slice is in use.
+#[allow(clippy::mut_from_ref)]
+pub unsafe fn bytes_mut<'a>(array: &'a Array) -> PyResult<&'a mut [u8]> {
+    // SAFETY: the pointer is that of a live array.
+    let (flags, data) =
+        unsafe { ((*array.as_array_ptr()).fields.flags, (*array.as_array_ptr()).fields.data) };
+    if !array.is_c_contiguous()
+        || flags & numpy::npyffi::NPY_ARRAY_WRITEABLE == 0
+        || array.dtype().has_object()
+    {
+        return Err(PyValueError::new_err("the output is not a plain, writable, row-major array"));
+    }
+    // SAFETY: as in `bytes`, and by the caller's promise.
+    Ok(unsafe { std::slice::from_raw_parts_mut(data.cast(), array.len() * array.dtype().itemsize()) })
+}
+
+/// A view of an array of any number type.
+pub fn numbers<'a, D: Dimension + 'a>(array: &'a Array) -> PyResult<data::Array<'a, D>> {
+    use data::Array::*;
+    let dtype = array.dtype();
+    Ok(match (dtype.kind(), dtype.itemsize()) {
+        (b'f', 8) => F64(view(array)?),
+        (b'f', 4) => F32(view(array)?),
+        (b'i', 8) => I64(view(array)?),
+        (b'i', 4) => I32(view(array)?),
+        (b'i', 2) => I16(view(array)?),
+        (b'i', 1) => I8(view(array)?),
+        (b'u', 8) => U64(view(array)?),
+        (b'u', 4) => U32(view(array)?),
+        (b'u', 2) => U16(view(array)?),
+        (b'u', 1) => U8(view(array)?),
+        _ => return Err(PyValueError::new_err(format!("cannot read an array of type {dtype}"))),
+    })
 }
 
 /// The members' outputs: one array with the members along its first axis, or a list of arrays.

@@ -44,3 +44,19 @@ def as_weights(weights: Any) -> list[float] | None:
         return array.astype(np.float64, copy=False).tolist()
     except (TypeError, ValueError):
         raise ValueError(f"weights must be one number for each member, not {weights!r}") from None
+
+
+def in_order(weights: Any, names: Collection[Any], optional: Collection[Any] = ()) -> Any:
+    """Weights that are given by name, as a list in the order of `names`. Any others, as they are."""
+    # A pandas Series with names for its index means them, whatever their order.
+    keys = weights.keys() if hasattr(weights, "keys") else ()
+    if not isinstance(weights, Mapping) and not any(isinstance(key, str) for key in keys):
+        return weights
+    by_name, valid = dict(weights), set(names)
+    for name in by_name.keys() - valid:
+        raise unknown("member in weights:", name, list(map(str, names)))
+    if missing := valid - by_name.keys() - set(optional):
+        raise ValueError(
+            f"weights has no entry for {', '.join(repr(name) for name in names if name in missing)}"
+        )
+    return [by_name.get(name, 0) for name in names]

@@ -1,4 +1,8 @@
-"""Lets threadpoolctl see and limit the extension's threads."""
+"""Lets threadpoolctl see and limit the extension's threads, and notes which thread came through a `fork`."""
+
+import os
+import sys
+import threading
 
 import threadpoolctl
 
@@ -25,3 +29,23 @@ class _Controller(threadpoolctl.LibController):
 
 def register_with_threadpoolctl() -> None:
     threadpoolctl.register(_Controller)
+
+
+# A worker of multiprocessing may import this package only after it was forked.
+_in_a_worker = (
+    "multiprocessing" in sys.modules and sys.modules["multiprocessing"].parent_process() is not None
+)
+_forked = threading.main_thread().ident if _in_a_worker else None
+
+
+def _note_fork() -> None:
+    global _forked
+    _forked = threading.get_ident()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def forked_thread() -> int | None:
+    return _forked

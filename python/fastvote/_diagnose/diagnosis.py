@@ -7,14 +7,14 @@ import numpy as np
 
 from .._arrays.functions import combine_values
 from .._estimators.base import BaseVoting
-from .._members.columns import check_columns
+from .._members.columns import Columns
 from .._members.labels import united_classes
 from .._members.rows import row_count
 from .._members.targets import clean_targets
 from .._select.answers import Combined, MemberAnswers, ask
 from .._select.scoring import Metric, check_scoring
 from . import diversity
-from .report import Columns, Diagnosis
+from .report import Diagnosis, NamedArrays
 from .theory import independent_error
 
 
@@ -58,7 +58,7 @@ def diagnose(ensemble: Any, X: Any, y: Any = None, *, scoring: Any = None) -> Di
         raise ValueError(f"diagnose needs a classifier with one output, but this one has {len(classes)}")
     if row_count(X) == 0:
         raise ValueError("X has no rows to diagnose")
-    check_columns(ensemble, X)
+    Columns.of(ensemble).check(X)
     if scoring is not None:
         check_scoring(scoring)
     if y is not None:
@@ -73,7 +73,7 @@ def diagnose(ensemble: Any, X: Any, y: Any = None, *, scoring: Any = None) -> Di
     options: dict[str, Any] = {name: getattr(ensemble, name) for name in ("native", "batch_size", "n_jobs")}
     answers = MemberAnswers(
         tuple(member.name for member in members),
-        [ask(member, X, classes, exact_votes=rule == "majority", **options) for member in members],
+        [ask(member, X, classes, **options) for member in members],
         classes,
         getattr(ensemble, "tie_break", "first"),
         ensemble.n_jobs,
@@ -95,15 +95,14 @@ def diagnose(ensemble: Any, X: Any, y: Any = None, *, scoring: Any = None) -> Di
     return report if y is None else _scored(report, answers, combined, answers.metric(scoring, y))
 
 
-def _spread(answers: MemberAnswers, combined: Combined, weights: np.ndarray) -> Columns:
-    mean, shares = answers.combined("average", weights)[0], _shares(weights)
-    variance = sum(share * (output - mean) ** 2 for share, output in zip(shares, answers.outputs))
-    return {"prediction": combined[0], "spread": np.sqrt(variance)}
+def _spread(answers: MemberAnswers, combined: Combined, weights: np.ndarray) -> NamedArrays:
+    return {"prediction": combined[0], "spread": answers.spread(weights)}
 
 
-def _doubt(answers: MemberAnswers, combined: Combined, weights: np.ndarray) -> Columns:
+def _doubt(answers: MemberAnswers, combined: Combined, weights: np.ndarray) -> NamedArrays:
     assert answers.classes is not None
-    probabilities, labels = combined[0], _labels(combined)
+    probabilities, labels = combined
+    assert labels is not None
     rows, others = np.arange(len(labels)), probabilities.copy()
     others[rows, labels] = 0
     margin = probabilities[rows, labels] - others[rows, others.argmax(axis=1)]
@@ -129,7 +128,12 @@ def _scored(report: Diagnosis, answers: MemberAnswers, combined: Combined, metri
     score = scores[rules.index(report.rule)]
     without = np.full(1, np.nan)
     if len(weights) > 1:
-        without = np.array([metric.score(*rest) for rest in answers.without_each(report.rule, weights)])
+        without = np.array(
+            [
+                metric.score(*rest)
+                for rest in answers.without_each(report.rule, weights, labels=metric.reads_labels)
+            ]
+        )
     members, by_rule = (
         {**report.members, "score": singles},
         {"rule": np.array(rules), "score": np.array(scores)},
@@ -173,12 +177,3 @@ def _oracle(answers: MemberAnswers, truth: np.ndarray) -> Combined:
         rows = np.flatnonzero(nearest == member)
         best[rows], labels[rows] = output.take(rows, axis=0), answers.votes[member, rows]
     return best, np.where((answers.votes == truth).any(axis=0), truth, labels)
-
-
-def _labels(combined: Combined) -> np.ndarray:
-    return combined[0].argmax(axis=1) if combined[1] is None else combined[1]
-
-
-def _shares(weights: np.ndarray) -> np.ndarray:
-    scaled = weights / weights.max()
-    return scaled / scaled.sum()

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-Columns = dict[str, np.ndarray]
+NamedArrays = dict[str, np.ndarray]
 
 _SHOWN = 5
 
@@ -45,11 +45,13 @@ class Diagnosis:
         The error rate of the members' majority, and what it would be if they erred independently.
     """
 
+    __module__ = "fastvote"
+
     rule: str
-    members: Columns
-    pairs: Columns
-    rows: Columns
-    rules: Columns | None = None
+    members: NamedArrays
+    pairs: NamedArrays
+    rows: NamedArrays
+    rules: NamedArrays | None = None
     scoring: str | None = None
     score: float | None = None
     best_member: str | None = None

@@ -2,41 +2,59 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from copy import copy
-from functools import partial
 from importlib import import_module
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin, TransformerMixin
-from sklearn.utils import Bunch, Tags, estimator_html_repr, get_tags
+from sklearn.utils import Bunch, Tags, estimator_html_repr
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
+from .. import _fastvote_core as core
 from .._arrays.choices import unknown
-from .._members.columns import check_columns, count_outputs, mean_importances, record_columns
-from .._members.entries import Entry, instance, is_drop, read_entries, resolve
+from .._members.calling import Member
+from .._members.columns import Columns, count_outputs, mean_importances
+from .._members.entries import Entries, instance, is_drop
 from .._members.fitting import member_router
 from .._members.labels import united_classes
-from .._members.outputs import Member
-from .._members.parts import fresh_copy, parameters
 from .._members.tags import derive_tags
 from .._members.targets import Classes, clean_sample_weight, clean_targets, per_output
-from .._predict.cache import predictor_for
+from .._members.wrappers import fresh_copy, parameters
 from .._predict.lazy import lazy_under_set_output
+from .._predict.plan import PredictionPlan
 from .._predict.predictor import Predictor
+from .._predict.settings import Settings
+from .fitted import Fitted
 
 # Raise this when the saved state changes, and convert the older ones in `__setstate__`.
 SAVED_FORMAT = 1
 TIE_BREAKS = ("first", "average")
 
 
+def members_parameter(name: str) -> Any:
+    """The parameter that lists the members.
+
+    Reading it can hand out fitted ones, since frozen ones are in it.
+    """
+
+    def read(ensemble: "BaseVoting") -> Any:
+        if (home := ensemble._home()) is not None:
+            home.specs_were_read()
+        return vars(ensemble)[name]
+
+    return property(
+        read, lambda ensemble, value: vars(ensemble).update({name: value}), doc="The members, as listed."
+    )
+
+
 @lazy_under_set_output
 class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
     """A list of members with nested parameters, and prediction from those that `_members` returns.
 
-    A subclass has the parameter `classifiers` or `regressors`, and gives `fit`, `_members` and `_rule`.
+    A subclass has the parameter `classifiers` or `regressors`, and gives `fit` and the methods that raise
+    here.
     """
 
     _kind: ClassVar[str]
@@ -49,6 +67,14 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
     # Unknown for regressors that came trained.
     _n_outputs: int | None = None
 
+    def _home(self) -> Fitted | None:
+        """Where the fitted members are kept; None before `fit`."""
+        raise NotImplementedError
+
+    def _settings_as_data(self) -> Any:
+        """All that prediction depends on, apart from the members' own state."""
+        raise NotImplementedError
+
     def _members(self) -> list[Member]:
         """The fitted members, with their weights. Raises if the ensemble cannot predict as it is set."""
         raise NotImplementedError
@@ -58,26 +84,23 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
 
     # The members as parameters
 
-    def _entries(self) -> list[Entry]:
-        return read_entries(getattr(self, f"{self._kind}s"), self._kind, self._get_param_names())
-
-    def _estimators(self) -> dict[str, Any]:
-        """The unfitted members that are not dropped, by name. They may be the caller's own objects."""
-        return resolve(self._entries(), self._kind)
+    def _entries(self) -> Entries:
+        return Entries(vars(self)[f"{self._kind}s"], self._kind, self._get_param_names())
 
     @property
     def named_estimators(self) -> Bunch:
         """The members as they were given, by name; `named_estimators_` has the fitted ones."""
-        return Bunch(**{name: instance(spec, self._kind) for name, spec in self._entries()})
+        entries = Entries(getattr(self, f"{self._kind}s"), self._kind, self._get_param_names())
+        return Bunch(**{name: instance(spec, self._kind) for name, spec in entries.specs.items()})
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters and, if `deep`, each member as `name` and its own as `name__parameter`."""
         params = super().get_params(deep=deep)
-        entries: list[Entry] = []
+        specs = {}
         # Faults in the list are for `fit` to report.
         with suppress(ValueError):
-            entries = self._entries() if deep else []
-        for name, spec in entries:
+            specs = self._entries().specs if deep else {}
+        for name, spec in specs.items():
             params[name] = spec
             with suppress(ValueError, ImportError):
                 params[name] = instance(spec, self._kind)
@@ -98,7 +121,7 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
         return self
 
     def _set_member_params(self, params: dict[str, Any]) -> None:
-        specs = dict(self._entries())
+        specs = self._entries().specs
         nested: dict[str, dict[str, Any]] = {}
         for key, value in params.items():
             name, separator, parameter = key.partition("__")
@@ -123,26 +146,38 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         # The members are copied apart from the rest, since `clone` fails on some.
-        parameter, bare = f"{self._kind}s", copy(self)
+        parameter, bare = f"{self._kind}s", self._twin()
         setattr(bare, parameter, None)
         new = BaseEstimator.__sklearn_clone__(bare)
         setattr(new, parameter, fresh_copy(getattr(self, parameter)))
         return new
+
+    def _twin(self) -> Self:
+        """Another object with the same attributes, for this class's own brief use."""
+        twin = type(self).__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
 
     def _before_changing(self, name: str, estimator: Any) -> None:
         """Called before a member's parameters are set in place."""
 
     def get_metadata_routing(self) -> MetadataRouter:
         """How metadata reaches the members, when scikit-learn's metadata routing is on."""
-        return member_router(self, self._estimators(), self._routed_methods)
+        return self._router(self._entries())
+
+    def _router(self, entries: Entries) -> MetadataRouter:
+        return member_router(self, entries.estimators, self._routed_methods)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if self._kind == "classifier":
             tags.transformer_tags.preserves_dtype = []
         with suppress(ValueError, ImportError):
-            derive_tags(tags, self._estimators().values())
+            derive_tags(tags, self._entries().estimators.values())
         return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._home() is not None
 
     def _sk_visual_block_(self) -> Any:
         # The class is private, and has moved between releases along with the public function beside it.
@@ -176,41 +211,61 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
             self.__dict__ = before
             raise
 
-    def _training_data(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, Classes, Any]:
+    def _training_data(
+        self, X: Any, y: Any, sample_weight: Any, *, several_outputs: bool
+    ) -> tuple[np.ndarray, Classes, Any]:
         """Check the data and record its shape. Returns y, its classes and the row weights."""
-        expects_1d = not get_tags(self).target_tags.multi_output
-        y, classes = clean_targets(X, y, regression=self._kind == "regressor", expects_1d=expects_1d)
-        record_columns(self, X)
+        y, classes = clean_targets(X, y, regression=self._kind == "regressor", expects_1d=not several_outputs)
+        Columns.seen_in(type(self).__name__, X).record(self)
         self._n_outputs = y.shape[1] if y.ndim == 2 else 1
         return y, classes, clean_sample_weight(sample_weight, len(y))
 
     # Prediction
 
+    def _check_fitted(self) -> Fitted:
+        if (home := self._home()) is None:
+            check_is_fitted(self)
+        assert home is not None
+        return home
+
     def _voters(self) -> list[Member]:
-        check_is_fitted(self)
+        self._check_fitted()
         return [member for member in self._members() if member.weight > 0]
 
-    def _make_predictor(self) -> Predictor:
-        check_is_fitted(self)
+    def _settings(self) -> Settings:
         self._check_settings()
-        named = hasattr(self, "feature_names_in_")
-        return Predictor(
-            self._members(),
-            classes=getattr(self, "classes_", None),
-            rule=self._rule(),
-            tie_break=getattr(self, "tie_break", "first"),
-            native=bool(self.native),
-            batch_size=self.batch_size and int(self.batch_size),
-            n_jobs=self.n_jobs and int(self.n_jobs),
-            verbose=bool(self.verbose),
-            n_features=None if named else getattr(self, "n_features_in_", None),
-            # A cached predictor that held the ensemble itself would keep it alive.
-            check_input=partial(check_columns, copy(self)),
+        return Settings(
+            per_output(getattr(self, "classes_", None)) or None,
+            self._rule(),
+            getattr(self, "tie_break", "first"),
+            bool(self.native),
+            self.batch_size and int(self.batch_size),
+            self.n_jobs and int(self.n_jobs),
+            bool(self.verbose),
         )
 
-    def prediction_plan(self) -> Any:
-        """How each member is run and, if not natively, why."""
-        return predictor_for(self).plan()
+    def _predictor(self) -> Predictor:
+        """Kept for as long as no attribute of the ensemble changes, in place or otherwise."""
+        home = self._home() or self._check_fitted()
+        kept = home.predictors.get(type(self))
+        if kept is not None and core.digest(self._settings_as_data())[0] == kept[0]:
+            return kept[1]
+        # Listing the members takes in any edits to `estimators_`, so the digest comes after it.
+        predictor = Predictor(settings=self._settings(), members=self._members(), columns=Columns.of(self))
+        held: list[Any] = []
+        digest = core.digest(self._settings_as_data(), None, held)[0]
+        # What leads back to `home` outlives this entry in any case, and would make a cycle.
+        held = [
+            each
+            for each in held
+            if each is not home and not (isinstance(each, BaseVoting) and each._home() is home)
+        ]
+        home.predictors[type(self)] = (digest, predictor, held)
+        return predictor
+
+    def prediction_plan(self) -> PredictionPlan:
+        """How each member is run and, if not natively, why; and which members are shared."""
+        return self._predictor().plan()
 
     def transform(self, X: Any) -> np.ndarray:
         """The voting members' outputs, side by side.
@@ -225,7 +280,7 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
             Each member's class probabilities; under ``"majority"``, its label as a position in
             `classes_`; in regression, its predictions. Members of weight zero are left out.
         """
-        return predictor_for(self).transform(X)
+        return self._predictor().transform(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns of `transform`. `input_features` is only checked."""
@@ -249,7 +304,9 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
     # Saving
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {key: dict(value) if isinstance(value, Bunch) else value for key, value in vars(self).items()}
+        state = dict(vars(self))
+        if "_fitted" in state:
+            state |= state["_fitted"].as_state()
         return {**state, "_format": SAVED_FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -259,13 +316,25 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
                 f"this {type(self).__name__} was saved in format {saved} by a newer fastvote; "
                 f"this one reads up to format {SAVED_FORMAT}. Upgrade fastvote to open it"
             )
-        if "named_estimators_" in state:
-            state["named_estimators_"] = Bunch(**state["named_estimators_"])
+        if "_fitted" in state:
+            state["_fitted"] = Fitted.from_state(state)
         self.__dict__.update(state)
+
+    def __copy__(self) -> Self:
+        """The copy has the same members, so they are shared in both."""
+        twin = self._twin()
+        if (home := self._home()) is not None:
+            home.share(home.pairs)
+        if "_fitted" in vars(self):
+            assert home is not None
+            own = twin.__dict__["_fitted"] = Fitted(dict(home.pairs), home.names, home.pairs)
+            own.views = home.views and home.new_views()
+        return twin
 
 
 class BaseVotingClassifier(ClassifierMixin, BaseVoting):
     _kind = "classifier"
+    classifiers = members_parameter("classifiers")
     classes_: Any
 
     def predict(self, X: Any) -> np.ndarray:
@@ -279,7 +348,7 @@ class BaseVotingClassifier(ClassifierMixin, BaseVoting):
         -------
         ndarray of shape (n_samples,) or (n_samples, n_outputs)
         """
-        return predictor_for(self).predict(X)
+        return self._predictor().predict(X)
 
     def predict_proba(self, X: Any) -> Any:
         """The combined probabilities, in the order of `classes_`; under ``"majority"``, vote shares.
@@ -292,7 +361,7 @@ class BaseVotingClassifier(ClassifierMixin, BaseVoting):
         -------
         ndarray of shape (n_samples, n_classes), or a list of one for each output
         """
-        return predictor_for(self).predict_proba(X)
+        return self._predictor().predict_proba(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose label is right, in every output. y may be of any type that `fit` takes."""
@@ -317,6 +386,7 @@ class BaseVotingClassifier(ClassifierMixin, BaseVoting):
 
 class BaseVotingRegressor(RegressorMixin, BaseVoting):
     _kind = "regressor"
+    regressors = members_parameter("regressors")
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The members' combined prediction.
@@ -332,7 +402,7 @@ class BaseVotingRegressor(RegressorMixin, BaseVoting):
         -------
         ndarray of shape (n_samples,) or (n_samples, n_outputs), or a pair of them
         """
-        predictor = predictor_for(self)
+        predictor = self._predictor()
         return predictor.predict_with_std(X) if return_std else predictor.predict(X)
 
     def _column_suffixes(self, member: Member) -> list[str]:

@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
-from copy import copy, deepcopy
+from copy import deepcopy
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,22 +14,27 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Bunch
 
 from .._arrays.choices import check_rule
-from .._members.columns import adopt_columns, check_columns
-from .._members.entries import check_kind, entry_weights, instance, is_drop, same_settings
+from .._members.calling import Member
+from .._members.columns import Columns, agreed_columns
+from .._members.entries import Entries, check_kind, instance, is_drop, same_settings
 from .._members.fitting import fit_members, member_arguments, ready_to_fit, untrained
 from .._members.labels import EncodedLabels, are_codes, as_labels, distinct_labels, plain_labels, positions
-from .._members.outputs import Member, own_classes
-from .._members.parts import fresh_copy, is_from, parts
+from .._members.libraries import is_from
+from .._members.outputs import own_classes
+from .._members.tags import all_declare
 from .._members.targets import Classes, clean_sample_weight, clean_targets, per_output
 from .._members.trained import all_classes, check_known_classes, check_probabilities, check_trained
+from .._members.wrappers import fresh_copy, parts
+from .._predict.ownership import is_held_elsewhere
 from .base import BaseVoting
 from .description import SelfDescribing
+from .fitted import Fitted, Views
 
 
 def learns_in_pieces(ensemble: "Ensemble") -> bool:
     """Whether `partial_fit` is available."""
     with suppress(ValueError, ImportError):
-        pending = untrained(ensemble._estimators())
+        pending = untrained(ensemble._entries().estimators)
         for name, estimator in pending.items():
             if not hasattr(estimator, "partial_fit"):
                 raise AttributeError(f"member {name!r} has no partial_fit")
@@ -43,10 +49,7 @@ class Ensemble(SelfDescribing, BaseVoting):
     combination_rule: str
     weights: Any
     classes_: Any
-    estimators_: list[Any]
-    named_estimators_: Bunch
-    # For each of `estimators_`, by name: the entry that it was fitted from, and the fitted member.
-    _fitted: dict[str, tuple[Any, Any]]
+    _fitted: Fitted
     _fitted_seed: Any
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
@@ -67,16 +70,16 @@ class Ensemble(SelfDescribing, BaseVoting):
         self
         """
         with self._all_or_nothing():
-            estimators = self._checked_estimators()
-            y, classes, sample_weight = self._training_data(X, y, sample_weight)
-            self._start(estimators, "fit", X, y, classes, {**fit_params, "sample_weight": sample_weight})
+            entries = self._checked_entries()
+            y, classes, sample_weight = self._checked_data(entries, X, y, sample_weight)
+            self._start(entries, "fit", X, y, classes, {**fit_params, "sample_weight": sample_weight})
         return self
 
-    def _checked_estimators(self) -> dict[str, Any]:
+    def _checked_entries(self, entries: Entries | None = None) -> Entries:
         """Everything that can be refused before any time is spent on fitting."""
         self._check_settings()
-        estimators = self._estimators()
-        weights = entry_weights(self.weights, self._entries())
+        entries = entries or self._entries()
+        estimators, weights = entries.estimators, entries.weights(self.weights)
         for name, estimator in estimators.items():
             if isinstance(estimator, FrozenEstimator):
                 check_trained(name, estimator)
@@ -85,11 +88,17 @@ class Ensemble(SelfDescribing, BaseVoting):
                 self._kind == "classifier" and is_from(estimator, "sklearn") and len([*parts(estimator)]) == 1
             ):
                 check_probabilities([Member(name, estimator, weights[name])], self._rule())
-        return estimators
+        return entries
+
+    def _checked_data(
+        self, entries: Entries, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[np.ndarray, Classes, Any]:
+        several = all_declare("target_tags.multi_output", entries.estimators.values())
+        return self._training_data(X, y, sample_weight, several_outputs=several)
 
     def _start(
         self,
-        estimators: dict[str, Any],
+        entries: Entries,
         method: str,
         X: Any,
         y: np.ndarray,
@@ -99,15 +108,26 @@ class Ensemble(SelfDescribing, BaseVoting):
         **for_all: Any,
     ) -> None:
         if classes is not None:
-            frozen = {name: each for name, each in estimators.items() if isinstance(each, FrozenEstimator)}
+            frozen = {
+                name: each for name, each in entries.estimators.items() if isinstance(each, FrozenEstimator)
+            }
             self.classes_ = all_classes(classes, frozen)
-        copies = ready_to_fit(estimators, classes, self.random_state)
-        self._install(self._run(copies, method, X, y, params, **for_all))
+        copies = ready_to_fit(entries.estimators, classes, self.random_state)
+        self._install(entries, self._run(entries, copies, method, X, y, params, **for_all))
 
     def _run(
-        self, estimators: dict[str, Any], method: str, X: Any, y: Any, params: dict[str, Any], **for_all: Any
+        self,
+        entries: Entries,
+        estimators: dict[str, Any],
+        method: str,
+        X: Any,
+        y: Any,
+        params: dict[str, Any],
+        **for_all: Any,
     ) -> dict[str, Any]:
-        arguments = member_arguments(self, estimators, [name for name, _ in self._entries()], params, method)
+        arguments = member_arguments(
+            partial(self._router, entries), estimators, list(entries.specs), params, method
+        )
         arguments = {name: {**for_all, **own} for name, own in arguments.items()}
         return fit_members(
             estimators, X, y, arguments, method=method, n_jobs=self.n_jobs, verbose=self.verbose
@@ -118,23 +138,24 @@ class Ensemble(SelfDescribing, BaseVoting):
             if self.__sklearn_is_fitted__():
                 self._continue(X, y, classes, sample_weight, params)
                 return self
-            estimators = self._checked_estimators()
-            y, seen, sample_weight = self._training_data(X, y, sample_weight)
+            entries = self._checked_entries()
+            y, seen, sample_weight = self._checked_data(entries, X, y, sample_weight)
             params = {**params, "sample_weight": sample_weight}
             if seen is None:
-                self._start(estimators, "partial_fit", X, y, None, params)
+                self._start(entries, "partial_fit", X, y, None, params)
                 return self
             declared = _declared_classes(classes, y)
             _check_labels(y, declared)
             if isinstance(declared, np.ndarray):
                 y, classes = plain_labels(y, declared), plain_labels(declared, declared)
-            self._start(estimators, "partial_fit", X, y, declared, params, classes=classes)
+            self._start(entries, "partial_fit", X, y, declared, params, classes=classes)
         return self
 
     def _continue(self, X: Any, y: Any, classes: Any, sample_weight: Any, params: dict[str, Any]) -> None:
         self._check_settings()
-        estimators = {member.name: member.estimator for member in self._members()}
-        check_columns(self, X)
+        entries = self._entries()
+        members = self._members(entries)
+        Columns.of(self).check(X)
         y, seen = clean_targets(X, y, regression=self._kind == "regressor")
         if seen is not None:
             _check_labels(y, self.classes_)
@@ -143,7 +164,9 @@ class Ensemble(SelfDescribing, BaseVoting):
                     as_labels(classes), self.classes_, "classes is not the same as on the first call"
                 )
         params = {**params, "sample_weight": clean_sample_weight(sample_weight, len(y))}
-        self._install(self._run(estimators, "partial_fit", X, y, params))
+        estimators = {member.name: member.estimator for member in members}
+        self._install(entries, self._run(entries, estimators, "partial_fit", X, y, params))
+        self._fitted.share(name for name, each in estimators.items() if isinstance(each, FrozenEstimator))
 
     @classmethod
     def from_fitted(cls, members: Any, combination_rule: str = "average", **params: Any) -> Self:
@@ -160,17 +183,18 @@ class Ensemble(SelfDescribing, BaseVoting):
         """
         members = list(members.items()) if isinstance(members, Mapping) else members
         ensemble = cls(members, combination_rule, **params)
-        specs = dict(ensemble._entries())
-        for name, model in specs.items():
+        entries = ensemble._entries()
+        for name, model in entries.specs.items():
             if not is_drop(model):
+                if not isinstance(model, FrozenEstimator):
+                    entries.specs[name] = FrozenEstimator(model)
                 check_trained(name, model)
-                specs[name] = model if isinstance(model, FrozenEstimator) else FrozenEstimator(model)
-        setattr(ensemble, f"{cls._kind}s", list(specs.items()))
-        estimators = ensemble._checked_estimators()
+        setattr(ensemble, f"{cls._kind}s", list(entries.specs.items()))
+        estimators = ensemble._checked_entries(entries).estimators
         if cls._kind == "classifier":
             ensemble.classes_ = all_classes(None, estimators)
-        adopt_columns(ensemble, estimators)
-        ensemble._install(estimators)
+        agreed_columns(cls.__name__, estimators).record(ensemble)
+        ensemble._install(entries, estimators)
         return ensemble
 
     @classmethod
@@ -191,29 +215,56 @@ class Ensemble(SelfDescribing, BaseVoting):
         if not hasattr(theirs, "estimators_"):
             return ours
         names = [name for name, each in getattr(theirs, "named_estimators_", {}).items() if not is_drop(each)]
-        estimators = dict(zip(names or ours._estimators(), theirs.estimators_, strict=True))
-        adopt_columns(ours, estimators)
+        entries = ours._entries()
+        estimators = dict(zip(names or entries.estimators, theirs.estimators_, strict=True))
+        agreed_columns(cls.__name__, estimators).record(ours)
         if cls._kind == "classifier":
             ours.classes_ = theirs.le_.classes_
             estimators = {name: _decoding(each, ours.classes_) for name, each in estimators.items()}
         ours._n_outputs = 1
-        ours._install(estimators)
+        ours._install(entries, estimators)
         return ours
 
     def pruned(self) -> Self:
         """A fitted copy without the members that are dropped or have weight zero. It predicts the same."""
-        voters = self._voters()
-        specs = dict(self._entries())
-        lean = copy(self)
+        voters, specs, lean = self._voters(), self._entries().specs, self._twin()
         setattr(lean, f"{self._kind}s", [(member.name, specs[member.name]) for member in voters])
         lean.weights = None if self.weights is None else [member.weight for member in voters]
-        lean._install({member.name: member.estimator for member in voters})
+        lean._install(lean._entries(), {member.name: member.estimator for member in voters})
+        lean._fitted.share(member.name for member in voters if isinstance(member.estimator, FrozenEstimator))
         return deepcopy(lean)
 
     # Keeping the fitted members in step with the parameters
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fitted")
+    @property
+    def estimators_(self) -> list[Any]:
+        """The fitted members, without those that were dropped at `fit`. Reading it makes them shared."""
+        return self._handed_out().listed
+
+    @estimators_.setter
+    def estimators_(self, members: list[Any]) -> None:
+        self._fitted.views = self._handed_out()._replace(listed=members)
+
+    @property
+    def named_estimators_(self) -> Bunch:
+        """The same by name, with ``"drop"`` for the dropped ones."""
+        return self._handed_out().named
+
+    @named_estimators_.setter
+    def named_estimators_(self, members: Bunch) -> None:
+        self._fitted.views = self._handed_out()._replace(named=members)
+
+    def _handed_out(self) -> Views:
+        if (home := self._home()) is None:
+            raise NotFittedError(f"this {type(self).__name__} has no fitted members yet; call `fit` first")
+        return home.hand_out()
+
+    def _home(self) -> Fitted | None:
+        return self.__dict__.get("_fitted")
+
+    def _settings_as_data(self) -> Any:
+        views = self._fitted.views
+        return self.__dict__ if views is None else (self.__dict__, views)
 
     def _rule(self) -> str:
         return self.combination_rule
@@ -222,83 +273,56 @@ class Ensemble(SelfDescribing, BaseVoting):
         check_rule(self.combination_rule, regression=self._kind == "regressor")
         super()._check_settings()
 
-    def _install(self, estimators: Mapping[str, Any]) -> None:
+    def _install(self, entries: Entries, estimators: Mapping[str, Any]) -> None:
         """Record these members as fitted from the present parameters."""
-        specs = dict(self._entries())
-        self._store({name: (specs[name], each) for name, each in estimators.items()})
-        self._fitted_seed = self.random_state
+        self._fitted, self._fitted_seed = Fitted.of(entries.specs, estimators), self.random_state
         if self._kind == "classifier":
-            weights = entry_weights(self.weights, self._entries())
+            weights = entries.weights(self.weights)
             members = [Member(name, each, weights.get(name, 0)) for name, each in estimators.items()]
             check_probabilities(members, self._rule())
 
-    def _store(self, fitted: dict[str, tuple[Any, Any]]) -> None:
-        members = {name: each for name, (_, each) in fitted.items()}
-        self.estimators_ = list(members.values())
-        self.named_estimators_ = Bunch(**dict.fromkeys(dict(self._entries()), "drop") | members)
-        self._fitted = fitted
-
     def _before_changing(self, name: str, estimator: Any) -> None:
-        spec, fitted = getattr(self, "_fitted", {}).get(name, (None, None))
-        if spec is estimator:
-            self._fitted = {**self._fitted, name: (fresh_copy(spec), fitted)}
-
-    def _take_in_edits(self) -> None:
-        """A member that was replaced in `estimators_` or in `named_estimators_` is replaced in both."""
-        listed, named = self.estimators_, self.named_estimators_
-        added = [name for name, each in named.items() if name not in self._fitted and not is_drop(each)]
-        if added or len(listed) != len(self._fitted) or not self._fitted.keys() <= named.keys():
-            raise ValueError(
-                "members were added to or removed from estimators_ or named_estimators_; "
-                "use set_params(name='drop') to remove one, or from_fitted to build another ensemble"
-            )
-        edits = {}
-        for (name, (spec, before)), in_list in zip(self._fitted.items(), listed):
-            new = [each for each in (in_list, named[name]) if each is not before]
-            if new and new[0] is not new[-1]:
-                raise ValueError(
-                    f"estimators_ and named_estimators_ were given different members for {name!r}"
-                )
-            if new:
-                edits[name] = (spec, self._checked_newcomer(name, new[0]))
-        if edits:
-            # In place, since the caller may hold on to these and edit them again.
-            self._fitted = self._fitted | edits
-            listed[:] = [each for _, each in self._fitted.values()]
-            named.update({name: each for name, (_, each) in edits.items()})
+        if (home := self._home()) is not None and name in home.pairs and home.pairs[name][0] is estimator:
+            home.pairs[name] = (fresh_copy(estimator), home.pairs[name][1])
+            home.predictors.clear()
 
     def _checked_newcomer(self, name: str, estimator: Any) -> Any:
         if not is_drop(estimator):
             check_trained(name, estimator)
             check_kind(name, estimator, self._kind)
-            adopt_columns(Bunch(), {"the ensemble": self, name: estimator})
+            agreed_columns("", {"the ensemble": self, name: estimator})
             if self._kind == "classifier":
                 check_known_classes(Member(name, estimator), self.classes_)
         return estimator
 
-    def _members(self) -> list[Member]:
-        self._take_in_edits()
-        entries = self._entries()
-        specs, members = dict(entries), []
-        for name, weight in entry_weights(self.weights, entries).items():
-            if not self._is_current(name, specs[name]):
-                if not isinstance(specs[name], FrozenEstimator):
+    def _members(self, entries: Entries | None = None) -> list[Member]:
+        home = self._fitted
+        if home.may_be_held:
+            home.may_be_held = False
+            if is_held_elsewhere((pair[1] for pair in home.pairs.values()), self):
+                home.share(home.pairs)
+        home.take_in_edits(self._checked_newcomer)
+        entries, members = entries or self._entries(), []
+        for name, weight in entries.weights(self.weights).items():
+            spec = entries.specs[name]
+            if not self._is_current(name, spec):
+                if not isinstance(spec, FrozenEstimator):
                     raise NotFittedError(
                         f"member {name!r} was added or changed after fit, which needs a refit: call `fit`"
                     )
-                self._store({**self._fitted, name: (specs[name], self._checked_newcomer(name, specs[name]))})
-            if not is_drop(estimator := self._fitted[name][1]):
-                members.append(Member(name, estimator, weight))
-        if untrained(specs) and not same_settings(self.random_state, self._fitted_seed):
+                home.put(name, spec, self._checked_newcomer(name, spec))
+            if not is_drop(estimator := home.pairs[name][1]):
+                members.append(Member(name, estimator, weight, name in home.shared))
+        if untrained(entries.specs) and not same_settings(self.random_state, self._fitted_seed):
             raise NotFittedError("random_state was changed after fit, which needs a refit: call `fit` again")
         if self._kind == "classifier":
             check_probabilities(members, self._rule())
         return members
 
     def _is_current(self, name: str, spec: Any) -> bool:
-        if name not in self._fitted:
+        if name not in self._fitted.pairs:
             return False
-        before = self._fitted[name][0]
+        before = self._fitted.pairs[name][0]
         return spec is before or same_settings(instance(spec, self._kind), instance(before, self._kind))
 
 

@@ -2,27 +2,31 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
-from sklearn.utils import Bunch, get_tags, indexable
+from sklearn.utils import Bunch, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.parallel import delayed
 
 from .._arrays.choices import check_rule
+from .._members.calling import Member
+from .._members.entries import Entries
 from .._members.fitting import Arguments, member_arguments, routing_enabled, run_jobs
-from .._members.outputs import Member
-from .._members.parts import fresh_copy, parts
+from .._members.tags import all_declare
 from .._members.trained import all_classes, check_trained
+from .._members.wrappers import fresh_copy, parts
 from .._select.answers import MemberAnswers
 from .._select.comparison import Comparison, compare
 from .._select.folds import Fold, answer_fold, as_folds, joined
 from .._select.scoring import Metric, as_row_weights
 from .._select.selection import SelectionPath, check_rounds
 from .base import BaseVoting
+from .fitted import Fitted
 
 _HANDED_ON = ("tie_break", "native", "batch_size", "n_jobs", "random_state", "verbose")
 
@@ -61,9 +65,13 @@ class Search(BaseVoting):
         """
         with self._all_or_nothing():
             self._check_settings()
-            rules, estimators = self._requested_rules(), self._estimators()
+            rules, entries = self._requested_rules(), self._entries()
+            estimators = entries.estimators
             self._check_frozen(estimators)
-            y, classes, sample_weight = self._training_data(X, y, sample_weight)
+            several = self._kind == "regressor" and all_declare(
+                "target_tags.multi_output", estimators.values()
+            )
+            y, classes, sample_weight = self._training_data(X, y, sample_weight, several_outputs=several)
             if isinstance(classes, list):
                 raise ValueError(f"{type(self).__name__} needs one label a row, but y has shape {y.shape}")
             if classes is not None:
@@ -76,9 +84,11 @@ class Search(BaseVoting):
                 # Refuses a score that does not suit the problem, before any time is spent.
                 Metric(self.scoring, y, classes)
             params = {**fit_params, "sample_weight": sample_weight}
-            arguments = member_arguments(self, estimators, [name for name, _ in self._entries()], params)
+            arguments = member_arguments(
+                partial(self._router, entries), estimators, list(entries.specs), params
+            )
             (rows,) = indexable(X)
-            folds = self._folds(rows, y, groups, params)
+            folds = self._folds(entries, rows, y, groups, params)
             answers = self._out_of_fold(estimators, rows, y, classes, arguments, folds, rules)
             held_out = np.concatenate([test for _, test in folds])
             weights = (
@@ -86,8 +96,10 @@ class Search(BaseVoting):
             )
             metric = answers.metric(self.scoring, y[held_out], weights)
             sizes = [len(test) for _, test in folds]
-            self._record(compare(answers, metric, rules or answers.usable_rules, sizes, self.n_rounds))
-            self._refit(estimators, X, y, arguments)
+            self._record(
+                entries, compare(answers, metric, rules or answers.usable_rules, sizes, self.n_rounds)
+            )
+            self._refit(entries, X, y, arguments)
         return self
 
     def _requested_rules(self) -> list[str]:
@@ -117,14 +129,16 @@ class Search(BaseVoting):
                             "trust_frozen=True if it has seen none of these rows"
                         )
 
-    def _folds(self, X: Any, y: np.ndarray, groups: Any, params: dict[str, Any]) -> list[Fold]:
+    def _folds(
+        self, entries: Entries, X: Any, y: np.ndarray, groups: Any, params: dict[str, Any]
+    ) -> list[Fold]:
         classifier = self._kind == "classifier"
         cv, given = 5 if self.cv is None else self.cv, {} if groups is None else {"groups": groups}
         if isinstance(cv, Integral) and groups is not None:
             cv = (StratifiedGroupKFold if classifier else GroupKFold)(cv)
         elif hasattr(cv, "split") and routing_enabled():
             shared = {key: value for key, value in params.items() if value is not None and "__" not in key}
-            given = process_routing(self, "fit", **shared, **given)["cv"]["split"]
+            given = process_routing(self._router(entries), "fit", **shared, **given)["cv"]["split"]
         return as_folds(check_cv(cv, y, classifier=classifier).split(X, y, **given), len(y))
 
     def _out_of_fold(
@@ -141,10 +155,9 @@ class Search(BaseVoting):
         options = {
             "classes": classes,
             "required_rules": rules,
-            "pairwise": get_tags(self).input_tags.pairwise,
+            "pairwise": all_declare("input_tags.pairwise", estimators.values()),
             # A generator would give each job other numbers according to where it runs.
             "random_state": seed.randint(2**31 - 1) if isinstance(seed, np.random.RandomState) else seed,
-            "exact_votes": "majority" in rules or not rules,
             "native": bool(self.native),
             "batch_size": self.batch_size,
             "n_jobs": None if self.n_jobs is None else 1,
@@ -160,11 +173,11 @@ class Search(BaseVoting):
             tuple(estimators), answers, classes, getattr(self, "tie_break", "first"), self.n_jobs
         )
 
-    def _record(self, comparison: Comparison) -> None:
+    def _record(self, entries: Entries, comparison: Comparison) -> None:
         names, kinds, rules, weights = zip(*comparison.candidates)
         # One weight for each entry, dropped or not, so that they suit the plain estimator as they are.
-        listed = np.zeros((len(weights), len(self._entries())))
-        listed[:, [name in comparison.path.names for name, _ in self._entries()]] = weights
+        listed = np.zeros((len(weights), len(entries.specs)))
+        listed[:, [name in comparison.path.names for name in entries.specs]] = weights
         self.cv_results_ = {
             "name": np.array(names, object),
             "kind": np.array(kinds, object),
@@ -177,11 +190,9 @@ class Search(BaseVoting):
         self.best_score_ = float(comparison.scores["pooled_score"][comparison.best])
         self.combination_rule_, self.weights_ = rules[comparison.best], listed[comparison.best].copy()
 
-    def _refit(self, estimators: dict[str, Any], X: Any, y: np.ndarray, arguments: Arguments) -> None:
-        kept = {
-            name: float(weight) for (name, _), weight in zip(self._entries(), self.weights_) if weight > 0
-        }
-        members = [(name, fresh_copy(estimators[name])) for name in kept]
+    def _refit(self, entries: Entries, X: Any, y: np.ndarray, arguments: Arguments) -> None:
+        kept = {name: float(weight) for name, weight in zip(entries.specs, self.weights_) if weight > 0}
+        members = [(name, fresh_copy(entries.estimators[name])) for name in kept]
         settings = {name: getattr(self, name) for name in _HANDED_ON if hasattr(self, name)}
         best = self._plain(members, self.combination_rule_, weights=list(kept.values()), **settings)
         own = {f"{name}__{key}": value for name in kept for key, value in arguments.get(name, {}).items()}
@@ -204,8 +215,13 @@ class Search(BaseVoting):
         """The same by name."""
         return self.best_estimator_.named_estimators_
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "best_estimator_")
+    def _home(self) -> Fitted | None:
+        best = self.__dict__.get("best_estimator_")
+        return None if best is None else best._home()
+
+    def _settings_as_data(self) -> Any:
+        # The tables of results can be long, and no prediction reads them.
+        return {**self.__dict__, "cv_results_": None, "_path": None}, self.best_estimator_._settings_as_data()
 
     def _members(self) -> list[Member]:
         return self.best_estimator_._members()
@@ -213,7 +229,6 @@ class Search(BaseVoting):
     def _rule(self) -> str:
         return self.best_estimator_._rule()
 
-    def get_metadata_routing(self) -> MetadataRouter:
-        """How metadata reaches the members and the splitter, when scikit-learn's metadata routing is on."""
-        router = super().get_metadata_routing()
+    def _router(self, entries: Entries) -> MetadataRouter:
+        router = super()._router(entries)
         return router.add(cv=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))

@@ -1,6 +1,8 @@
 """Copies, seeds and fits members, and decides which fit arguments reach each."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
+from functools import partial
 from inspect import Parameter, signature
 from typing import Any
 from zlib import crc32
@@ -8,16 +10,17 @@ from zlib import crc32
 import numpy as np
 from sklearn import get_config
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._arrays.choices import unknown
-from .labels import EncodedLabels, accepting
-from .outputs import Member, blame
-from .parts import fresh_copy, is_from, parameters
+from .calling import Member, blame, own_copy
+from .known import known
+from .labels import accepting
+from .libraries import library
 from .targets import Classes
+from .wrappers import fresh_copy, has_parameters, opened, parameters
 
 Arguments = dict[str, dict[str, Any]]
 
@@ -34,12 +37,12 @@ def ready_to_fit(estimators: Mapping[str, Any], classes: Classes, random_state: 
         with blame(name):
             copy = fresh_copy(estimator)
             if entropy is not None:
-                _seed(copy, name, entropy)
+                _seed(copy, name, entropy, classes is not None)
             copies[name] = copy if classes is None else accepting(copy, classes)
     return copies
 
 
-def _seed(estimator: Any, name: str, entropy: int) -> None:
+def _seed(estimator: Any, name: str, entropy: int, classifies: bool) -> None:
     """Seeds follow from the member's name, so that dropping or moving one does not change the others."""
 
     def seed(path: str) -> int:
@@ -54,10 +57,15 @@ def _seed(estimator: Any, name: str, entropy: int) -> None:
         if path.rpartition("__")[2] == "random_state" and value is None and settings.get(other_name) is None:
             estimator.set_params(**{path: seed(path)})
     for path, part in {"": estimator, **settings}.items():
-        # CatBoost lists only the parameters that were given.
-        unfitted_catboost = is_from(part, "catboost") and not part.is_fitted()
-        if unfitted_catboost and not {"random_seed", "random_state"} & parameters(part).keys():
-            part.set_params(random_seed=seed(path))
+        if has_parameters(part):
+            if own := library(part).seed_settings(part, partial(seed, path), classifies):
+                part.set_params(**own)
+        elif (
+            hasattr(part, "get_n_splits")
+            and getattr(part, "shuffle", True)
+            and getattr(part, "random_state", 0) is None
+        ):
+            part.random_state = seed(path)
     if not settings and getattr(estimator, "random_state", 0) is None:
         estimator.random_state = seed("random_state")
 
@@ -72,7 +80,7 @@ def fit_members(
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> dict[str, Any]:
-    """Fit what `ready_to_fit` returned. Use the result: a worker process fits a copy."""
+    """Fit what `ready_to_fit` returned. Use the result, which may hold copies."""
     pending = untrained(estimators)
     jobs = [delayed(fit_member)(name, each, X, y, arguments[name], method) for name, each in pending.items()]
     return {**estimators, **dict(zip(pending, run_jobs(jobs, n_jobs, verbose)))}
@@ -81,6 +89,12 @@ def fit_members(
 def fit_member(
     name: str, estimator: Any, X: Any, y: Any, arguments: dict[str, Any], method: str = "fit"
 ) -> Any:
+    if method == "partial_fit":
+        # So that the ensemble can keep the old one if any member fails. A worker's arrays are read-only, too.
+        with blame(name):
+            estimator = deepcopy(estimator)
+    if known(estimator) is None:
+        X, y = own_copy(X), own_copy(y)
     # Not every `fit` returns its estimator.
     Member(name, estimator).call(method, X, y, **arguments)
     if not hasattr(estimator, "predict"):
@@ -95,8 +109,13 @@ def run_jobs(jobs: list[Any], n_jobs: int | None, verbose: bool) -> list[Any]:
     # Not at the top: in a notebook without widgets, the import itself warns.
     from tqdm.auto import tqdm
 
-    results = Parallel(n_jobs=n_jobs, return_as="generator")(jobs)
-    return list(tqdm(results, total=len(jobs), desc="Fitting", unit="member"))
+    with tqdm(total=len(jobs), desc="Fitting", unit="member") as bar:
+        parallel = Parallel(n_jobs=n_jobs)
+        # Every backend calls this as jobs finish, whereas not all can return a generator.
+        parallel.print_progress = lambda: bar.update(parallel.n_completed_tasks - bar.n)
+        results = parallel(jobs)
+        bar.update(len(jobs) - bar.n)
+    return results
 
 
 def member_router(owner: Any, estimators: Mapping[str, Any], methods: Iterable[str]) -> MetadataRouter:
@@ -121,7 +140,7 @@ def routing_enabled() -> bool:
 
 
 def member_arguments(
-    ensemble: Any,
+    router: Callable[[], MetadataRouter],
     estimators: Mapping[str, Any],
     names: list[str],
     params: dict[str, Any],
@@ -143,7 +162,7 @@ def member_arguments(
             shared[key] = value
     pending = untrained(estimators)
     if routing_enabled() and pending:
-        routed = process_routing(ensemble, method, **shared)
+        routed = process_routing(router(), method, **shared)
         return {name: {**routed[name][method], **own[name]} for name in pending}
     weights = shared.pop("sample_weight", None)
     if shared and pending:
@@ -160,24 +179,14 @@ def member_arguments(
 
 def _weight_argument(name: str, estimator: Any, method: str) -> str:
     """What this member calls the weights of its last step."""
-    if isinstance(estimator, Pipeline):
-        step, last = estimator.steps[-1]
-        return f"{step}__{_weight_argument(name, last, method)}"
-    if (inner := _forwards_to(estimator)) is not None:
-        return _weight_argument(name, inner, method)
+    if (inside := opened(estimator)) is not None and inside.prefix is not None and inside.inner is not None:
+        return inside.prefix + _weight_argument(name, inside.inner, method)
     if not _takes_weights(estimator, method):
         raise TypeError(
             f"member {name!r}: {type(estimator).__name__} does not support sample weights. To fit it without "
             "them, turn on metadata routing and request sample_weight for the other members only"
         )
     return "sample_weight"
-
-
-def _forwards_to(estimator: Any) -> Any:
-    """The estimator that gets a wrapper's fit arguments unchanged, if any."""
-    if isinstance(estimator, EncodedLabels) or is_from(estimator, "sklearn", "BaseSearchCV"):
-        return estimator.estimator
-    return estimator.regressor if is_from(estimator, "sklearn", "TransformedTargetRegressor") else None
 
 
 def _takes_weights(estimator: Any, method: str) -> bool:

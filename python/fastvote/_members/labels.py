@@ -12,7 +12,8 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 
 from .._arrays.stacks import is_missing
-from .parts import fresh_copy, has_tags, is_from, parameters
+from .libraries import has_tags, is_from, library
+from .wrappers import fresh_copy, parameters, replaced
 
 # Longer strings would take more memory at a fixed width than as objects.
 _MAX_FIXED_WIDTH = 24
@@ -135,29 +136,23 @@ def accepting(estimator: Any, classes: np.ndarray | list[np.ndarray]) -> Any:
     return _with_codes(estimator, classes)
 
 
-def _with_codes(part: Any, classes: np.ndarray) -> Any:
+def _with_codes(estimator: Any, classes: np.ndarray) -> Any:
     """Wraps the booster alone, so that the steps and scorers around it still see the user's labels."""
-    if _needs_codes(part, classes):
-        return EncodedLabels(part)
-    if type(part) in (list, tuple):
-        items = [_with_codes(item, classes) for item in part]
-        return part if all(new is old for new, old in zip(items, part)) else type(part)(items)
-    if type(part) is dict:
-        old = list(part.values())
-        return part if (new := _with_codes(old, classes)) is old else dict(zip(part, new))
-    if not isinstance(part, FrozenEstimator) and not is_from(part, "fastvote"):
-        for name, value in parameters(part).items():
-            if (changed := _with_codes(value, classes)) is not value:
-                part.set_params(**{name: changed})
-    return part
+    wrapped = 0
 
+    def visit(part: Any) -> Any:
+        nonlocal wrapped
+        if library(part).needs_codes(part, classes):
+            wrapped += 1
+            return EncodedLabels(part)
+        if not isinstance(part, FrozenEstimator) and not is_from(part, "fastvote"):
+            for name, value in parameters(part).items():
+                before, changed = wrapped, replaced(value, visit)
+                if wrapped > before and changed is not value:
+                    part.set_params(**{name: changed})
+        return part
 
-def _needs_codes(part: Any, classes: np.ndarray) -> bool:
-    if is_from(part, "xgboost", "XGBClassifier"):
-        return True
-    # CatBoost passes numeric labels through float32.
-    numeric = classes.dtype.kind in "iuf"
-    return numeric and is_from(part, "catboost", "CatBoostClassifier") and abs(classes * 1.0).max() > 2**24
+    return visit(estimator)
 
 
 def _inner_has(method: str) -> Any:

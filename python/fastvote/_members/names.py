@@ -8,6 +8,7 @@ from typing import Any
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from .._arrays.choices import unknown
+from .libraries import LIBRARIES, class_key, library_of
 
 # The common ones come first, since each is imported only when the search gets that far.
 _SKLEARN_MODULES = (
@@ -17,12 +18,8 @@ _SKLEARN_MODULES = (
 )  # fmt: skip
 _PACKAGES = {
     prefix + kind: package
-    for prefix, package in {
-        "LGBM": "lightgbm",
-        "XGB": "xgboost",
-        "XGBRF": "xgboost",
-        "CatBoost": "catboost",
-    }.items()
+    for package, facts in LIBRARIES.items()
+    for prefix in facts.prefixes
     for kind in ("Classifier", "Regressor")
 }
 _SPELLINGS = {
@@ -44,11 +41,6 @@ _SPELLINGS = {
     "XGBoostRegressor": "XGBRegressor",
 }
 _ARGUMENTS: dict[str, dict[str, Any]] = {"DecisionStumpClassifier": {"max_depth": 1}}
-# Left to themselves, these print every round, and CatBoost writes a folder of logs.
-_QUIET: dict[str, dict[str, Any]] = {
-    "lightgbm": {"verbose": -1},
-    "catboost": {"verbose": False, "allow_writing_files": False},
-}
 _MIXINS = {"classifier": ClassifierMixin, "regressor": RegressorMixin}
 
 
@@ -62,7 +54,7 @@ def from_name(name: str, kind: str) -> Any:
 
 def from_class(cls: type, **arguments: Any) -> Any:
     try:
-        return cls(**_QUIET.get(cls.__module__.partition(".")[0], {}), **arguments)
+        return cls(**(library_of(cls).quiet if class_key(cls)[0] in LIBRARIES else {}), **arguments)
     except TypeError as error:
         raise ValueError(f"{cls.__name__} cannot be built without arguments; pass an instance") from error
 

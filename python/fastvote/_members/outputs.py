@@ -1,61 +1,13 @@
 """Runs a member's own code and brings what it returns into the one form that the kernels take."""
 
-from copy import deepcopy
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._arrays.stacks import is_missing
+from .calling import Member, blame
 from .labels import UnknownLabel, as_labels, positions
-from .parts import parameters, parts
 from .rows import row_count
-
-
-@dataclass(frozen=True)
-class Member:
-    """One estimator of an ensemble."""
-
-    name: str
-    estimator: Any
-    weight: float = 1.0
-
-    @cached_property
-    def _overwrites_input(self) -> bool:
-        return overwrites_input(self.estimator)
-
-    def call(self, method: str, X: Any, /, *args: Any, **params: Any) -> Any:
-        """Call a method of the estimator, keeping X intact for the other members."""
-        with blame(self.name):
-            return getattr(self.estimator, method)(
-                deepcopy(X) if self._overwrites_input else X, *args, **params
-            )
-
-
-class blame:
-    """A context that says which member failed, keeping the exception's type and traceback."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if not isinstance(error, Exception):
-            return
-        if error.args == (str(error),):
-            error.args = (f"member {self._name!r} failed: {error}",)
-        else:
-            # The arguments mean something to this type, so they stay as they are.
-            error.add_note(f"member {self._name!r} failed")
-
-
-def overwrites_input(estimator: Any) -> bool:
-    """Whether any step has been allowed to work on X in place."""
-    settings = [parameters(part) for part in parts(estimator)]
-    return any(own.get(name) in (False,) for own in settings for name in ("copy", "copy_X", "copy_x"))
 
 
 def own_classes(estimator: Any) -> list[np.ndarray] | None:
@@ -72,6 +24,13 @@ def class_columns(estimator: Any, classes: np.ndarray) -> np.ndarray:
     """The position in `classes` of each of a single-output estimator's probability columns."""
     own = own_classes(estimator)
     return np.arange(len(classes)) if own is None else positions(own[0], classes)
+
+
+def ask(member: Member, X: Any, classes: list[np.ndarray] | None, *, labels: bool) -> list[np.ndarray]:
+    """For each output, the member's labels or probabilities; without `classes`, its predicted values."""
+    if classes is None:
+        return [values(member, X)]
+    return (votes if labels else probabilities)(member, X, classes)
 
 
 def probabilities(member: Member, X: Any, classes: list[np.ndarray]) -> list[np.ndarray]:

@@ -1,5 +1,6 @@
 """Counting and slicing the rows of whatever X is."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,23 @@ def is_polars(X: Any) -> bool:
     return type(X).__module__.startswith("polars.")
 
 
-def sliceable(X: Any) -> Any:
-    """X in a format whose rows are cheap to take."""
+def as_rows(X: Any) -> Any:
+    """X in a form whose rows are cheap to take, and have the type that they have in the whole."""
+    if isinstance(X, (list, tuple)) and X and isinstance(X[0], (list, tuple, np.ndarray)):
+        with suppress(ValueError):
+            if (
+                not any(isinstance(value, str) for value in X[0])
+                and (array := np.asarray(X)).dtype.kind in "biuf"
+            ):
+                return array
     return X.tocsr() if sparse.issparse(X) else X
+
+
+def splits_cleanly(X: Any) -> bool:
+    """Whether a part of X reads as it does in the whole. A list of rows gets its type from all its values."""
+    if isinstance(X, (list, tuple)):
+        return not X or isinstance(X[0], (str, bytes, dict))
+    return row_count(X) is not None
 
 
 def take_rows(X: Any, rows: slice | np.ndarray) -> Any:
@@ -34,7 +49,7 @@ def take_rows(X: Any, rows: slice | np.ndarray) -> Any:
     ):
         return X.take(rows, axis=0)
     if isinstance(X, np.ndarray) or sparse.issparse(X) or is_polars(X):
-        return sliceable(X)[rows]
+        return (X.tocsr() if sparse.issparse(X) else X)[rows]
     if isinstance(rows, slice):
         return getattr(X, "iloc", X)[rows]
     return _safe_indexing(X, rows)

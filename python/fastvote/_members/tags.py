@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.utils import Tags, get_tags
 
-from .parts import has_tags
+from .libraries import has_tags
 
 # An ability holds if every member has it; a restriction holds if any member has it.
 _DERIVED = {
@@ -36,3 +36,8 @@ def derive_tags(tags: Tags, estimators: Collection[Any]) -> Tags:
             setattr(getattr(tags, group), field, value)
     tags.non_deterministic = any(each.non_deterministic for each in declared)
     return tags
+
+
+def all_declare(path: str, estimators: Collection[Any]) -> bool:
+    """Whether every member has an ability, such as "target_tags.multi_output"."""
+    return all(has_tags(each) and attrgetter(path)(get_tags(each)) for each in estimators)

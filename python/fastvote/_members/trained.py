@@ -1,31 +1,29 @@
 """Checks on members that are trained, whether by the ensemble or before it."""
 
-import json
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
-from sklearn.frozen import FrozenEstimator
-from sklearn.utils.validation import check_is_fitted
 
+from .calling import Member
 from .labels import are_codes, united_classes
-from .outputs import Member, own_classes
-from .parts import has_tags, is_from, parts
+from .libraries import library
+from .outputs import own_classes
 from .targets import Classes, per_output
+from .wrappers import thawed, unwrapped
 
 # Under these rules a single zero decides the row.
 NEED_PROBABILITIES = ("product", "min", "max")
 
 
 def check_trained(name: str, estimator: Any) -> None:
-    model = estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
-    message = f"member {name!r} is not a trained model; fit it first, or leave the fitting to the ensemble"
-    if isinstance(model, (str, type)) or (is_from(model, "catboost") and not model.is_fitted()):
-        raise NotFittedError(message)
-    if hasattr(model, "fit") and has_tags(model) and not is_from(model, "catboost"):
-        check_is_fitted(model, msg=message.replace("%", "%%"))
+    model = thawed(estimator)
+    if isinstance(model, (str, type)) or not library(model).is_trained(model):
+        raise NotFittedError(
+            f"member {name!r} is not a trained model; fit it first, or leave the fitting to the ensemble"
+        )
 
 
 def check_probabilities(members: Iterable[Member], rule: str) -> None:
@@ -69,7 +67,7 @@ _CODES_REMEDY = "If a model was trained on codes, pass EncodedLabels.around(mode
 
 def _warn_of_codes(name: str, estimator: Any, outputs: list[np.ndarray]) -> None:
     """XGBoost can only have been trained on 0..K-1, which need not be what the other members call 0..K-1."""
-    if any(is_from(part, "xgboost") for part in parts(estimator)):
+    if library(unwrapped(estimator)[1]).takes_only_codes:
         own = own_classes(estimator)
         if own and len(outputs) == 1 and are_codes(own[0]) and len(own[0]) < len(outputs[0]):
             message = f"member {name!r} knows the classes {own[0]} of {outputs[0]}. {_CODES_REMEDY}"
@@ -77,26 +75,10 @@ def _warn_of_codes(name: str, estimator: Any, outputs: list[np.ndarray]) -> None
 
 
 def _classes_by_output(estimator: Any) -> list[np.ndarray] | None:
-    own = own_classes(estimator)
-    if own and len(own) == 1 and (count := max(map(_label_count, parts(estimator)), default=1)) > 1:
+    own, model = own_classes(estimator), unwrapped(estimator)[1]
+    if own and len(own) == 1 and (count := library(model).label_count(model)) > 1:
         return [np.arange(2) for _ in range(count)]
     return own
-
-
-def _label_count(model: Any) -> int:
-    """The outputs of a multilabel model whose `classes_` reads like that of a single output; else 1."""
-    state = getattr(model, "__dict__", {})
-    if is_from(model, "xgboost", "XGBClassifier") and model.__sklearn_is_fitted__():
-        settings = json.loads(model.get_booster().save_config())
-        return int(settings["learner"]["learner_model_param"]["num_target"])
-    if is_from(model, "catboost"):
-        loss = model.get_all_params().get("loss_function") if model.is_fitted() else None
-        multilabel = loss in ("MultiLogloss", "MultiCrossEntropy")
-    else:
-        # MLPs, ridge classifiers and one-vs-rest keep the binarizer that saw y.
-        binarizer = state.get("_label_binarizer", state.get("label_binarizer_"))
-        multilabel = getattr(binarizer, "y_type_", None) == "multilabel-indicator"
-    return len(model.classes_) if multilabel else 1
 
 
 def check_known_classes(member: Member, classes: np.ndarray | list[np.ndarray]) -> None:

@@ -1,158 +1,211 @@
-"""X as the matrix of numbers that a native member reads."""
+"""X, or a step's output, in the form that the extension reads. Arrays and plain columns are not copied."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._members.rows import is_polars
-from .importers.forms import InputFormat, NotNative, Vocabulary, require
+from .model_graph import InputFormat, Vocabulary
+from .nodes import NotNative, require
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_READABLE = {np.dtype(code) for code in ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1")}
+# A frame of floats with fewer rows than this is converted whole, which is quicker than column by column.
+_FEW_ROWS = 4096
+
+# A column's values, and the number that each stands for if they are the codes of categories.
+Column = tuple[np.ndarray, np.ndarray | None]
 
 
 class Table:
-    """One X, converted at most once for all the members that read it alike.
+    """One X, converted at most once for all the models that read it alike.
 
-    Raises NotNative for input that only the members' own code can read.
+    Raises NotNative for input that only the models' own code can read.
     """
 
     def __init__(self, X: Any) -> None:
-        if isinstance(X, (list, tuple)):
-            require(len(X) and isinstance(X[0], (list, tuple, np.ndarray)), "X is not a table")
-            try:
-                X = np.asarray(X)
-            except ValueError:
-                raise NotNative("X is ragged") from None
         require(len(getattr(X, "shape", ())) == 2 and X.shape[0], "X is not a table with rows")
-        self.X = X
-        # Equal for inputs that a member's own checks treat alike; None for a plain array.
-        self.schema: tuple[Any, ...] | None = None
-        self.is_sparse = sparse.issparse(X)
-        self._named: list[int] = []  # The columns that are not numeric.
-        self._plain: np.ndarray | None = None
-        if type(X) in (np.ndarray, np.memmap) or self.is_sparse:
-            dtypes = [X.dtype]
-            if self.is_sparse:
-                require(X.format in ("csr", "csc") and X.has_canonical_format, "X is not in canonical form")
-                self.schema = (type(X), X.dtype, X.indices.dtype)
-            require(X.dtype.kind in "biuf", "X is not numeric")
+        self.X, self.is_sparse, self.is_frame = X, False, False
+        # The columns that are not numeric.
+        self._named: list[int] = []
+        self._given: dict[InputFormat, Any] = {}
+        self._dense: dict[float, np.ndarray] = {}
+        # Equal for inputs that a model's own checks treat alike.
+        self.schema: Any
+        if type(X) in (np.ndarray, np.memmap):
+            self.schema, self._dtypes = X.dtype.char, {X.dtype}
+        elif sparse.issparse(X):
+            require(X.format == "csr" and X.has_canonical_format, "X is not in canonical form")
+            self.schema, self._dtypes, self.is_sparse = (type(X), X.dtype, X.indices.dtype), {X.dtype}, True
         elif hasattr(X, "iloc") or is_polars(X):
-            self.schema = (type(X), tuple(X.columns), own := tuple(X.dtypes))
+            own = tuple(X.dtypes) if is_polars(X) else tuple(X.dtypes.tolist())
+            names = tuple(X.columns) if is_polars(X) else tuple(X.columns.tolist())
             kinds = list(map(_polars_dtype if is_polars(X) else _pandas_dtype, own))
+            self.schema, self.is_frame, self._own_dtypes = (type(X), names, own), True, own
             self._named = [position for position, dtype in enumerate(kinds) if dtype is None]
-            dtypes = list({_FLOAT64 if dtype is None else dtype for dtype in kinds})
+            self._dtypes = {_FLOAT64 if dtype is None else dtype for dtype in kinds}
         else:
             raise NotNative("X is of an unknown type")
-        require(dtypes and all(dtype.itemsize <= 8 for dtype in dtypes), "X is wider than float64")
-        self._has_long_integers = any(dtype.kind in "iu" and dtype.itemsize > 2 for dtype in dtypes)
-        self._dtypes = dtypes
         # Whether arithmetic with float32 parameters stays in float32.
-        self.is_float32 = np.result_type(*dtypes, _FLOAT32) == _FLOAT32
-
-    def matrix(self, input_format: InputFormat) -> np.ndarray:
-        vocabularies = input_format.vocabularies(self._named) if input_format.vocabularies else {}
-        require(len(vocabularies) == len(self._named), "X has columns that are not numeric")
-        if self.is_sparse and input_format.absent != 0:
-            return self._densified(input_format.absent)
-        plain = self.numbers()
-        if input_format.integers_as_float32 and self._has_long_integers and not hasattr(self.X, "iloc"):
-            require(not is_polars(self.X) or not exceeds(plain, 2**24), "X has large integers")
-            return plain if is_polars(self.X) else plain.astype(np.float32)
-        if vocabularies:
-            plain = plain.copy(order="F")
-            for position, vocabulary in vocabularies.items():
-                plain[:, position] = self._numbered(position, vocabulary, input_format)
-        return plain
-
-    def numbers(self) -> np.ndarray:
-        """The numeric columns, with zeros in place of the others."""
-        if self._plain is None:
-            X, dtype = self.X, _FLOAT32 if self.is_float32 else _FLOAT64
-            if self.is_sparse:
-                plain = self._densified(0)
-            elif self.schema is None:
-                plain = np.require(X, dtype, ["A", "E"])
-            else:
-                plain = np.require(self._frame_numbers(dtype), dtype, "A")
-            # Past this, rounding to float64 and then to float32 can differ from rounding once.
-            require(not (self._has_long_integers and exceeds(plain, 2**53 - 1)), "X has huge integers")
-            self._plain = plain
-        return self._plain
-
-    def _densified(self, absent: float) -> np.ndarray:
-        X = self.X
-        require(abs(X.data.astype(float, copy=False)).max(initial=0) < 2**53, "X is not finite")
-        dense = np.full(X.shape, absent, _FLOAT32 if self.is_float32 else _FLOAT64)
-        lines = np.repeat(np.arange(len(X.indptr) - 1), np.diff(X.indptr))
-        dense[(lines, X.indices) if X.format == "csr" else (X.indices, lines)] = X.data
-        return dense
-
-    def _frame_numbers(self, dtype: np.dtype) -> np.ndarray:
-        X, polars = self.X, is_polars(self.X)
-        if len(self._dtypes) == 1 and not self._named and (polars or self._dtypes[0].kind == "f"):
-            return X.to_numpy() if polars else X.to_numpy(dtype, **_missing_as_nan(X.dtypes))
-        plain = np.zeros(X.shape, dtype, order="F")
-        for position, column in enumerate(X.get_columns() if polars else (pair[1] for pair in X.items())):
-            if position not in self._named:
-                options = {} if polars else _missing_as_nan([column.dtype])
-                plain[:, position] = column.to_numpy(dtype, **options) if options else column.to_numpy()
-        return plain
-
-    def _numbered(self, position: int, vocabulary: Vocabulary, input_format: InputFormat) -> np.ndarray:
-        if is_polars(self.X):
-            column = self.X.to_series(position)
-            require(
-                input_format.reads_text and all(type(name) is str for name in vocabulary),
-                "X is a polars frame",
-            )
-            from polars import Float64
-
-            numbers = column.cast(str).replace_strict(vocabulary, default=np.nan, return_dtype=Float64)
-            return numbers.to_numpy()
-        column = self.X.iloc[:, position]
-        if hasattr(column, "cat"):
-            codes, names = column.array.codes, column.array.categories
-        else:
-            require(input_format.reads_text, "X has a column of text")
-            codes, names = column.factorize()
-        # The last entry is for the code -1, a missing value.
-        numbers = np.array([*(vocabulary.get(name, np.nan) for name in names.tolist()), np.nan])
-        require(
-            not (input_format.refuses_unseen and np.isnan(numbers[:-1]).any()), "X has an unseen category"
-        )
-        return numbers[codes]
-
-    def irregular_rows(self, accepts_nan: bool) -> np.ndarray:
-        """Where there is infinity, a number past float32's range, or an unaccepted NaN."""
-        limit = float(np.finfo(np.float32).max)
-        values = self.X.data[:, None] if self.is_sparse else self.numbers()
-        if not values.size or (-limit <= values.min() and values.max() <= limit):
-            return np.empty(0, np.intp)
-        found = np.flatnonzero((abs(values) > limit if accepts_nan else ~(abs(values) <= limit)).any(axis=1))
-        return self.X.tocoo().row[found] if self.is_sparse else found
+        self.is_float32 = True
+        require(self._dtypes, "X has no columns")
+        for dtype in self._dtypes:
+            require(dtype.kind in "biuf" and dtype.itemsize <= 8, "X is not of a usual number type")
+            self.is_float32 &= dtype.itemsize <= (4 if dtype.kind == "f" else 2)
 
     @property
-    def is_numeric(self) -> bool:
-        return not self._named
+    def needs_copying(self) -> bool:
+        """Whether reading all of it at once would take memory in proportion to its size."""
+        X = self.X
+        if not self.is_frame:
+            return self.is_sparse or not _is_readable(X)
+        if is_polars(X):
+            plain = not self._named and np.dtype(bool) not in self._dtypes
+            return not plain or max(X.n_chunks("all")) > 1 or any(X.null_count().row(0))
+        return not all(
+            hasattr(own, "categories") or (isinstance(own, np.dtype) and own.kind != "O")
+            for own in self._own_dtypes
+        )
+
+    def given(self, input_format: InputFormat) -> Any:
+        """The table as the extension reads it. Models that read it alike get the same object."""
+        if input_format not in self._given:
+            self._given[input_format] = self._read(input_format)
+        return self._given[input_format]
+
+    def _read(self, input_format: InputFormat) -> Any:
+        if self.is_sparse:
+            require(input_format.absent is not None, "X is sparse")
+            return self._densified(0.0) if input_format.absent == 0 else self._densified(np.nan)
+        vocabularies = input_format.vocabularies(self._named) if input_format.vocabularies else {}
+        require(len(vocabularies) == len(self._named), "X has columns that are not numeric")
+        rounds = input_format.integers_as_float32 and any(
+            d.kind in "iu" and d.itemsize > 2 for d in self._dtypes
+        )
+        if not self.is_frame:
+            return (self._numbers[0], True) if rounds else self._matrix
+        if rounds and is_polars(self.X):
+            # Which of its types the library reads through float32 depends on its version.
+            require(self._largest <= 2**24, "X has large integers")
+        if not vocabularies:
+            return self._numbers
+        columns = list(self._numbers[0])
+        for position, vocabulary in vocabularies.items():
+            columns[position] = self._coded(position, vocabulary, input_format)
+        return columns, False
+
+    def is_ordinary(self) -> bool:
+        """Whether it has only numbers, all of them finite and within float32's range."""
+        return not self._named and self._largest <= float(np.finfo(np.float32).max) and not self._has_nan
+
+    @cached_property
+    def _extremes(self) -> np.ndarray:
+        source = [(self.X.data, None)] if self.is_sparse else self._numbers[0]
+        arrays = [source] if isinstance(source, np.ndarray) else [column[0] for column in source if column]
+        return np.array([(each.min(initial=0), each.max(initial=0)) for each in arrays], np.float64)
+
+    @property
+    def _largest(self) -> float:
+        return np.inf if self._has_nan else float(abs(self._extremes).max(initial=0))
+
+    @property
+    def _has_nan(self) -> bool:
+        return bool(np.isnan(self._extremes).any())
+
+    @cached_property
+    def _matrix(self) -> np.ndarray:
+        return _readable(self.X)
+
+    @cached_property
+    def _numbers(self) -> tuple[Any, bool]:
+        """A matrix, or the columns with None for those that are not numeric."""
+        X = self.X
+        if not self.is_frame:
+            return self._matrix, False
+        if not self._named and all(dtype.kind == "f" for dtype in self._dtypes) and X.shape[0] < _FEW_ROWS:
+            nullable = not is_polars(X) and not all(isinstance(own, np.dtype) for own in self._own_dtypes)
+            dtype = _FLOAT32 if self.is_float32 else _FLOAT64
+            return _readable(X.to_numpy(dtype, na_value=np.nan) if nullable else X.to_numpy()), False
+        if (
+            not self._named
+            and len(set(self._own_dtypes)) == 1
+            and X.shape[0] < _FEW_ROWS
+            and not is_polars(X)
+            and isinstance(self._own_dtypes[0], np.dtype)
+        ):
+            return _readable(X.to_numpy()), False
+        named, series = set(self._named), X.get_columns() if is_polars(X) else (pair[1] for pair in X.items())
+        return [None if at in named else (_column(each), None) for at, each in enumerate(series)], False
+
+    def _densified(self, absent: float) -> np.ndarray:
+        if absent not in self._dense:
+            require(self._largest < 2**53, "X is not finite")
+            X, dense = self.X, np.full(self.X.shape, absent, _FLOAT32 if self.is_float32 else _FLOAT64)
+            dense[np.repeat(np.arange(X.shape[0]), np.diff(X.indptr)), X.indices] = X.data
+            self._dense[absent] = dense
+        return self._dense[absent]
+
+    def _coded(self, position: int, vocabulary: Vocabulary, input_format: InputFormat) -> Column:
+        if is_polars(self.X):
+            require(input_format.reads_text and {*map(type, vocabulary)} <= {str}, "X is a polars frame")
+            from polars import Float64
+
+            column = self.X.to_series(position).cast(str)
+            return column.replace_strict(vocabulary, default=np.nan, return_dtype=Float64).to_numpy(), None
+        column = self.X.iloc[:, position]
+        if hasattr(column, "cat"):
+            codes, names = column.array.codes, column.array.categories.tolist()
+        else:
+            require(input_format.reads_text, "X has a column of text")
+            codes, uniques = column.factorize()
+            names = uniques.tolist()
+        # Python takes True, 1 and 1.0 for one key, and each library has its own view of that and of dates.
+        kinds = {_kind(kind) for kind in {*map(type, names), *map(type, vocabulary)}}
+        require(len(kinds) <= 1 and None not in kinds, "X has categories of another type")
+        numbers = np.array([vocabulary.get(name, np.nan) for name in names], np.float64)
+        require(not (input_format.refuses_unseen and np.isnan(numbers).any()), "X has an unseen category")
+        return _readable(codes), numbers
 
 
-def exceeds(values: np.ndarray, limit: float) -> bool:
-    """Whether any value but NaN is larger than this in size."""
-    largest, least = (reduce.reduce(values, axis=None, initial=0) for reduce in (np.fmax, np.fmin))
-    return max(float(largest), -float(least)) > limit
+def _kind(cls: type) -> str | None:
+    plain = cls in (str, bool, int, float) or (issubclass(cls, np.generic) and cls is not np.timedelta64)
+    return (
+        {"U": "text", "b": "bool", "i": "int", "u": "int", "f": "float"}.get(np.dtype(cls).kind)
+        if plain
+        else None
+    )
+
+
+def _is_readable(array: np.ndarray) -> bool:
+    return (array.dtype in _READABLE or array.dtype.kind == "b") and array.flags.aligned
+
+
+def _readable(array: np.ndarray) -> np.ndarray:
+    if _is_readable(array):
+        return array.view(np.uint8) if array.dtype.kind == "b" else array
+    return array.astype(_FLOAT32 if array.dtype.char == "e" else array.dtype.newbyteorder("="))
+
+
+def _column(series: Any) -> np.ndarray:
+    if isinstance(series.dtype, np.dtype):
+        return _readable(series.to_numpy())
+    if is_polars(series):
+        values = series.to_numpy() if series.dtype.is_numeric() else series.cast(float).to_numpy()
+    else:
+        values = series.to_numpy(np.float64, na_value=np.nan)
+    # An integer column with gaps has become float64 by now.
+    exact = series.dtype.is_float() if is_polars(series) else series.dtype.kind == "f"
+    require(exact or values.dtype.kind != "f" or not (abs(values) >= 2**53).any(), "X has huge integers")
+    return _readable(values)
 
 
 def _pandas_dtype(dtype: Any) -> np.dtype | None:
+    if isinstance(dtype, np.dtype):
+        return dtype if dtype.kind in "biuf" else None
     require(not hasattr(dtype, "fill_value"), "X has sparse columns")
-    if dtype.kind not in "biuf":
-        return None
-    return np.dtype(getattr(dtype, "numpy_dtype", dtype))
-
-
-def _missing_as_nan(dtypes: Any) -> dict[str, float]:
-    # Asking for it costs a copy, which NumPy's own types do not need.
-    return {} if all(isinstance(dtype, np.dtype) for dtype in dtypes) else {"na_value": np.nan}
+    return np.dtype(getattr(dtype, "numpy_dtype", dtype)) if dtype.kind in "biuf" else None
 
 
 _POLARS_DTYPES = {

@@ -1,114 +1,165 @@
-"""Some rows of X, and what has been computed from them so far."""
+"""Rows of X, with each host node's value for them cached."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from .. import _fastvote_core as core
-from .._members.outputs import BadVote
-from .._members.own_code import Request, guard, rows_for_a_thread
-from .._members.rows import row_count, sliceable, take_rows
-from .._native.importers.forms import NotNative
+from .._members import outputs
+from .._members.calling import configured, guard, own_copy, with_openmp
+from .._members.rows import as_rows, row_count, splits_cleanly, take_rows
 from .._native.inputs import Table
-from .routes import Route, Step
+from .._native.models import Import, NativeModel, Version
+from .._native.nodes import Host, NotNative
 
 Rows = slice | np.ndarray
+# What a part has in place of a value whose rows cannot be taken. Its readers then run on the whole.
+_WHOLE = object()
 
 
 class Batch:
-    """Each step and each member's own code runs at most once on it. A part reuses what its whole has."""
+    """A part of a batch slices what its parent has. It runs known code itself, and leaves unknown code to
+    the nearest batch above it that may run such code: all of X, or one of the user's `batch_size`.
+    """
 
-    def __init__(self, X: Any, question: Request, n_jobs: int | None) -> None:
-        self.rows = row_count(X)
-        self._question, self._n_jobs = question, n_jobs
-        self._whole: tuple[Batch, Rows] | None = None
-        self._inputs: dict[Step | None, Any] = {None: X}
-        self._tables: dict[Step | None, Table | None] = {}
-        self._answers: dict[Route, list[np.ndarray]] = {}
+    def __init__(self, source: Host, X: Any, n_jobs: int | None) -> None:
+        self.X, self.rows, self._n_jobs = X, row_count(X), n_jobs
+        self._runs_unknown = True
+        self._parent: tuple[Batch, Rows] | None = None
+        self._values: dict[Host, Any] = {source: X}
+        self._tables: dict[Host, Table | None] = {}
+        self._natives: dict[Host, tuple[Import, Any] | None] = {}
+        # Each model is compared with its import once for the whole call.
+        self._versions: dict[NativeModel, Version | None] = {}
+        self._all_rows = math.inf if self.rows is None else self.rows
 
-    def part(self, rows: Rows, question: Request | None = None) -> "Batch":
-        part = Batch(None, question or self._question, self._n_jobs)
+    def part(self, rows: Rows, *, runs_unknown: bool = False) -> "Batch":
+        part = Batch.__new__(Batch)
+        vars(part).update(vars(self), _values={}, _tables={}, _natives={})
         part.rows = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
-        part._whole, part._inputs = (self, rows), {}
+        part._parent, part._runs_unknown = (self, rows), runs_unknown
         return part
 
-    def prepare_for_parts(self) -> None:
-        self._inputs[None] = sliceable(self.input(None))
-
     def original_row(self, row: int) -> int:
-        if self._whole is None:
+        if self._parent is None:
             return row
-        whole, rows = self._whole
-        return whole.original_row(rows.start + row if isinstance(rows, slice) else int(rows[row]))
+        parent, rows = self._parent
+        return parent.original_row(rows.start + row if isinstance(rows, slice) else int(rows[row]))
 
-    def _has_input(self, step: Step | None) -> bool:
-        if step in self._inputs:
-            return row_count(self._inputs[step]) is not None
-        return self._whole is not None and self._whole[0]._has_input(step)
+    def has(self, host: Host) -> bool:
+        return host in self._values or (self._parent is not None and self._parent[0].has(host))
 
-    def input(self, step: Step | None) -> Any:
-        """X after this step."""
-        if step not in self._inputs:
-            if self._whole is not None and self._has_input(step):
-                self._inputs[step] = take_rows(self._whole[0].input(step), self._whole[1])
-            else:
-                assert step is not None
-                X = self.input(step.before)
-                with guard(step.member.estimator):
-                    self._inputs[step] = step.member.call("transform", X)
-        return self._inputs[step]
+    def keep(self, host: Host, value: Any) -> None:
+        self._values[host] = value
 
-    def table(self, step: Step | None) -> Table | None:
-        if step not in self._tables:
+    def forget(self, step: Host) -> None:
+        """Frees a step's output, and the forms that were made of it."""
+        for cache in (self._values, self._tables):
+            for host in [
+                host for host in cache if host is step or (host.method == "rows" and host.input is step)
+            ]:
+                del cache[host]
+        self._natives.clear()
+
+    def value(self, host: Host) -> Any:
+        """A step's output; or for a model, what its own code says, as an array for each output."""
+        if host not in self._values:
+            self._values[host] = self._compute(host)
+        return self._values[host]
+
+    def table(self, host: Host | None) -> Table | None:
+        assert host is not None
+        if host not in self._tables:
             try:
-                self._tables[step] = Table(self.input(step))
+                self._tables[host] = Table(self.value(host))
             except NotNative:
-                self._tables[step] = None
-        return self._tables[step]
+                self._tables[host] = None
+        return self._tables[host]
 
-    def has_answers(self, route: Route) -> bool:
-        return route in self._answers or (self._whole is not None and self._whole[0].has_answers(route))
+    def native(self, host: Host) -> tuple[Import, Any] | None:
+        """The import that can stand in for a model on these rows, and its input.
 
-    def keep(self, route: Route, answers: list[np.ndarray]) -> None:
-        self._answers[route] = answers
-
-    def answers(self, route: Route) -> list[np.ndarray]:
-        """What the member's own code says, for each output."""
-        if route not in self._answers:
-            if self._whole is not None and self.has_answers(route):
-                whole, rows = self._whole
-                self.keep(route, [take_rows(answer, rows) for answer in whole.answers(route)])
-            else:
-                self.keep(route, self._ask_in_threads(route))
-        return self._answers[route]
-
-    def native_input(self, route: Route) -> tuple[core.Model, np.ndarray] | None:
-        """The member's native model and its input, if it can take these rows and has not answered yet."""
-        if route.native is None or self.has_answers(route) or (table := self.table(route.last_step)) is None:
+        None once it has answered.
+        """
+        if host.model is None or self.has(host):
             return None
-        try:
-            return route.native.native_input(table)
-        except NotNative:
-            return None
+        if host not in self._natives:
+            if host.model not in self._versions:
+                self._versions[host.model] = host.model.version(self._all_rows)
+            self._natives[host], version = None, self._versions[host.model]
+            if version is not None and (table := self.table(host.input)) is not None:
+                try:  # noqa: SIM105 (`suppress` would show in the time of a one-row call)
+                    self._natives[host] = host.model.read(version, host.method, table)
+                except NotNative:
+                    pass
+        return self._natives[host]
 
-    def _ask(self, route: Route) -> list[np.ndarray]:
-        try:
-            return self._question.ask(route.final, self.input(route.last_step))
-        except BadVote as error:
-            name, what, row = error.args
-            raise BadVote(name, what, self.original_row(row)) from None
+    def _compute(self, host: Host) -> Any:
+        if self._parent is None:
+            assert host.input is not None
+            return self._run(host, self.value(host.input))
+        parent, rows = self._parent
+        # A list takes its type from all its rows, so X is converted whole.
+        of_all = host.input is None or (host.method == "rows" and host.input.input is None)
+        runs_here = not of_all and (host.known is not None or self._runs_unknown) and not parent.has(host)
+        if runs_here and host.input and (X := self.value(host.input)) is not _WHOLE:
+            return self._run(host, X)
+        whole = parent.value(host)
+        if host.method in ("outputs", "labels"):
+            if len(whole[0]) != parent.rows:
+                raise wrong_rows(host, len(whole[0]), parent.rows)
+            return [take_rows(each, rows) for each in whole]
+        strict = host.known is not None or host.method == "rows"
+        if whole is _WHOLE or row_count(whole) != parent.rows or (strict and not splits_cleanly(whole)):
+            return _WHOLE
+        if hasattr(whole, "tocsr"):
+            whole = parent._values[host] = whole.tocsr()
+        return take_rows(whole, rows)
 
-    def _ask_in_threads(self, route: Route) -> list[np.ndarray]:
-        """Members run one after another, so their own threads never compete with these."""
-        rows, least = row_count(self.input(route.last_step)), rows_for_a_thread(route.final.estimator)
-        threads = min(core.thread_count(self._n_jobs), rows // least) if rows and least else 1
-        if rows is None or threads < 2:
-            return self._ask(route)
-        parts = [self.part(slice(rows * n // threads, rows * (n + 1) // threads)) for n in range(threads)]
+    def _run(self, host: Host, X: Any) -> Any:
+        if host.method == "rows":
+            return as_rows(X)
+        if host.known is None:
+            return self._call(host, own_copy(X))
+        if host.known.openmp:
+            return with_openmp(self._call, host, X)
+        least, rows = host.known.thread_rows, self.rows or 0
+        if not least or rows < 2 * least or row_count(X) != rows or not splits_cleanly(X):
+            return self._call(host, X)
+        # Members run one after another, so their own threads never compete with these.
+        threads = min(core.thread_count(self._n_jobs), rows // least)
+        if threads < 2:
+            return self._call(host, X)
+        parts = [slice(rows * n // threads, rows * (n + 1) // threads) for n in range(threads)]
         pool = ThreadPoolExecutor(threads)
         try:
-            answers = list(pool.map(lambda part: part._ask(route), parts))
+            answers = list(
+                pool.map(configured(lambda own: self.part(own)._call(host, take_rows(X, own))), parts)
+            )
         finally:
             pool.shutdown(wait=False)  # Ctrl-C need not wait for them.
         return [np.concatenate(pieces) for pieces in zip(*answers)]
+
+    def _call(self, host: Host, X: Any) -> Any:
+        if host.known is not None and host.known.thread_rows:
+            return self._call_unguarded(host, X)
+        with guard(host.member.estimator):
+            return self._call_unguarded(host, X)
+
+    def _call_unguarded(self, host: Host, X: Any) -> Any:
+        if host.method == "transform":
+            transformed = host.member.call("transform", X)
+            for check in host.checks:
+                check(transformed)
+            return transformed
+        try:
+            return outputs.ask(host.member, X, host.classes, labels=host.method == "labels")
+        except outputs.BadVote as error:
+            name, what, row = error.args
+            raise outputs.BadVote(name, what, self.original_row(row)) from None
+
+
+def wrong_rows(host: Host, found: int, expected: int | None) -> ValueError:
+    return ValueError(f"member {host.member.name!r} returned {found} rows where {expected} are expected")

@@ -11,12 +11,13 @@ from math import isnan
 from typing import Any
 
 import numpy as np
+import sklearn
 
 from .._arrays.lazy import is_dask, map_rows
-from .._members.columns import count_outputs
-from .._members.outputs import Member
-from .._members.own_code import Request
-from .._members.parts import parameters, parts
+from .._members.calling import Member
+from .._members.columns import Columns, count_outputs
+from .._members.wrappers import parameters, parts
+from .settings import Settings
 
 # A worker keeps this many of its most recently used models ready.
 _MODELS_KEPT = 8
@@ -34,14 +35,16 @@ class _Snapshot:
 def predict_lazily(
     method: str,
     X: Any,
-    build: Callable[[Sequence[Member]], Any],
-    members: Sequence[Member],
-    question: Request,
+    build: Callable[[Sequence[Member], Settings], Any],
+    voters: Sequence[Member],
+    settings: Settings,
     dtype: np.dtype,
-    check_input: Callable[[Any], object] | None,
+    columns: Columns | None,
+    token: str,
 ) -> Any:
-    """The `method` of the predictor `build(members)`. `dtype` is that of its predictions.
+    """The `method` of the predictor `build(voters, settings)`. `dtype` is that of its predictions.
 
+    Workers reuse an earlier predictor only if it had the same `token` and pickled the same.
     An array gives arrays. A DataFrame or Series gives those, with its index.
     """
     import cloudpickle
@@ -50,16 +53,17 @@ def predict_lazily(
     is_array = hasattr(X, "chunks")
     if not is_array and not hasattr(X, "index"):
         raise TypeError(f"X must be a Dask array, DataFrame or Series, not a {type(X).__name__}")
-    if check_input is not None and not (is_array and any(map(isnan, X.shape[1:]))):
-        check_input(np.empty((0, *X.shape[1:])) if is_array else X._meta)
+    if columns is not None and not (is_array and any(map(isnan, X.shape[1:]))):
+        columns.check(np.empty((0, *X.shape[1:])) if is_array else X._meta)
 
-    voters = [member for member in members if member.weight > 0]
-    saved = cloudpickle.dumps((build, voters))
+    # A worker's copies of the members are its own.
+    members = [(member.name, member.estimator, member.weight) for member in voters]
+    saved = cloudpickle.dumps((build, members, settings, sklearn.get_config(), token))
     snapshot = _Snapshot(hashlib.sha256(saved).hexdigest(), saved)
     # A task of its own, on which the chunks' tasks depend, so that they do not each carry it.
     model = dask.delayed(snapshot, name=f"fastvote-model-{snapshot.digest}", traverse=False)
 
-    samples = _samples(method, voters, question, dtype)
+    samples = _samples(method, voters, settings, dtype)
     sample = _packed(samples)
     predict = partial(_predict_block, method, sample)
     if is_array:
@@ -70,7 +74,7 @@ def predict_lazily(
 
     results = [packed] if len(samples) == 1 else _unpacked(packed if is_array else packed.iloc, samples)
     if not is_array:
-        names = question.classes if method == "predict_proba" else None
+        names = settings.classes if method == "predict_proba" else None
         results = [_named(result, names[n] if names else None) for n, result in enumerate(results)]
     return tuple(results) if method == "predict_with_std" else results[0] if len(results) == 1 else results
 
@@ -90,9 +94,9 @@ def lazy_under_set_output(cls: Any) -> Any:
     return cls
 
 
-def _samples(method: str, voters: list[Member], question: Request, dtype: np.dtype) -> list[np.ndarray]:
+def _samples(method: str, voters: Sequence[Member], settings: Settings, dtype: np.dtype) -> list[np.ndarray]:
     """One row of each array that the method returns, since Dask must know shapes and types beforehand."""
-    classes, votes = question.classes, question.votes
+    classes, votes = settings.classes, settings.rule == "majority"
     if classes is None:
         width = max(count_outputs(member.estimator) for member in voters)
         if method == "transform":
@@ -142,8 +146,9 @@ def _predict_block(method: str, sample: np.ndarray, rows: Any, model: _Snapshot)
     if rows.shape[0] == 0:
         return sample[:0]
     with _preparing:
-        predictor = _prepared(model)
-    result = getattr(predictor, method)(rows)
+        predictor, config = _prepared(model)
+    with sklearn.config_context(**config):
+        result = getattr(predictor, method)(rows)
     result = result if isinstance(result, np.ndarray) else _packed(result)
     if result.shape[1:] != sample.shape[1:]:
         raise ValueError(
@@ -155,11 +160,12 @@ def _predict_block(method: str, sample: np.ndarray, rows: Any, model: _Snapshot)
 
 @lru_cache(_MODELS_KEPT)
 def _prepared(model: _Snapshot) -> Any:
-    build, members = pickle.loads(model.saved)
+    build, saved, settings, config, _ = pickle.loads(model.saved)
+    members = [Member(*each) for each in saved]
     # Dask already runs one task a core. These are the worker's own copies, so they may be changed.
     for part in list(parts([member.estimator for member in members])):
         if "n_jobs" in parameters(part):
             part.set_params(n_jobs=1)
-    predictor = build(members)
+    predictor = build(members, settings)
     predictor.plan()  # Imports the native members while the lock is held.
-    return predictor
+    return predictor, config

@@ -1,278 +1,219 @@
 """Prediction with a fixed set of fitted members."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+from uuid import uuid4
 
 import numpy as np
 
+from .. import _fastvote_core as core
 from .._arrays.lazy import is_dask
-from .._members.outputs import Member
-from .._members.own_code import Request
+from .._members.calling import Member
+from .._members.columns import Columns
+from .._members.known import known
+from .._members.rows import row_count
+from .._native.graph import Graph, Models
+from .._native.nodes import Host, Node, Value
+from .._native.operations import voters
 from .batch import Batch
-from .early_exit import EarlyExit
 from .lazy import predict_lazily
-from .panel import Combination
-from .plan import MemberPlan, PredictionPlan
-from .routes import Route, find_routes
-from .schedule import FIRST_ROWS, batches, most_rows, try_out
+from .plan import PredictionPlan, plan_of
+from .programs import Programs
+from .schedule import FIRST_ROWS, run_in_batches, run_unknown_code
+from .settings import Settings
 
-# Fewer rows than this do not repay a trial run.
-_TRIAL_FROM = 512
-# Early exit must stand to save this many seconds, to repay its extra calls.
-_LEAST_SAVING = 1e-3
-_DIRECT_ROWS = 1 << 16
-# So few rows are one batch, whatever their width.
-_FEW_ROWS = 128
-# What a single call into the extension needs: the engine, the models and their width.
-_Direct = tuple[Any, list[Any], int]
+# Up to this many rows, a call that finds it must take the long way has lost little.
+_SHORTCUT_ROWS = 1024
+# The least that a known step takes for a call, and for a row.
+_STEP_SECONDS = (5e-5, 1e-7)
+
+
+class _Shortcut(NamedTuple):
+    """All that a plain array needs, when every member is private and native."""
+
+    program: core.Program
+    features: tuple[int, ...]
+    # One row of the result.
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    classes: np.ndarray | None
+
+
+class _Compiled(NamedTuple):
+    graph: Graph
+    programs: dict[str, Programs]
 
 
 class Predictor:
-    """`classes` is the ensemble's `classes_`, or None for regression. `check_input` checks X's columns;
-    a plain array with `n_features` of them does not need it. Members are imported on first use.
-    """
+    """Members are compiled on first use. Each method takes X, and gives what the estimator's method gives."""
 
-    def __init__(
-        self,
-        members: Sequence[Member],
-        *,
-        classes: np.ndarray | list[np.ndarray] | None,
-        rule: str,
-        tie_break: str = "first",
-        native: bool = True,
-        batch_size: int | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        n_features: int | None = None,
-        check_input: Callable[[Any], object] | None = None,
-    ) -> None:
-        self._members, self._classes, self._rule, self._tie_break = members, classes, rule, tie_break
-        self._native, self._batch_size, self._n_jobs, self._verbose = native, batch_size, n_jobs, verbose
-        self._n_features, self._check_input = n_features, check_input
-        self._question = Request(
-            [classes] if isinstance(classes, np.ndarray) else classes, rule == "majority"
-        )
-        self._widths = [len(each) for each in self._question.classes or ()] or None
-        self._panel: Combination | None = None
-        self._averager: Predictor | None = None
-        self._early_exit: tuple[list[float | None], EarlyExit] | None = None
-        self._direct: dict[np.dtype, _Direct] = {}
-
-    def _rebuilder(self, **changes: Any) -> Callable[..., "Predictor"]:
-        names = (
-            "classes",
-            "rule",
-            "tie_break",
-            "native",
-            "batch_size",
-            "n_jobs",
-            "verbose",
-            "n_features",
-            "check_input",
-        )
-        return partial(Predictor, **{name: getattr(self, f"_{name}") for name in names} | changes)
-
-    @property
-    def panel(self) -> Combination:
-        if self._panel is None:
-            routes = find_routes(
-                [member for member in self._members if member.weight > 0], self._question, self._native
-            )
-            panel = self._new_panel(routes)
-            self._direct = self._direct_calls(panel)
-            self._panel = panel
-        return self._panel
-
-    def _direct_calls(self, panel: Combination) -> dict[np.dtype, _Direct]:
-        """For each float type that all members take natively and unprocessed."""
-        natives = [route.native for route in panel.routes if route.native and not route.steps]
-        shapes = {(native.features, native.width, native.takes_arrays) for native in natives}
-        if len(natives) < len(panel.routes) or shapes != {(self._n_features, natives[0].width, True)}:
-            return {}
-        width = natives[0].width
-        by_type: dict[str, list[Any]] = {
-            "float64": [native.model for native in natives],
-            "float32": [native.float32_model for native in natives],
-        }
-        return {
-            np.dtype(name): (panel.engine(width), models, width)
-            for name, models in by_type.items()
-            if all(models)
-        }
-
-    def _new_panel(self, routes: Sequence[Route], remaining: float = 0.0) -> Combination:
-        return Combination(
-            routes,
-            self._rule,
-            self._widths,
-            self._n_jobs,
-            remaining=remaining,
-            first_wins=self._tie_break == "first",
-        )
-
-    def _in_one_call(self, request: str, X: Any, most: int) -> np.ndarray | None:
-        """The result for a small plain array when all members are native, or None."""
-        if type(X) is not np.ndarray or (direct := self._direct.get(X.dtype)) is None:
-            return None
-        engine, models, width = direct
-        shape = X.shape
-        if len(shape) != 2 or shape[1] != self._n_features or not 0 < shape[0] <= most:
-            return None
-        if request == "labels":
-            out = np.empty(shape[0], np.int64)
-        else:
-            out = np.empty(shape[0] if width == 1 and self._classes is None else (shape[0], width))
-        try:
-            return None if engine.run(request, models, [X] * len(models), [out], self._n_jobs) else out
-        except ValueError:
-            return None  # The long way round gives the result, or names the member.
+    def __init__(self, members: Sequence[Member], settings: Settings, columns: Columns | None = None) -> None:
+        self._members, self._settings, self._columns = members, settings, columns
+        self._voters = [member for member in members if member.weight > 0]
+        self._is_private = not any(member.shared for member in self._voters)
+        # By whether the steps of shared members are merged.
+        self._compiled: dict[bool, _Compiled] = {}
+        self._models: Models = {}
+        self._shortcuts: dict[tuple[str, np.dtype], _Shortcut] = {}
+        self._token: str | None = None
+        # What the extension writes for each class: the label itself or, where it cannot, its position.
+        classes = settings.classes or []
+        self._writes_labels = len(classes) == 1 and not classes[0].dtype.hasobject
+        self._written = [
+            np.ascontiguousarray(own)
+            if self._writes_labels
+            else np.arange(len(own), dtype=np.min_scalar_type(len(own)))
+            for own in classes
+        ]
 
     def predict_proba(self, X: Any) -> Any:
-        if (out := self._in_one_call("combined", X, _DIRECT_ROWS)) is not None:
+        if (out := self._shortcut("combined", X)) is not None:
             return out
         if is_dask(X):
-            return self._lazily("predict_proba", X)
-        outs = [out for (out,) in self._fill("combined", X, lambda width: [width])]
-        return outs if isinstance(self._classes, list) else outs[0]
+            return self._lazily("predict_proba" if self._settings.classes else "predict", X)
+        outs = [out for (out,) in self._fill("combined", X)]
+        return outs if len(outs) > 1 else outs[0]
 
     def predict(self, X: Any) -> np.ndarray:
-        if type(X) is not np.ndarray and is_dask(X):
-            return self._lazily("predict", X)
-        classes = self._question.classes
-        if classes is None:
-            return _squeezed(self.predict_proba(X))
-        if self._tie_break == "first" and (codes := self._in_one_call("labels", X, _TRIAL_FROM)) is not None:
-            return classes[0][codes]
-        whole, out = self._checked(X), None
-        early_exit = self._prepare_early_exit(whole)
-        for rows, batch in self._batches(whole):
-            all_codes = early_exit.labels(batch, self._labels) if early_exit else self._labels(batch)
-            if out is None:
-                out = np.empty((whole.rows or 0, len(classes)), _common_dtype(classes))
-            for output, (labels, codes) in enumerate(zip(classes, all_codes)):
-                labels.astype(out.dtype, copy=False).take(codes, out=out[rows, output], mode="clip")
-        assert out is not None
-        return out if isinstance(self._classes, list) else out.reshape(-1)
-
-    def predict_with_std(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        if (classes := self._settings.classes) is None:
+            return self.predict_proba(X)
+        if (out := self._shortcut("labels", X)) is not None:
+            return out if self._writes_labels else classes[0][out]
         if is_dask(X):
-            return self._lazily("predict_with_std", X)
-        ((values, spread),) = self._fill("spread", X, lambda width: [width, width])
-        return _squeezed(values), _squeezed(spread)
+            return self._lazily("predict", X)
+        written = [out for (out,) in self._fill("labels", X)]
+        if len(classes) == 1:
+            return written[0] if self._writes_labels else classes[0][written[0]]
+        labels = np.empty((len(written[0]), len(classes)), common_dtype(classes))
+        for output, (own, positions) in enumerate(zip(classes, written)):
+            labels[:, output] = own[positions]
+        return labels
+
+    def predict_with_std(self, X: Any) -> tuple[np.ndarray, ...]:
+        return self._lazily("predict_with_std", X) if is_dask(X) else tuple(self._fill("spread", X)[0])
 
     def transform(self, X: Any) -> np.ndarray:
         if is_dask(X):
             return self._lazily("transform", X)
-        members, votes = len(self.panel.routes), self._question.votes
-        filled = self._fill(
-            "members", X, lambda width: [members * (1 if votes else width)], np.int64 if votes else float
-        )
-        if len(filled) == 1:
-            return filled[0][0]
-        by_member = [out.reshape(len(out), members, -1) for (out,) in filled]
-        return np.concatenate(by_member, axis=2).reshape(len(by_member[0]), -1)
+        outs = [out for (out,) in self._fill("members", X)]
+        if len(outs) == 1:
+            return outs[0]
+        by_member = [out.reshape(len(out), len(self._voters), -1) for out in outs]
+        return np.concatenate(by_member, axis=2).reshape(len(outs[0]), -1)
+
+    def labels_and_probabilities(self, X: Any) -> list[np.ndarray]:
+        """Under the majority rule: `transform`, and what it would be under any other."""
+        return self._fill("each", X)[0]
 
     def plan(self) -> PredictionPlan:
-        routes = iter(self.panel.routes)
-        return PredictionPlan(
-            MemberPlan.of(next(routes))
-            if member.weight > 0
-            else MemberPlan(member.name, "skipped", "its weight is 0")
-            for member in self._members
-        )
+        graph = self._current(np.inf).graph
+        return plan_of(self._members, voters(graph.predictions, self._settings.rule))
 
     def _lazily(self, method: str, X: Any) -> Any:
+        # Unknown code may pickle the same before and after a change, so only a private member vouches for
+        # itself.
+        if self._token is None or not all(known(each.estimator) for each in self._voters if each.shared):
+            self._token = uuid4().hex
         # The columns are checked here, so workers need nothing of the ensemble but its members.
-        build = self._rebuilder(n_jobs=1, verbose=False, check_input=None)
-        dtype = _common_dtype(self._question.classes) if self._question.classes else np.dtype(float)
-        return predict_lazily(method, X, build, self._members, self._question, dtype, self._check_input)
+        settings = self._settings._replace(n_jobs=1, verbose=False)
+        dtype = common_dtype(settings.classes) if settings.classes else np.dtype(float)
+        return predict_lazily(method, X, Predictor, self._voters, settings, dtype, self._columns, self._token)
 
-    def _checked(self, X: Any) -> Batch:
-        plain = type(X) is np.ndarray and X.shape[1:] == (self._n_features,)
-        if self._check_input is not None and not plain:
-            self._check_input(X)
-        return Batch(X, self._question, self._n_jobs)
-
-    def _fill(
-        self, request: str, X: Any, columns: Callable[[int], list[int]], dtype: Any = float
-    ) -> list[list[np.ndarray]]:
-        """For each output, arrays with `columns(width)` columns, filled a batch at a time."""
-        whole = self._checked(X)
-        outs: list[list[np.ndarray]] = []
-
-        def slices(rows: slice, widths: list[int]) -> list[list[np.ndarray]]:
-            if not outs:
-                outs.extend(
-                    [np.empty((whole.rows or 0, n), dtype) for n in columns(width)] for width in widths
-                )
-            return [[array[rows] for array in out] for out in outs]
-
-        for rows, batch in self._batches(whole):
-            self.panel.run(request, batch, partial(slices, rows))
-        return outs
-
-    def _batches(self, whole: Batch) -> Iterator[tuple[slice, Batch]]:
-        if (whole.rows or 0) <= (self._batch_size or _FEW_ROWS):
-            yield slice(None), whole
-            return
-        assert whole.rows
-        routes, X = self.panel.routes, whole.input(None)
-        # The extension answers Ctrl-C by itself, but a progress bar moves only between batches.
-        short = self._verbose or any(route.steps or not route.native for route in routes)
-        paced = short and self._batch_size is None
-        most = self._batch_size or most_rows(X, routes, sum(self._widths or [1]))
-        if whole.rows <= (min(most, FIRST_ROWS) if paced else most):
-            yield slice(None), whole
-            return
-        whole.prepare_for_parts()
-        if self._batch_size is None and whole.rows >= _TRIAL_FROM:
-            try_out(whole, [route for route in routes if route.by_row is None])
-        for route in routes:
-            if route.by_row is False or (route.by_row is None and self._batch_size is None):
-                whole.answers(route)
-        for rows in batches(whole.rows, most, paced=paced, verbose=self._verbose):
-            yield rows, whole.part(rows)
-
-    def _prepare_early_exit(self, whole: Batch) -> EarlyExit | None:
-        routes = self.panel.routes
-        if self._rule not in ("average", "majority") or isinstance(self._classes, list) or not whole.rows:
+    def _shortcut(self, request: str, X: Any) -> np.ndarray | None:
+        if type(X) is not np.ndarray or (shortcut := self._shortcuts.get((request, X.dtype))) is None:
             return None
-        if len(routes) > 1 and whole.rows >= _TRIAL_FROM:
-            untried = [route for route in routes if route.seconds is None and route.by_row is not False]
-            try_out(whole, [route for route in untried if not route.native or route.by_row is None])
-        timings = [route.seconds for route in routes]
-        if self._early_exit is None or self._early_exit[0] != timings:
-            self._early_exit = (timings, EarlyExit(routes, self._new_panel))
-        early_exit = self._early_exit[1]
-        return early_exit if early_exit.saving * whole.rows > _LEAST_SAVING else None
+        program, features, shape, dtype, classes = shortcut
+        if X.shape[1:] != features or not 0 < len(X) <= _SHORTCUT_ROWS:
+            return None
+        out = np.empty((len(X), *shape), dtype)
+        try:
+            return out if program.run((X,), classes, out) is None else None
+        except ValueError:
+            return None  # The long way gives the result, or names the member.
 
-    def _labels(self, batch: Batch) -> list[np.ndarray]:
-        if self._tie_break == "first" or self._rule == "average":
-            return self.panel.labels(batch)
-        labels = []
-        for output, shares in enumerate(self.panel.probabilities(batch)):
-            best = shares.argmax(axis=1)
-            tied = shares == np.take_along_axis(shares, best[:, None], axis=1)
-            if len(rows := np.flatnonzero(tied @ np.ones(tied.shape[1]) > 1)):
-                best[rows] = np.where(tied[rows], self._averages(batch, rows)[output], -1).argmax(axis=1)
-            labels.append(best)
-        return labels
-
-    def _averages(self, batch: Batch, rows: np.ndarray) -> list[np.ndarray]:
-        if not self._question.votes:
-            return Combination(self.panel.routes, "average", self._widths, self._n_jobs).probabilities(
-                batch.part(rows)
+    def _current(self, rows: float) -> _Compiled:
+        """The graph of the members as they are now."""
+        merged = self._compiled.get(True)
+        # On few rows, running equal steps again is quicker than seeing that they are still equal.
+        merge = merged is None or merged.graph.merging_seconds <= _STEP_SECONDS[0] + rows * _STEP_SECONDS[1]
+        compiled = self._compiled.get(merge)
+        if compiled is None or not (self._is_private or compiled.graph.is_current()):
+            settings = self._settings
+            graph = Graph(
+                self._voters,
+                settings.classes,
+                self._models,
+                native=settings.native,
+                merge_shared_steps=merge,
+                n_jobs=settings.n_jobs,
             )
-        if self._averager is None:
-            self._averager = self._rebuilder(rule="average")(self._members)
-        return self._averager.panel.probabilities(batch.part(rows, self._averager._question))
+            compiled = self._compiled[merge] = _Compiled(graph, {})
+            self._models = graph.models
+        return compiled
+
+    def _programs(self, request: str, compiled: _Compiled) -> Programs:
+        if request not in compiled.programs:
+            settings, predictions = self._settings, compiled.graph.predictions
+            both = request == "each" or (request == "labels" and settings.tie_break == "average")
+            values = voters(predictions, settings.rule, with_probabilities=both)
+            if request == "each":
+                values[: len(predictions)] = [
+                    _labels_beside(each.outputs, each.labels) for each in predictions
+                ]
+            names, _, weights, _ = zip(*self._voters)
+            compiled.programs[request] = Programs(
+                request.replace("each", "members"), values, names, weights, settings
+            )
+        return compiled.programs[request]
+
+    def _fill(self, request: str, X: Any) -> list[list[np.ndarray]]:
+        """For each output, the arrays that the request writes."""
+        if self._columns is not None:
+            self._columns.check(X)
+        compiled = self._current(row_count(X) or 0)
+        source, programs = compiled.graph.X, self._programs(request, compiled)
+        for check in source.checks:
+            check(X)
+        whole, settings = Batch(source, X, self._settings.n_jobs), self._settings
+        if settings.batch_size is None and (whole.rows or 0) > FIRST_ROWS:
+            run_unknown_code(programs.hosts, whole, settings)
+        written = self._written if request == "labels" else None
+        results, program = run_in_batches(programs, whole, written)
+        if self._is_private and type(X) is np.ndarray and program is not None and len(results) == 1:
+            self._note_shortcut(request, X, program, programs.hosts, whole, results[0][0])
+        return results
+
+    def _note_shortcut(
+        self,
+        request: str,
+        X: np.ndarray,
+        program: core.Program,
+        hosts: Sequence[Host],
+        whole: Batch,
+        out: np.ndarray,
+    ) -> None:
+        for host in hosts:
+            native = host.reads_X and whole.native(host)
+            if not native or native[1] is not X:
+                return
+        if self._columns is None or self._columns.names is None:
+            classes = self._written[0] if self._written else None
+            self._shortcuts[request, X.dtype] = _Shortcut(
+                program, X.shape[1:], out.shape[1:], out.dtype, classes
+            )
 
 
-def _squeezed(values: np.ndarray) -> np.ndarray:
-    return values.reshape(-1) if values.ndim == 2 and values.shape[1] == 1 else values
+def _labels_beside(outputs: Value, labels: Value | None) -> Value | None:
+    """A member's labels when its probabilities are computed too: from those, if that is how it gets them."""
+    if isinstance(outputs, Host) and isinstance(labels, Host) and labels.classes:
+        facts, width = labels.known, len(labels.classes[0])
+        one_hot = not hasattr(labels.member.estimator, "predict_proba")
+        same = outputs.member.estimator is labels.member.estimator
+        if same and width > 1 and (one_hot or (facts is not None and facts.predicts_largest)):
+            return Node("label", (outputs,), {"width": width}, "labels", width)
+    return labels
 
 
-def _common_dtype(classes: list[np.ndarray]) -> np.dtype:
+def common_dtype(classes: list[np.ndarray]) -> np.dtype:
     kinds = {each.dtype.kind for each in classes}
     return np.result_type(*classes) if len(kinds) == 1 or kinds <= set("biuf") else np.dtype(object)

@@ -2,44 +2,113 @@
 
 import math
 import operator
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from .. import _fastvote_core as core
+from .._native.nodes import Host
 from .batch import Batch
-from .routes import Route
+from .programs import Programs
+from .settings import Settings
 
 _BATCH_BYTES = 16 << 20
-_MOST_ROWS = 1 << 20
-FIRST_ROWS = 4096
 _BATCH_SECONDS = 0.4
-_TRIAL_ROWS, _RETRIAL_ROWS = 256, 64
+# So few rows are one batch, whatever their width.
+_FEW_ROWS = 128
+FIRST_ROWS, _MOST_ROWS = 4096, 1 << 20
 
 
-def most_rows(X: Any, routes: Sequence[Route], width: int) -> int:
+def run_in_batches(
+    programs: Programs, whole: Batch, written: Sequence[np.ndarray] | None = None
+) -> tuple[list[list[np.ndarray]], core.Program | None]:
+    """For each output, the arrays that the request writes; and the program, if one run did it all.
+
+    `written` has what to write for each output's classes. By default, their positions.
+    """
+    classes = programs.settings.classes
+    tables: Sequence[Any] = written or [np.arange(len(own)) for own in classes or ()] or (None,)
+    results: list[list[np.ndarray]] = []
+
+    def allocate(output: int, rows: slice | None, width: int) -> list[np.ndarray]:
+        if output == len(results):
+            forms = programs.row_forms(width, getattr(tables[output], "dtype", None))
+            results.append([np.empty((whole.rows or 0, *shape), dtype) for shape, dtype in forms])
+        return results[output] if rows is None else [out[rows] for out in results[output]]
+
+    for rows, batch in _parts(programs.hosts, whole, programs.settings):
+        for output, table in enumerate(tables):
+            program = programs.fill(batch, output, table, partial(allocate, output, rows))
+    return results, program if rows is None else None
+
+
+def run_unknown_code(hosts: Sequence[Host], whole: Batch, settings: Settings) -> None:
+    """Takes each member with unknown code to its end, so that only one's steps are in memory at a time."""
+    readers = Counter(step for host in hosts for step in host.chain())
+    for host in hosts:
+        chain = host.chain()
+        unknown = [at for at, node in enumerate(chain) if node.known is None]
+        if not unknown:
+            continue
+        if host.known is None:
+            whole.value(host)
+        elif len(hosts) > 2:
+            is_label = host.method == "labels"
+            alone = Settings(host.classes, "majority" if is_label else "average", n_jobs=settings.n_jobs)
+            results = run_in_batches(Programs("members", [host], [host.member.name], [1.0], alone), whole)[0]
+            whole.keep(host, [out[:, 0].astype(np.uint32) if is_label else out for (out,) in results])
+        # A tie-break may come back for the steps' outputs.
+        if whole.has(host) and settings.tie_break == "first":
+            for step in chain[unknown[0] : -1]:
+                readers[step] -= 1
+                if not readers[step]:
+                    whole.forget(step)
+
+
+def _parts(hosts: Sequence[Host], whole: Batch, settings: Settings) -> Iterator[tuple[slice | None, Batch]]:
+    rows, size, verbose = whole.rows or 0, settings.batch_size, settings.verbose
+    # The extension answers Ctrl-C by itself, but a progress bar moves only between batches.
+    if rows <= (size or _FEW_ROWS) or (not verbose and all(_needs_no_batches(host, whole) for host in hosts)):
+        yield None, whole
+        return
+    most = size or _most_rows(hosts, whole, sum(map(len, settings.classes or ())) or 1)
+    if size is None and rows <= min(most, FIRST_ROWS):
+        yield None, whole
+        return
+    for part in _batches(rows, most, paced=size is None, verbose=verbose):
+        yield part, whole.part(part, runs_unknown=size is not None)
+
+
+def _needs_no_batches(host: Host, whole: Batch) -> bool:
+    """Whether it has answered already, or is native and reads X where it lies."""
+    if host.model is None or not host.reads_X:
+        return whole.has(host)
+    table = whole.table(host.input)
+    return table is not None and not table.needs_copying and whole.native(host) is not None
+
+
+def _most_rows(hosts: Sequence[Host], whole: Batch, width: int) -> int:
     """The rows whose copies and outputs fit the budget."""
-    own = sum(route.native is None for route in routes)
-    steps = {
-        route.last_step: getattr(route.final.estimator, "n_features_in_", 0)
-        for route in routes
-        if route.steps
-    }
-    if type(X) is np.ndarray and X.dtype.char in "fd" and not own and not steps:
-        return _MOST_ROWS
+    X = whole.X
     features = math.prod(X.shape[1:]) if hasattr(X, "shape") else operator.length_hint(X[0], 1)
     if sparse.issparse(X):
-        dense = any(route.native and 2 * features < route.native.model.cost for route in routes)
+        first = whole.part(slice(0, _FEW_ROWS))
+        dense = any(host.reads_X and first.native(host) for host in hosts)
         features = features if dense else 2 * X.nnz // X.shape[0]
     # What a step makes may be sparse, so its width counts only so far.
-    made = sum(min(columns or 0, 1000) for columns in steps.values())
-    row_bytes = 8 * (features + made + (own + 1) * width)
-    return max(min(_BATCH_BYTES // row_bytes, _MOST_ROWS), min(4 * _BATCH_BYTES // row_bytes, 2048), 1)
+    made = {
+        host.input: getattr(host.member.estimator, "n_features_in_", 0) for host in hosts if not host.reads_X
+    }
+    columns = features + sum(min(count or 0, 1000) for count in made.values()) + (len(hosts) + 1) * width
+    return max(min(_BATCH_BYTES // (8 * columns), _MOST_ROWS), min(_BATCH_BYTES // (2 * columns), 2048), 1)
 
 
-def batches(rows: int, most: int, *, paced: bool, verbose: bool) -> Iterator[slice]:
+def _batches(rows: int, most: int, *, paced: bool, verbose: bool) -> Iterator[slice]:
     """With `paced`, batches start small and grow while they are quick."""
     size, start, bar = min(most, FIRST_ROWS) if paced else most, 0, None
     if verbose:
@@ -60,26 +129,3 @@ def batches(rows: int, most: int, *, paced: bool, verbose: bool) -> Iterator[sli
     finally:
         if bar is not None:
             bar.close()
-
-
-def try_out(whole: Batch, routes: Sequence[Route]) -> None:
-    """Runs the first rows, to time members and to learn whether unknown ones answer row by row."""
-    first = whole.part(slice(0, _TRIAL_ROWS))
-    overlap = slice(_TRIAL_ROWS - _RETRIAL_ROWS, _TRIAL_ROWS)
-    for route in routes:
-        try:
-            first.input(route.last_step)
-            began = perf_counter()
-            answers = first.answers(route)
-            seconds = (perf_counter() - began) / _TRIAL_ROWS
-            if route.by_row is None:
-                again = whole.part(overlap).answers(route)
-                route.by_row = all(
-                    np.allclose(a[overlap], b, 1e-5, 1e-6, True) for a, b in zip(answers, again)
-                )
-        except Exception:
-            # The run on all of X decides whether this is an error. Nothing is learnt for the next call.
-            continue
-        # Skipping relies on probabilities of at most 1.
-        bounded = all(answer.dtype.kind == "u" or answer.max() <= 1 + 1e-7 for answer in answers)
-        route.seconds = seconds if bounded else 0.0

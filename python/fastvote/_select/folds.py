@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .._members.calling import Member
 from .._members.fitting import fit_member, ready_to_fit, untrained
 from .._members.labels import distinct_labels
-from .._members.outputs import Member
 from .._members.rows import row_count, take_rows
 from .._members.trained import check_probabilities
 from .answers import Answer, ask

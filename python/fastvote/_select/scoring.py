@@ -87,6 +87,10 @@ class Metric:
     def name(self) -> str:
         return self.scoring if isinstance(self.scoring, str) else "score"
 
+    @property
+    def reads_labels(self) -> bool:
+        return self.classes is not None and self.name not in _OF_PROBABILITIES
+
     def on(self, rows: slice) -> "Metric":
         weights = None if self.sample_weight is None else self.sample_weight[rows]
         return replace(self, truth=self.truth[rows], sample_weight=weights)

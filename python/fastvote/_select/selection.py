@@ -32,6 +32,8 @@ class SelectionPath:
         The score's name.
     """
 
+    __module__ = "fastvote"
+
     added: np.ndarray
     scores: np.ndarray
     names: tuple[str, ...]

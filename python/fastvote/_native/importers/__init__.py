@@ -1,30 +1,22 @@
-"""Fitted models as plain arrays, one module a library."""
+"""The importers, one file a family, by the exact class that each is for.
 
+An importer is a function `(estimator, graph, x) -> Prediction`. It raises NotNative for every option,
+attribute and key that it has not been verified with. A model's importer gets a `ModelGraph`, and makes
+native nodes. A wrapper's gets the ensemble's `Graph`, and calls `graph.convert` on the estimator inside.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
-from ..._members.parts import library
-from . import lightgbm, sklearn_linear, sklearn_trees, xgboost
-from .forms import Imported, NotNative, require
+from ..._members.libraries import ClassKey
+from ..nodes import Prediction
+from . import lightgbm, linear, naive_bayes, sklearn_trees, wrappers, xgboost
 
-# By package and class name, so that no library is imported for the sake of a lookup.
-_IMPORTERS = {
-    (package, name): importer
-    for package, module in [
-        ("sklearn", sklearn_linear),
-        ("sklearn", sklearn_trees),
-        ("lightgbm", lightgbm),
-        ("xgboost", xgboost),
-    ]
-    for name, importer in module.IMPORTERS.items()
+Importer = Callable[[Any, Any, Any], Prediction]
+
+MODELS: dict[ClassKey | None, Importer] = {
+    key: importer
+    for family in (lightgbm, linear, naive_bayes, sklearn_trees, xgboost)
+    for key, importer in family.IMPORTERS.items()
 }
-
-
-def import_model(estimator: Any) -> Imported:
-    """Raises NotNative for anything but the exact classes and options that are known to agree."""
-    kind = type(estimator)
-    importer = _IMPORTERS.get((library(estimator), kind.__name__))
-    if importer is None:
-        raise NotNative(f"{kind.__name__} has no native form")
-    replaced = [name for name, value in vars(estimator).items() if callable(value) and hasattr(kind, name)]
-    require(not replaced, f"its {' and '.join(replaced)} has been replaced")
-    return importer(estimator)
+WRAPPERS: dict[ClassKey | None, Importer] = dict(wrappers.IMPORTERS.items())

@@ -1,11 +1,17 @@
 """LightGBM, from its text format; the JSON dump turns infinite thresholds into finite ones."""
 
-from collections.abc import Callable
+import re
+from functools import cache
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
-from .forms import Behaviour, Imported, InputFormat, Tree, Trees, Vocabulary, require
+from ..model_graph import InputFormat, ModelGraph, Vocabulary
+from ..nodes import Node, Prediction, require
+from ..operations import predicts
+from .fields import attributes, names, only
+from .trees import Tree, Trees
 
 # LightGBM reads any value of at most this size as zero.
 _ZERO = float(np.float32(1e-35))
@@ -18,14 +24,46 @@ _LINKS = {
 }
 
 
-def _lightgbm(model: Any) -> Imported:
-    settings = model.get_params()
-    require(not callable(settings.get("objective")), "it has a custom objective")
-    for name, value in settings.items():
-        changes_prediction = name.startswith(("pred", "is_predict")) or name.endswith("_predict")
-        require(not (changes_prediction and value), f"it sets {name}")
-    booster = model.booster_
-    imported = read_model(booster.model_to_string())
+_ATTRIBUTES = attributes(
+    """
+    boosting_type class_weight colsample_bytree fitted_ importance_type learning_rate max_depth
+    min_child_samples min_child_weight min_split_gain n_estimators num_leaves objective reg_alpha reg_lambda
+    subsample subsample_for_bin subsample_freq _best_iteration _best_score _Booster _class_map _class_weight
+    _classes _evals_result _fitted_with_feature_names _le _n_classes _n_features _n_features_in _objective
+    _other_params
+    """
+)
+_HEAD = names(
+    "average_output feature_infos feature_names label_index max_feature_idx monotone_constraints num_class",
+    "num_tree_per_iteration objective tree tree_sizes version",
+)
+_TREE = names(
+    "cat_boundaries cat_threshold decision_type internal_count internal_value internal_weight",
+    "is_linear leaf_count",
+    "leaf_value leaf_weight left_child num_cat num_leaves right_child shrinkage split_feature",
+    "split_gain threshold",
+)
+
+
+@cache
+def _parameter_names() -> dict[str, str]:
+    """Each spelling of a parameter, and its main one."""
+    from lightgbm.basic import _ConfigAliases
+
+    return {
+        alias: name for name, aliases in _ConfigAliases._get_all_param_aliases().items() for alias in aliases
+    }
+
+
+def _lightgbm(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+    booster, others = model.booster_, model._other_params
+    only(vars(model).keys() - others.keys(), _ATTRIBUTES)
+    text = booster.model_to_string()
+    # The model's text lists the parameters of training. Any other that LightGBM knows may be for prediction.
+    training = text[text.rindex("\nparameters:") :]
+    for name, value in others.items():
+        main = _parameter_names().get(name)
+        require(not value or main is None or f"[{main}: " in training, f"it sets {name}")
     stored = booster.pandas_categorical or []
     vocabularies = [{name: float(code) for code, name in enumerate(names)} for names in stored]
 
@@ -33,16 +71,13 @@ def _lightgbm(model: Any) -> Imported:
         require(len(positions) == len(vocabularies), "its categorical columns differ")
         return dict(zip(positions, vocabularies))
 
-    def watch(watch: Any) -> None:
-        watch.contents(vars(booster))
-        watch.result(booster.num_trees)
-
-    imported.input_format, imported.watch = InputFormat(in_order, integers_as_float32=True), watch
-    return imported
+    graph.input_format, graph.call_seconds = InputFormat(in_order, integers_as_float32=True, absent=0.0), 4e-4
+    return read_model(text, graph, x, classifies=is_classifier(model))
 
 
-def read_model(text: str) -> Imported:
-    head, *sections = map(_fields, text.partition("\nend of trees")[0].split("\nTree="))
+def read_model(text: str, graph: ModelGraph, x: Node, *, classifies: bool) -> Prediction:
+    head, *sections = map(_fields, re.split(r"\nTree=\d+", text.partition("\nend of trees")[0]))
+    only(head, _HEAD)
     require(head["version"] == "v4", f"its format is {head['version']}")
     objective, *options = head.get("objective", "custom").split()
     require(
@@ -52,19 +87,22 @@ def read_model(text: str) -> Imported:
     require(0 < outputs <= len(sections), "it has no trees")
     zero_is_missing: dict[int, bool] = {}
     trees = [_tree(fields, index % outputs, zero_is_missing) for index, fields in enumerate(sections)]
-    form = Trees(trees, [0.0] * outputs, divisor=len(trees) // outputs if "average_output" in head else 1)
-    form.missing_within = {feature: _ZERO for feature, missing in zero_is_missing.items() if missing}
+    form = Trees(trees, [0.0] * outputs, int(head["max_feature_idx"]) + 1)
+    form.divisor = len(trees) // outputs if "average_output" in head else 1
+    form.missing_within = {feature: [_ZERO] for feature, missing in zero_is_missing.items() if missing}
     scale = float(dict(option.partition(":")[::2] for option in options).get("sigmoid", 1))
-    behaviour = Behaviour(_LINKS[objective], scale, accepts_nan=True, accepts_huge=True, tie_margin=1e-14)
-    return Imported(form, behaviour, int(head["max_feature_idx"]) + 1)
+    require(classifies == (_LINKS[objective] in ("logistic", "softmax")), f"its objective is {objective}")
+    scores = form.scores(graph, x, nan=True, huge=True)
+    return predicts(scores, _LINKS[objective], classifies=classifies, scale=scale, tie_margin=1e-14)
 
 
 def _fields(section: str) -> dict[str, str]:
-    return dict(line.partition("=")[::2] for line in section.split("\n"))
+    return dict(line.partition("=")[::2] for line in section.split("\n") if line)
 
 
 def _tree(fields: dict[str, str], output: int, zero_is_missing: dict[int, bool]) -> Tree:
     require(fields.get("is_linear", "0") == "0", "it has linear trees")
+    only(fields, _TREE)
 
     def column(name: str, dtype: type = np.int64) -> np.ndarray:
         return np.array(fields[name].split(), dtype)
@@ -109,4 +147,4 @@ def _tree(fields: dict[str, str], output: int, zero_is_missing: dict[int, bool])
     )
 
 
-IMPORTERS: dict[str, Callable[[Any], Imported]] = {"LGBMClassifier": _lightgbm, "LGBMRegressor": _lightgbm}
+IMPORTERS = {("lightgbm", "LGBMClassifier"): _lightgbm, ("lightgbm", "LGBMRegressor"): _lightgbm}

@@ -1,73 +1,130 @@
 """scikit-learn's trees, forests and gradient boosting. Its private attributes are read here only."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 
-from .forms import Behaviour, Imported, InputFormat, Tree, Trees, Vocabulary, require
+from ..._members.known import exact_class
+from ..model_graph import InputFormat, ModelGraph, Vocabulary
+from ..nodes import Node, Prediction, require
+from ..operations import predicts
+from .fields import attributes, names, only
+from .trees import Tree, Trees
+
+_GROWING = """
+    ccp_alpha class_weight criterion max_depth max_features max_features_ max_leaf_nodes min_impurity_decrease
+    min_samples_leaf min_samples_split min_weight_fraction_leaf monotonic_cst n_classes_ n_outputs_
+"""
+_CATEGORIES = "categorical_features is_categorical_ _categorical_counts _categorical_encoder _preprocessor"
+_TREE = attributes(_GROWING, _CATEGORIES, "splitter tree_")
+_FOREST = attributes(
+    _GROWING,
+    _CATEGORIES,
+    """
+    bootstrap estimator estimator_ estimator_params estimators_ max_samples n_estimators
+    oob_decision_function_ oob_prediction_ oob_score oob_score_ _n_samples _n_samples_bootstrap
+    _sample_weight
+    """,
+)
+_STAGES = (
+    "learning_rate loss n_iter_no_change n_trees_per_iteration_ tol train_score_ validation_fraction _loss"
+)
+_BOOSTING = attributes(
+    _GROWING,
+    _STAGES,
+    "alpha estimators_ init init_ n_estimators n_estimators_ oob_improvement_ oob_score_ oob_scores_",
+    "subsample _rng",
+)
+_HISTOGRAM = attributes(
+    _GROWING,
+    _STAGES,
+    _CATEGORIES,
+    """
+    do_early_stopping_ early_stopping interaction_cst l2_regularization max_bins max_iter quantile scoring
+    validation_score_ _baseline_prediction _bin_mapper _feature_subsample_rng _is_categorical_remapped
+    _fitted_with_sw _in_fit _label_encoder _n_features _predictors _random_seed _scorer _use_validation_data
+    """,
+)
+_NODE = names(
+    "feature impurity left_cat_bitset left_child missing_go_to_left n_node_samples right_child",
+    "split_kind threshold",
+    "weighted_n_node_samples",
+)
+_HISTOGRAM_NODE = names(
+    "bin_threshold bitset_idx count depth feature_idx gain is_categorical is_leaf left missing_go_to_left",
+    "num_threshold right value",
+)
+_TREE_CLASSES = [
+    ("sklearn", f + kind) for f in ("DecisionTree", "ExtraTree") for kind in ("Classifier", "Regressor")
+]
+_SPARSE_ZEROS = InputFormat(absent=0.0)
 
 
-def _tree(estimator: Any, *, rate: float = 1.0, output: int = 0, accepts_nan: bool = False) -> Tree:
-    nodes = estimator.tree_
+def _tree(estimator: Any, *, rate: float = 1.0, output: int = 0) -> Tree:
+    require(exact_class(estimator) in _TREE_CLASSES, "its trees are custom")
+    only(vars(estimator), _TREE)
+    require(getattr(estimator, "is_categorical_", None) is None, "it has categorical splits")
+    state = estimator.tree_.__getstate__()
+    nodes, values = state["nodes"], state["values"]
+    only(nodes.dtype.names, _NODE)
     return Tree(
-        feature=nodes.feature,
-        threshold=nodes.threshold,
-        left=nodes.children_left,
-        right=nodes.children_right,
-        missing_left=nodes.missing_go_to_left if accepts_nan else np.zeros(nodes.node_count),
-        values=nodes.value if rate == 1 else rate * nodes.value,
+        feature=nodes["feature"],
+        threshold=nodes["threshold"],
+        left=nodes["left_child"],
+        right=nodes["right_child"],
+        missing_left=nodes["missing_go_to_left"],
+        values=values if rate == 1 else rate * values,
         output=output,
     )
 
 
-def _watch_trees(estimators: Any) -> Callable[[Any], None]:
-    def add(watch: Any) -> None:
-        for estimator in estimators:
-            watch.entry(vars(estimator), "tree_")
-
-    return add
-
-
-def _forest(model: Any) -> Imported:
-    estimators = getattr(model, "estimators_", [model])
-    require(not is_classifier(model) or model.n_outputs_ == 1, "it predicts several labels")
-    require(all(type(tree).__module__.startswith("sklearn.") for tree in estimators), "its trees are custom")
-    accepts_nan = get_tags(estimators[0]).input_tags.allow_nan
-    trees = [_tree(estimator, accepts_nan=accepts_nan) for estimator in estimators]
+def _forest(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+    estimators, classifies = getattr(model, "estimators_", [model]), is_classifier(model)
+    only(vars(model), _FOREST if hasattr(model, "estimators_") else _TREE)
+    require(not classifies or model.n_outputs_ == 1, "it predicts several labels")
+    require(getattr(model, "is_categorical_", None) is None, "it has categorical splits")
+    trees, first = [_tree(estimator) for estimator in estimators], estimators[0]
     width = trees[0].values[0].size
-    form = Trees(trees, [0.0] * width, width, divisor=len(trees), float32_input=True)
-    return Imported(
-        form, Behaviour(accepts_nan=accepts_nan), model.n_features_in_, watch=_watch_trees(estimators)
+    form = Trees(trees, [0.0] * width, model.n_features_in_, width, len(trees), float32_input=True)
+    form.probabilities = classifies
+    graph.input_format, graph.call_seconds = _SPARSE_ZEROS, 4e-5 + 2e-5 * (len(trees) - 1)
+    scores = form.scores(graph, x, nan=get_tags(first).input_tags.allow_nan and first.monotonic_cst is None)
+    return predicts(scores, "identity", classifies=classifies)
+
+
+def _boosted(model: Any, scores: Node, *, zero_is_positive: bool = False) -> Prediction:
+    """By its loss object, since `loss` may have been set since."""
+    link = type(model._loss.link).__name__
+    functions = {"IdentityLink": "identity", "LogLink": "exp", "MultinomialLogit": "softmax"}
+    function = (functions | dict.fromkeys(["LogitLink", "HalfLogitLink"], "logistic"))[link]
+    scale = 2.0 if link == "HalfLogitLink" else 1.0
+    return predicts(
+        scores, function, classifies=is_classifier(model), scale=scale, zero_is_positive=zero_is_positive
     )
 
 
-def _classifier_link(outputs: int) -> str:
-    return "logistic" if outputs == 1 else "softmax"
-
-
-def _gradient_boosting(model: Any) -> Imported:
-    require(model.init in (None, "zero"), "it starts from a custom init")
+def _gradient_boosting(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+    only(vars(model), _BOOSTING)
+    start = model.init_
+    constant = exact_class(start) in (("sklearn", "DummyClassifier"), ("sklearn", "DummyRegressor"))
+    require(model.init in (None, "zero") and (constant or start == "zero"), "it starts from a custom init")
+    require(getattr(start, "strategy", None) not in ("stratified", "uniform"), "it starts at random")
     require(isinstance(model.loss, str), "it has a custom loss")
-    stages = model.estimators_
-    trees = [
-        _tree(tree, rate=model.learning_rate, output=k) for stage in stages for k, tree in enumerate(stage)
-    ]
+    rate = model.learning_rate
+    trees = [_tree(tree, rate=rate, output=k) for stage in model.estimators_ for k, tree in enumerate(stage)]
     base = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0].tolist()
-    behaviour = Behaviour(zero_is_positive=True)
-    if is_classifier(model):
-        behaviour.link = _classifier_link(len(base))
-        behaviour.link_scale = 2.0 if model.loss == "exponential" else 1.0
-    form = Trees(trees, base, float32_input=True)
-    return Imported(form, behaviour, model.n_features_in_, watch=_watch_trees(stages.ravel()))
+    graph.input_format, graph.call_seconds = _SPARSE_ZEROS, 1e-4
+    scores = Trees(trees, base, model.n_features_in_, float32_input=True).scores(graph, x, nan=False)
+    return _boosted(model, scores, zero_is_positive=True)
 
 
-def _hist_gradient_boosting(model: Any) -> Imported:
+def _hist_gradient_boosting(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+    only(vars(model), _HISTOGRAM)
     require(isinstance(model.loss, str), "it has a custom loss")
     features = np.arange(model.n_features_in_)
-    names: dict[int, list[Any]] = {}
+    named: dict[int, list[Any]] = {}
     vocabularies: dict[int, Vocabulary] = {}
     if model.is_categorical_ is not None:
         # Its nodes index the columns after the categorical ones have been moved to the front.
@@ -77,34 +134,34 @@ def _hist_gradient_boosting(model: Any) -> Imported:
             listed = [category for category in categories.tolist() if category == category]
             require(None not in listed, "None is one of its categories")
             if categories.dtype.kind not in "biuf":
-                names[feature] = listed
-            require(feature in names or all(abs(x) < 2**53 for x in listed), "its categories are huge")
+                require(categories.dtype.kind in "OU", "its categories are dates or durations")
+                named[feature] = listed
+            require(feature in named or all(abs(own) < 2**53 for own in listed), "its categories are huge")
             vocabularies[feature] = dict(
-                zip(listed, map(float, range(len(listed)) if feature in names else listed))
+                zip(listed, map(float, range(len(listed)) if feature in named else listed))
             )
     known = {feature: list(vocabulary.values()) for feature, vocabulary in vocabularies.items()}
     trees = [
         _hist_tree(tree, features, known, k) for stage in model._predictors for k, tree in enumerate(stage)
     ]
     base = np.ravel(model._baseline_prediction).tolist()
-    link = "exp" if model.loss in ("poisson", "gamma") else "identity"
-    link = _classifier_link(len(base)) if is_classifier(model) else link
 
     def by_position(positions: list[int]) -> dict[int, Vocabulary]:
-        require(set(names) <= set(positions) <= set(vocabularies), "its categorical columns differ")
+        require(set(named) <= set(positions) <= set(vocabularies), "its categorical columns differ")
         return {position: vocabularies[position] for position in positions}
 
-    return Imported(
-        Trees(trees, base, known_categories=known),
-        Behaviour(link, accepts_nan=True, accepts_huge=True),
-        model.n_features_in_,
-        InputFormat(by_position, reads_text=True),
-        names=names,
+    graph.input_format, graph.call_seconds = (
+        InputFormat(by_position, named, reads_text=True),
+        2e-4 + 5e-6 * len(trees),
     )
+    form = Trees(trees, base, model.n_features_in_, known_categories=known)
+    # Its encoder of categories refuses infinity.
+    return _boosted(model, form.scores(graph, x, nan=True, huge=not known))
 
 
 def _hist_tree(predictor: Any, features: np.ndarray, known: dict[int, list[float]], output: int) -> Tree:
     nodes = predictor.nodes
+    only(nodes.dtype.names, _HISTOGRAM_NODE)
     feature = features[nodes["feature_idx"]]
     categories = {}
     for node in np.flatnonzero(nodes["is_categorical"] > nodes["is_leaf"]).tolist():
@@ -114,18 +171,19 @@ def _hist_tree(predictor: Any, features: np.ndarray, known: dict[int, list[float
         categories[node] = [listed[code] for code in codes.tolist() if code < len(listed)]
     return Tree(
         feature=feature,
-        threshold=nodes["num_threshold"],
+        # Its records are packed, so these are copied to be aligned.
+        threshold=nodes["num_threshold"].copy(),
         left=np.where(nodes["is_leaf"], -1, nodes["left"].astype(np.int64)),
-        right=nodes["right"],
+        right=nodes["right"].copy(),
         missing_left=nodes["missing_go_to_left"],
-        values=nodes["value"],
+        values=nodes["value"].copy(),
         categories=categories,
         output=output,
     )
 
 
-IMPORTERS: dict[str, Callable[[Any], Imported]] = {
-    family + kind: importer
+IMPORTERS = {
+    ("sklearn", family + kind): importer
     for kind in ("Classifier", "Regressor")
     for family, importer in [
         ("DecisionTree", _forest),

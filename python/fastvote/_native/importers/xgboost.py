@@ -2,14 +2,17 @@
 
 import json
 import math
-from collections.abc import Callable
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
-from .forms import Behaviour, Imported, InputFormat, Tree, Trees, Vocabulary, require
+from ..model_graph import InputFormat, ModelGraph, Vocabulary
+from ..nodes import Node, Prediction, require
+from ..operations import predicts
+from .fields import attributes, names, only
+from .trees import Tree, Trees
 
 _LINKS = {
     "binary:logistic": "logistic",
@@ -20,30 +23,57 @@ _LINKS = {
 }
 
 
-def _xgboost(model: Any) -> Imported:
+_ATTRIBUTES = attributes(
+    """
+    base_score booster callbacks colsample_bylevel colsample_bynode colsample_bytree device
+    early_stopping_rounds enable_categorical eval_metric evals_result_ feature_types feature_weights gamma
+    grow_policy importance_type interaction_constraints kwargs learning_rate max_bin max_cat_threshold
+    max_cat_to_onehot max_delta_step max_depth max_leaves min_child_weight missing monotone_constraints
+    multi_strategy n_classes_ n_estimators num_parallel_tree objective reg_alpha reg_lambda sampling_method
+    scale_pos_weight subsample tree_method validate_parameters verbosity _Booster
+    """
+)
+_LEARNER = names("attributes feature_names feature_types gradient_booster learner_model_param objective")
+_BOOSTER = names("model name")
+_SHAPE = names("base_score boost_from_average num_class num_feature num_target")
+_MODEL = names("cats gbtree_model_param iteration_indptr tree_info trees")
+_OBJECTIVE = names(
+    "name poisson_regression_param pseudo_huber_param quantile_loss_param reg_loss_param",
+    "softmax_multiclass_param tweedie_regression_param",
+)
+_TREE = names(
+    "base_weights categories categories_nodes categories_segments categories_sizes default_left id",
+    "left_children",
+    "loss_changes parents right_children split_conditions split_indices split_type sum_hessian tree_param",
+)
+
+
+def _xgboost(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+    only(vars(model), _ATTRIBUTES)
     require(not callable(model.objective), "it has a custom objective")
+    require(model.booster != "gblinear", "its booster is gblinear")
     require(model.missing is None or math.isnan(model.missing), f"it reads {model.missing} as missing")
-    booster = model.get_booster()
-    imported = read_model(booster.save_raw("json"))
-
-    def watch(watch: Any) -> None:
-        watch.result(booster.num_boosted_rounds)
-        watch.result(partial(booster.attr, "best_iteration"))
-
-    imported.watch = watch
-    return imported
+    return read_model(model.get_booster().save_raw("json"), graph, x, classifies=is_classifier(model))
 
 
-def read_model(text: bytes | bytearray | str) -> Imported:
+def read_model(text: bytes | bytearray | str, graph: ModelGraph, x: Node, *, classifies: bool) -> Prediction:
     learner = json.loads(text)["learner"]
     kind, objective = learner["gradient_booster"]["name"], learner["objective"]["name"]
     require(kind == "gbtree", f"its booster is {kind}")
     require(objective in _LINKS, f"its objective is {objective}")
     model, shape = learner["gradient_booster"]["model"], learner["learner_model_param"]
-    require("weight_drop" not in model, "its booster is dart")
+    require("weight_drop" not in model.keys() | learner["gradient_booster"].keys(), "its booster is dart")
+    only(learner, _LEARNER)
+    only(learner["gradient_booster"], _BOOSTER)
+    only(learner["objective"], _OBJECTIVE)
+    only(shape, _SHAPE)
+    only(model, _MODEL)
     outputs = max(int(shape["num_class"]), int(shape["num_target"]))
     link = _LINKS[objective]
     require(link != "logistic" or outputs == 1, "it predicts several labels")
+    require(classifies == (link in ("logistic", "softmax")), f"its objective is {objective}")
+    # From XGBoost 3.4 they are sorted in each row.
+    require(objective != "reg:quantileerror" or outputs == 1, "it predicts several quantiles")
 
     count = len(model["trees"])
     if "best_iteration" in learner["attributes"]:
@@ -58,11 +88,13 @@ def read_model(text: bytes | bytearray | str) -> Imported:
         require(encodings or not positions, "it has not stored its categories' names")
         return {position: _vocabulary(encodings[position]) for position in positions}
 
-    return Imported(
-        Trees(trees, base, float32_input=True),
-        Behaviour(link, float32=True, accepts_nan=True, tie_margin=1e-6),
-        int(shape["num_feature"]),
+    graph.input_format, graph.call_seconds = (
         InputFormat(by_position, refuses_unseen=True, absent=math.nan),
+        2e-4,
+    )
+    form = Trees(trees, base, int(shape["num_feature"]), float32_input=True, float32_sums=True)
+    return predicts(
+        form.scores(graph, x, nan=True), link, classifies=classifies, float32=True, tie_margin=1e-6
     )
 
 
@@ -74,16 +106,17 @@ def _margin(score: np.float32, link: str) -> float:
 
 
 def _vocabulary(encoding: dict[str, Any]) -> Vocabulary:
-    names = encoding["values"]
+    listed = encoding["values"]
     if "offsets" in encoding:
         # XGBoost counts characters but stores bytes, so what it matches is no longer the name.
-        require(all(0 < byte < 128 for byte in names), "a category's name is not ASCII")
-        names = [bytes(names[start:end]).decode() for start, end in pairwise(encoding["offsets"])]
-    return {name: float(code) for code, name in enumerate(names)}
+        require(all(0 < byte < 128 for byte in listed), "a category's name is not ASCII")
+        listed = [bytes(listed[start:end]).decode() for start, end in pairwise(encoding["offsets"])]
+    return {name: float(code) for code, name in enumerate(listed)}
 
 
 def _tree(tree: dict[str, Any], output: int) -> Tree:
     require(int(tree["tree_param"]["size_leaf_vector"]) <= 1, "it has several values in a leaf")
+    only(tree, _TREE)
     # A leaf keeps its value where a split keeps its threshold.
     numbers = np.array(tree["split_conditions"], np.float32).astype(np.float64)
     left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
@@ -97,7 +130,7 @@ def _tree(tree: dict[str, Any], output: int) -> Tree:
     left[swapped], right[swapped] = right[swapped], left[swapped]
     missing_left[swapped] ^= True
     return Tree(
-        feature=tree["split_indices"],
+        feature=np.array(tree["split_indices"]),
         threshold=np.nextafter(numbers, -np.inf),  # Its test is x < t.
         left=left,
         right=right,
@@ -108,6 +141,8 @@ def _tree(tree: dict[str, Any], output: int) -> Tree:
     )
 
 
-IMPORTERS: dict[str, Callable[[Any], Imported]] = dict.fromkeys(
-    ["XGBClassifier", "XGBRegressor", "XGBRFClassifier", "XGBRFRegressor"], _xgboost
-)
+IMPORTERS = {
+    ("xgboost", family + kind): _xgboost
+    for family in ("XGB", "XGBRF")
+    for kind in ("Classifier", "Regressor")
+}

@@ -1,0 +1,200 @@
+"""The exact classes, and their options, whose own code is verified to work row by row.
+
+Such code gives a row the same answer whatever rows come with it, draws no random numbers, and changes
+neither X nor itself. So it can be run in batches, and once for several members. Anything else is *unknown*.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .libraries import ClassKey, class_key
+from .wrappers import opened
+
+Settings = dict[str, Any]
+
+
+class Known(NamedTuple):
+    # Whether the estimator's attributes are among the verified ones. It may not be fitted yet.
+    holds: Callable[[Settings], object] | None = None
+    # The estimators that it runs, which must be known too.
+    inner: Callable[[Settings], Iterable[Any]] | None = None
+    # The rows that repay a thread, if it predicts on one core, without the GIL and without a shared buffer.
+    thread_rows: int = 0
+    # Roughly the microseconds that a row takes, if early exit may spare it rows. It must refuse only
+    # wrong columns and values that are not finite.
+    skip_cost: float = 0.0
+    # Whether its probabilities are at most 1 whatever its attributes hold.
+    normalizes: bool = True
+    # Whether `predict` is computed as the first largest of `predict_proba`.
+    predicts_largest: bool = False
+    # Whether it starts OpenMP threads.
+    openmp: bool = False
+
+
+def _builtin(*names: str) -> Callable[[Settings], bool]:
+    """These parameters take a name or the user's own function."""
+    return lambda settings: not any(callable(settings.get(name)) for name in names)
+
+
+def _reads_content(settings: Settings) -> bool:
+    return settings["input"] == "content" and _builtin("analyzer", "preprocessor", "tokenizer")(settings)
+
+
+def _is_elementwise(settings: Settings) -> bool:
+    function = settings["func"]
+    plain = type(function) is np.ufunc and function.signature is None and "O->O" not in function.types[:1]
+    return (
+        (function is None or plain)
+        and not settings["kw_args"]
+        and not callable(settings["feature_names_out"])
+    )
+
+
+def _searches_a_tree(settings: Settings) -> bool:
+    # Brute search breaks ties by the size of the batch, and some metrics keep one buffer for all threads.
+    metrics = ("euclidean", "l2", "manhattan", "cityblock", "l1", "chebyshev", "minkowski")
+    return (
+        settings.get("_fit_method") != "brute"
+        and settings["metric"] in metrics
+        and not settings["metric_params"]
+        and not callable(settings["weights"])
+    )
+
+
+def _has_a_kernel(settings: Settings) -> bool:
+    return settings["kernel"] in ("linear", "poly", "rbf", "sigmoid")
+
+
+def _transformers(settings: Settings) -> list[Any]:
+    listed = settings.get("transformers_") or settings.get("transformers") or settings["transformer_list"]
+    return [*(entry[1] for entry in listed), settings.get("remainder")]
+
+
+def _attributes(*names: str) -> Callable[[Settings], list[Any]]:
+    """The first of these that it has: an estimator, or a list of them."""
+
+    def inner(settings: Settings) -> list[Any]:
+        found = next((settings[name] for name in names if name in settings), None)
+        return found if isinstance(found, list) else [found]
+
+    return inner
+
+
+def _calibrated(settings: Settings) -> list[Any]:
+    return [pair.estimator for pair in settings.get("calibrated_classifiers_", ())] or [settings["estimator"]]
+
+
+def _each(package: str, names: str, known: Known, endings: Iterable[str] = ("",)) -> dict[ClassKey, Known]:
+    return {(package, name + ending): known for name in names.split() for ending in endings}
+
+
+_BOTH = ("Classifier", "Regressor")
+_STEPS = """
+    Binarizer DictVectorizer GaussianRandomProjection KBinsDiscretizer MaxAbsScaler MinMaxScaler
+    MissingIndicator Normalizer PCA PolynomialFeatures PowerTransformer QuantileTransformer RobustScaler
+    SelectKBest SelectPercentile SimpleImputer SparseRandomProjection SplineTransformer StandardScaler
+    OrdinalEncoder TargetEncoder TfidfTransformer TruncatedSVD VarianceThreshold
+"""
+LINEAR_REGRESSORS = """
+    ARDRegression BayesianRidge ElasticNet ElasticNetCV HuberRegressor Lars LarsCV Lasso LassoCV LassoLars
+    LassoLarsCV LassoLarsIC LinearRegression LinearSVR MultiTaskElasticNet MultiTaskElasticNetCV
+    MultiTaskLasso MultiTaskLassoCV OrthogonalMatchingPursuit OrthogonalMatchingPursuitCV
+    PassiveAggressiveRegressor QuantileRegressor Ridge RidgeCV SGDRegressor TheilSenRegressor
+"""
+_OTHER_MODELS = """
+    BernoulliNB CategoricalNB ComplementNB DummyRegressor GammaRegressor GaussianNB LinearDiscriminantAnalysis
+    LinearSVC LogisticRegression LogisticRegressionCV MLPClassifier MLPRegressor MultinomialNB
+    PassiveAggressiveClassifier Perceptron PoissonRegressor QuadraticDiscriminantAnalysis RidgeClassifier
+    RidgeClassifierCV SGDClassifier TweedieRegressor
+"""
+_FOREST = Known(thread_rows=2048, skip_cost=5, normalizes=False, predicts_largest=True)
+_META = Known(inner=_attributes("estimators_", "estimator"))
+
+_KNOWN: dict[ClassKey, Known] = {
+    **_each("sklearn", _STEPS + LINEAR_REGRESSORS + _OTHER_MODELS, Known()),
+    **_each("sklearn", "OneHotEncoder", Known(_builtin("feature_name_combiner"))),
+    **_each("sklearn", "Count Tfidf Hashing", Known(_reads_content), ["Vectorizer"]),
+    **_each("sklearn", "FunctionTransformer", Known(_is_elementwise)),
+    **_each("sklearn", "ColumnTransformer FeatureUnion", Known(inner=_transformers)),
+    **_each(
+        "sklearn", "DummyClassifier", Known(lambda own: own["strategy"] not in ("stratified", "uniform"))
+    ),
+    **_each("sklearn", "DecisionTree ExtraTree", Known(predicts_largest=True), _BOTH),
+    **_each("sklearn", "RandomForest ExtraTrees", _FOREST, _BOTH),
+    **_each("imblearn", "BalancedRandomForestClassifier", _FOREST),
+    **_each(
+        "sklearn", "GradientBoosting", Known(inner=_attributes("init"), thread_rows=2048, skip_cost=2), _BOTH
+    ),
+    **_each("sklearn", "HistGradientBoosting", Known(openmp=True), _BOTH),
+    **_each("sklearn", "AdaBoost", _META, _BOTH),
+    **_each("sklearn", "Bagging", _META._replace(predicts_largest=True), _BOTH),
+    **_each("sklearn", "CalibratedClassifierCV", Known(inner=_calibrated, predicts_largest=True)),
+    **_each(
+        "sklearn",
+        "KNeighbors",
+        Known(_searches_a_tree, thread_rows=512, skip_cost=10, predicts_largest=True),
+        _BOTH,
+    ),
+    **_each("sklearn", "SVC NuSVC SVR NuSVR", Known(_has_a_kernel, thread_rows=128, skip_cost=50)),
+    **_each("lightgbm", "LGBM", Known(_builtin("objective"), predicts_largest=True, openmp=True), _BOTH),
+    **_each("xgboost", "XGB XGBRF", Known(openmp=True), _BOTH),
+    **_each("catboost", "CatBoost", Known(), _BOTH),
+}
+
+SEARCHES = [
+    ("sklearn", f"{start}SearchCV") for start in ("Grid", "Randomized", "HalvingGrid", "HalvingRandom")
+]
+THRESHOLDS = [("sklearn", "FixedThresholdClassifier"), ("sklearn", "TunedThresholdClassifierCV")]
+PLAIN_WRAPPERS = [
+    ("sklearn", "FrozenEstimator"),
+    ("sklearn", "Pipeline"),
+    ("imblearn", "Pipeline"),
+    *SEARCHES,
+]
+# These are as known as what is inside them.
+_WRAPPERS = {*PLAIN_WRAPPERS, *THRESHOLDS, ("fastvote", "EncodedLabels")}
+# With one of these off, an estimator may write to X.
+_COPIES = ("copy", "copy_X", "copy_x")
+
+
+@lru_cache(1024)
+def _facts(cls: type) -> tuple[ClassKey, frozenset[str]]:
+    methods = {
+        name for base in cls.__mro__ for name, value in vars(base).items() if hasattr(value, "__get__")
+    }
+    return class_key(cls), frozenset(
+        name for name in methods if not isinstance(getattr(cls, name, None), property)
+    )
+
+
+def exact_class(estimator: Any) -> ClassKey | None:
+    """Its class, unless the instance has replaced one of the class's methods."""
+    key, methods = _facts(type(estimator))  # type: ignore[arg-type]
+    return key if methods.isdisjoint(getattr(estimator, "__dict__", ())) else None
+
+
+def known(estimator: Any) -> Known | None:
+    """What is known of an estimator as it is set now, or None."""
+    key = exact_class(estimator)
+    if key in _WRAPPERS and (inside := opened(estimator)) is not None:
+        return _around(Known(), [*inside.steps, inside.inner])
+    if key is None or (facts := _KNOWN.get(key)) is None:
+        return None
+    settings = vars(estimator)
+    if (facts.holds and not facts.holds(settings)) or not all(settings.get(name, True) for name in _COPIES):
+        return None
+    if facts.thread_rows and settings.get("n_jobs") not in (None, 1):
+        facts = facts._replace(thread_rows=0)
+    return _around(facts, facts.inner(settings)) if facts.inner else facts
+
+
+def _around(facts: Known, estimators: Iterable[Any]) -> Known | None:
+    # A string or None stands for no estimator, or for a built-in one.
+    inner = [known(each) for each in estimators if not isinstance(each, str | None)]
+    if not all(inner):
+        return None
+    openmp = any(each and each.openmp for each in inner)
+    return facts._replace(thread_rows=0, skip_cost=0.0, openmp=openmp) if inner else facts

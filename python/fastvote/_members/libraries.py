@@ -1,0 +1,190 @@
+"""Where the libraries that members come from depart from scikit-learn's conventions.
+
+No library is imported for the sake of a lookup. What is said here holds for subclasses too.
+"""
+
+import json
+from collections.abc import Callable
+from functools import lru_cache
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
+
+# The package that defines a class, and its name.
+ClassKey = tuple[str, str]
+
+
+def class_key(cls: type) -> ClassKey:
+    return str(cls.__module__).partition(".")[0], cls.__name__
+
+
+@lru_cache(1024)
+def lineage(cls: type) -> tuple[ClassKey, ...]:
+    """The class and its bases, nearest first."""
+    return tuple(map(class_key, cls.__mro__))
+
+
+def is_from(value: Any, package: str, name: str | None = None) -> bool:
+    """Whether `value` is an instance of a package's class."""
+    return any(own == package and name in (None, title) for own, title in lineage(type(value)))  # type: ignore[arg-type]
+
+
+def has_tags(estimator: Any) -> bool:
+    # A class with a mixin but no `BaseEstimator` has the method, and fails in it.
+    if not hasattr(estimator, "__sklearn_tags__"):
+        return False
+    try:
+        get_tags(estimator)
+    except AttributeError:
+        return False
+    return True
+
+
+class Library:
+    """scikit-learn's conventions, which any other class is taken to follow."""
+
+    # How its estimators' names begin, where they can be given by name.
+    prefixes: ClassVar[tuple[str, ...]] = ()
+    # Arguments that keep an estimator which the ensemble builds from printing or writing files.
+    quiet: ClassVar[dict[str, Any]] = {}
+    # Whether its classifiers can only have been trained on the labels 0 to K-1.
+    takes_only_codes = False
+
+    def is_trained(self, model: Any) -> bool:
+        """True where there is no telling."""
+        try:
+            if hasattr(model, "fit") and has_tags(model):
+                check_is_fitted(model)
+        except NotFittedError:
+            return False
+        return True
+
+    def feature_names(self, model: Any) -> list[str]:
+        """The columns that it was trained on; empty if they had no names."""
+        names = getattr(model, "feature_names_in_", None)
+        return [] if names is None else [str(name) for name in names]
+
+    def label_count(self, model: Any) -> int:
+        """The outputs of a multilabel model whose `classes_` reads like that of a single output; else 1."""
+        # MLPs, ridge classifiers and one-vs-rest keep the binarizer that saw y.
+        state = getattr(model, "__dict__", {})
+        binarizer = state.get("_label_binarizer", state.get("label_binarizer_"))
+        return len(model.classes_) if getattr(binarizer, "y_type_", None) == "multilabel-indicator" else 1
+
+    def needs_codes(self, model: Any, classes: np.ndarray) -> bool:
+        """Whether it would refuse or mangle these labels."""
+        return False
+
+    def survives_clone(self, model: Any) -> bool:
+        return True
+
+    def seed_settings(self, model: Any, seed: Callable[[], int], classifies: bool) -> dict[str, Any]:
+        """The parameters that seed it, apart from a `random_state` of None. Empty if the user has."""
+        settings = vars(model) if hasattr(model, "__dict__") else {}
+        if is_from(model, "sklearn", "TargetEncoder") and settings.get("random_state", "") is not None:
+            # From scikit-learn 1.9, only a splitter seeds its folds without a warning.
+            from sklearn.model_selection import KFold, StratifiedKFold
+
+            unseeded = isinstance(settings.get("random_state", ""), str) and isinstance(model.cv, Integral)
+            if unseeded and settings.get("shuffle", True):
+                stratified = classifies and model.target_type != "continuous"
+                return {
+                    "cv": (StratifiedKFold if stratified else KFold)(
+                        model.cv, shuffle=True, random_state=seed()
+                    )
+                }
+        return {}
+
+    def hidden_state(self, value: Any) -> tuple[Any, float] | None:
+        """All of an object's state that prediction reads, as plain data, if its attributes do not have it.
+
+        Beside it, about how many seconds it took to get.
+        """
+        is_tree = class_key(type(value)) == ("sklearn", "Tree")
+        return (value.__getstate__(), 2e-6) if is_tree else None
+
+
+class _Booster(Library):
+    def feature_names(self, model: Any) -> list[str]:
+        return _unless_made_up(super().feature_names(model))
+
+
+def _unless_made_up(names: list[str]) -> list[str]:
+    return [] if all(name in (f"{i}", f"Column_{i}") for i, name in enumerate(names)) else names
+
+
+class _LightGBM(_Booster):
+    prefixes = ("LGBM",)
+    quiet: ClassVar = {"verbose": -1}
+
+    def hidden_state(self, value: Any) -> tuple[Any, float] | None:
+        if not is_from(value, "lightgbm", "Booster"):
+            return None
+        text = value.model_to_string()
+        return (text, value.pandas_categorical), 1e-4 + 6e-9 * len(text)
+
+
+class _XGBoost(_Booster):
+    prefixes = ("XGB", "XGBRF")
+    takes_only_codes = True
+
+    def label_count(self, model: Any) -> int:
+        if not (is_from(model, "xgboost", "XGBClassifier") and model.__sklearn_is_fitted__()):
+            return 1
+        settings = json.loads(model.get_booster().save_config())
+        return int(settings["learner"]["learner_model_param"]["num_target"])
+
+    def needs_codes(self, model: Any, classes: np.ndarray) -> bool:
+        return is_from(model, "xgboost", "XGBClassifier")
+
+    def hidden_state(self, value: Any) -> tuple[Any, float] | None:
+        if not is_from(value, "xgboost", "Booster"):
+            return None
+        saved = value.save_raw("ubj")
+        return saved, 1e-4 + 2e-9 * len(saved)
+
+
+class _CatBoost(_Booster):
+    prefixes = ("CatBoost",)
+    quiet: ClassVar = {"verbose": False, "allow_writing_files": False}
+
+    def is_trained(self, model: Any) -> bool:
+        return bool(model.is_fitted())
+
+    def feature_names(self, model: Any) -> list[str]:
+        return _unless_made_up([str(name) for name in model.feature_names_ or ()])
+
+    def label_count(self, model: Any) -> int:
+        loss = model.get_all_params().get("loss_function") if model.is_fitted() else None
+        return len(model.classes_) if loss in ("MultiLogloss", "MultiCrossEntropy") else 1
+
+    def needs_codes(self, model: Any, classes: np.ndarray) -> bool:
+        # It passes numeric labels through float32.
+        large = classes.dtype.kind in "iuf" and abs(classes * 1.0).max() > 2**24
+        return large and is_from(model, "catboost", "CatBoostClassifier")
+
+    def survives_clone(self, model: Any) -> bool:
+        # Its `get_params` copies lists such as `cat_features`, which `clone` takes for a fault.
+        return all(map(np.isscalar, model.get_params().values()))
+
+    def seed_settings(self, model: Any, seed: Callable[[], int], classifies: bool) -> dict[str, Any]:
+        # It lists only the parameters that were given.
+        seeded = model.is_fitted() or {"random_seed", "random_state"} & model.get_params().keys()
+        return {} if seeded else {"random_seed": seed()}
+
+
+LIBRARIES: dict[str, Library] = {"lightgbm": _LightGBM(), "xgboost": _XGBoost(), "catboost": _CatBoost()}
+_USUAL = Library()
+
+
+@lru_cache(1024)
+def library_of(cls: type) -> Library:
+    return next((LIBRARIES[package] for package, _ in lineage(cls) if package in LIBRARIES), _USUAL)
+
+
+def library(value: Any) -> Library:
+    return library_of(type(value))  # type: ignore[arg-type]

@@ -1,0 +1,115 @@
+"""The estimators inside an estimator: which one a wrapper passes X to, and all of its parts."""
+
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+
+from .libraries import ClassKey, library, lineage
+
+
+class Opened(NamedTuple):
+    """What is inside a wrapper."""
+
+    # The estimator that it predicts with or, before it is fitted, the one that it will copy.
+    inner: Any
+    # The transformers that X goes through on the way.
+    steps: tuple[Any, ...] = ()
+    # What to put before the name of a fit argument that is meant for `inner`; None if there is no way.
+    prefix: str | None = ""
+
+
+def _holding(fitted: str, given: str, prefix: str | None = "") -> Callable[[Any], Opened]:
+    return lambda wrapper: Opened(vars(wrapper).get(fitted, vars(wrapper).get(given)), prefix=prefix)
+
+
+def _pipeline(pipeline: Any) -> Opened:
+    *steps, (name, last) = pipeline.steps
+    return Opened(last, tuple(step for _, step in steps if not isinstance(step, str | None)), f"{name}__")
+
+
+def _resampling_pipeline(pipeline: Any) -> Opened:
+    opened = _pipeline(pipeline)
+    return opened._replace(steps=tuple(step for step in opened.steps if not hasattr(step, "fit_resample")))
+
+
+_WRAPPERS: dict[ClassKey, Callable[[Any], Opened]] = {
+    ("fastvote", "EncodedLabels"): _holding("estimator_", "estimator"),
+    ("imblearn", "Pipeline"): _resampling_pipeline,
+    ("sklearn", "BaseSearchCV"): _holding("best_estimator_", "estimator"),
+    ("sklearn", "BaseThresholdClassifier"): _holding("estimator_", "estimator", None),
+    ("sklearn", "FrozenEstimator"): _holding("estimator", "estimator", None),
+    ("sklearn", "Pipeline"): _pipeline,
+    ("sklearn", "TransformedTargetRegressor"): _holding("regressor_", "regressor"),
+}
+
+
+def opened(estimator: Any) -> Opened | None:
+    """None unless it is a wrapper, or of a class derived from one."""
+    for key in lineage(type(estimator)):  # type: ignore[arg-type]
+        if key in _WRAPPERS:
+            return _WRAPPERS[key](estimator)
+    # Other libraries' searches follow scikit-learn's in this.
+    winner = getattr(estimator, "__dict__", {}).get("best_estimator_")
+    return None if winner is None else Opened(winner, prefix=None)
+
+
+def unwrapped(estimator: Any) -> tuple[list[Any], Any]:
+    """The transformers that X goes through, and the model at the bottom of all the wrappers."""
+    steps: list[Any] = []
+    while (inside := opened(estimator)) is not None and inside.inner is not None:
+        steps, estimator = [*steps, *inside.steps], inside.inner
+    return steps, estimator
+
+
+def thawed(estimator: Any) -> Any:
+    return estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+
+
+def has_parameters(part: Any) -> bool:
+    return hasattr(part, "get_params") and hasattr(part, "set_params") and not isinstance(part, type)
+
+
+def parameters(part: Any, *, deep: bool = False) -> dict[str, Any]:
+    """An estimator's parameters; none for any other object."""
+    return part.get_params(deep=deep) if has_parameters(part) else {}
+
+
+def parts(part: Any) -> Iterator[Any]:
+    """An estimator and every estimator inside it: those among its parameters, and a wrapper's fitted one."""
+    if isinstance(part, (list, tuple, dict)):
+        for item in part.values() if isinstance(part, dict) else part:
+            yield from parts(item)
+    elif (hasattr(part, "fit") or hasattr(part, "predict")) and not isinstance(part, type):
+        yield part
+        given, inside = parameters(part), opened(part)
+        yield from parts(given)
+        if inside and not inside.prefix and all(inside.inner is not value for value in given.values()):
+            yield from parts(inside.inner)
+
+
+def replaced(value: Any, replace: Callable[[Any], Any]) -> Any:
+    """`replace` of the value or, in lists, tuples and dicts at any depth, of each item.
+
+    Containers are new.
+    """
+    if type(value) in (list, tuple):
+        return type(value)(replaced(item, replace) for item in value)
+    if type(value) is dict:
+        return {name: replaced(item, replace) for name, item in value.items()}
+    return replace(value)
+
+
+def fresh_copy(value: Any) -> Any:
+    """An unfitted copy, so that the caller's object is left alone."""
+    return replaced(value, _unfitted)
+
+
+def _unfitted(part: Any) -> Any:
+    if not has_parameters(part) and not hasattr(part, "__sklearn_clone__"):
+        return deepcopy(part)
+    if isinstance(part, FrozenEstimator) or all(library(each).survives_clone(each) for each in parts(part)):
+        return clone(part, safe=False)
+    return type(part)(**fresh_copy(parameters(part)))

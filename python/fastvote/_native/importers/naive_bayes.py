@@ -1,0 +1,51 @@
+"""scikit-learn's naive Bayes."""
+
+from typing import Any
+
+import numpy as np
+
+from ..model_graph import ModelGraph
+from ..nodes import Node, Prediction, require
+from ..operations import predicts
+from .fields import attributes, only
+from .linear import linear_scores
+
+_GAUSSIAN = attributes("class_count_ class_prior_ epsilon_ priors theta_ var_ var_smoothing")
+_COUNTING = attributes(
+    "alpha class_count_ class_log_prior_ class_prior feature_count_ feature_log_prob_ fit_prior force_alpha"
+)
+
+
+def _multinomial(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+    only(vars(model), _COUNTING)
+    scores = linear_scores(graph, x, model.feature_log_prob_, model.class_log_prior_)
+    return predicts(scores, "log_softmax", classifies=True)
+
+
+def _gaussian(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+    only(vars(model), _GAUSSIAN)
+    means, variances = model.theta_, model.var_
+    float32 = means.dtype == np.float32 and graph.has_float32_input()
+    require(not float32 or model.class_prior_.dtype == np.float32, "it mixes float types")
+    with np.errstate(divide="ignore"):
+        # In the model's own type, class by class, for the member's own rounding.
+        factors = [-0.5 * np.sum(np.log(2.0 * np.pi * own)) for own in variances]
+        constants = np.column_stack([np.log(model.class_prior_), factors])
+
+    def between_classes(_: int, rng: np.random.Generator) -> np.ndarray:
+        middles = means[rng.integers(len(means), size=(2, 8))].mean(axis=0)
+        return middles + rng.normal(size=middles.shape) * np.sqrt(variances.min(axis=0))
+
+    graph.accept(x, means.shape[1], between_classes)
+    data = {
+        "features": x.width,
+        "means": means,
+        "variances": variances,
+        "constants": constants,
+        "float32": float32,
+    }
+    scores = Node("gaussian", (x,), data, "numbers", len(means), float32)
+    return predicts(scores, "log_softmax", classifies=True, float32=float32)
+
+
+IMPORTERS = {("sklearn", "GaussianNB"): _gaussian, ("sklearn", "MultinomialNB"): _multinomial}

@@ -1,0 +1,86 @@
+"""The one description of trees that all the tree importers produce. The extension validates all of it."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..model_graph import ModelGraph
+from ..nodes import Node
+
+_PROBED_TREES = 32
+
+# For some nodes or features, a list of numbers each.
+Listed = dict[int, list[float]]
+
+
+def _by_position(listed: Listed) -> list[dict[str, Any]]:
+    return [{"at": at, "values": np.array(values, np.float64)} for at, values in listed.items()]
+
+
+class Tree:
+    """Parallel arrays over the nodes. Node 0 is the root, and a leaf has a negative `left`.
+
+    A row goes left if its value is at most the threshold or, at a node in `categories`, one of those listed.
+    """
+
+    def __init__(
+        self,
+        *,
+        feature: np.ndarray,
+        threshold: np.ndarray,
+        left: np.ndarray,
+        right: np.ndarray,
+        missing_left: np.ndarray,
+        values: np.ndarray,
+        categories: Listed | None = None,
+        output: int = 0,
+    ) -> None:
+        self.feature, self.threshold, self.left, self.right = feature, threshold, left, right
+        self.missing_left = missing_left.view(np.uint8) if missing_left.dtype == bool else missing_left
+        self.values, self.categories, self.output = values, _by_position(categories or {}), output
+
+
+@dataclass
+class Trees:
+    """Scores are `(base + leaves) / divisor`. A leaf has one value for its tree's output, or one for each."""
+
+    trees: list[Tree]
+    base: list[float]
+    features: int
+    leaf_width: int = 1
+    divisor: float = 1.0
+    float32_input: bool = False  # X is cast to float32.
+    float32_sums: bool = False
+    probabilities: bool = False  # Whether the leaves hold those.
+    known_categories: Listed = field(default_factory=dict)  # Any other is missing.
+    missing_within: Listed = field(default_factory=dict)  # A value this near zero is missing.
+
+    def scores(self, graph: ModelGraph, x: Node, *, nan: bool, huge: bool = False) -> Node:
+        graph.accept(x, self.features, partial(self._probe, nan), nan=nan, huge=huge)
+        listed = {name: _by_position(getattr(self, name)) for name in ("known_categories", "missing_within")}
+        return Node("trees", (x,), vars(self) | listed, "numbers", len(self.base), self.float32_sums)
+
+    def _probe(self, nan: bool, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Each value is on, just below or just above one of its feature's thresholds, or is a category."""
+        some = self.trees[:: -(-len(self.trees) // _PROBED_TREES)]
+        splits = [(tree, np.flatnonzero(tree.left[:2048] >= 0)) for tree in some]
+        features = np.concatenate([tree.feature[nodes] for tree, nodes in splits])
+        cuts = np.concatenate([tree.threshold[nodes] for tree, nodes in splits])
+        used, counts = np.unique(features, return_counts=True)
+        shape = (count, len(used))
+        values = cuts[np.argsort(features)][np.cumsum(counts) - counts + rng.integers(counts, size=shape)]
+        values = values.clip(-1e38, 1e38)
+        near = values.astype(np.float32) if self.float32_input else values
+        rows = np.zeros((count, self.features))
+        choices = [values, near, np.nextafter(near, -np.inf), np.nextafter(near, np.inf)]
+        rows[:, used] = np.choose(rng.integers(4, size=shape), choices)
+        categories = {
+            tree.feature[own["at"]]: own["values"] for tree in self.trees for own in tree.categories
+        }
+        for feature, listed in (categories | self.known_categories).items():
+            rows[:, feature] = rng.choice([*listed, *range(len(listed) + 1)], count)
+        if nan:
+            rows[::4][rng.random(rows[::4].shape) < 0.3] = np.nan
+        return rows

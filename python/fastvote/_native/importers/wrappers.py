@@ -1,0 +1,127 @@
+"""Estimators that pass X on to others. What is inside is judged part by part."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..._members.calling import with_openmp
+from ..._members.columns import Columns, count_outputs
+from ..._members.known import PLAIN_WRAPPERS, THRESHOLDS, known
+from ..._members.labels import are_codes
+from ..._members.outputs import own_classes
+from ..._members.wrappers import Opened, opened
+from ..nodes import Host, Node, NotNative, Prediction, require
+from ..operations import ensemble, voters
+
+if TYPE_CHECKING:
+    from ..graph import Graph
+
+
+def _inside(wrapper: Any) -> Opened:
+    inside = opened(wrapper)
+    assert inside is not None
+    # A search without a refit still holds the estimator that it was given.
+    require("best_estimator_" in vars(wrapper) or "cv_results_" not in vars(wrapper), "it has no winner")
+    require(hasattr(inside.inner, "predict"), "it ends in no model")
+    return inside
+
+
+def _plain(wrapper: Any, graph: "Graph", x: Host) -> Prediction:
+    inside = _inside(wrapper)
+    for step in inside.steps:
+        x = graph.transform(step, x)
+    return graph.convert(inside.inner, x)
+
+
+def _one_output(graph: "Graph") -> None:
+    require(graph.classes is not None and len(graph.classes) == 1, "the ensemble predicts several labels")
+
+
+def _labels_of(estimator: Any) -> list[Any] | None:
+    own = own_classes(estimator)
+    return own and own[0].tolist()
+
+
+def _encoded(wrapper: Any, graph: "Graph", x: Host) -> Prediction:
+    _one_output(graph)
+    inner, codes = _inside(wrapper).inner, np.arange(len(wrapper.classes_))
+    own = graph.read(_labels_of, inner)
+    require(
+        own is None or (len(own) == len(codes) and are_codes(np.array(own))),
+        "its model's classes are no codes",
+    )
+    with graph.relabelled(codes):
+        prediction = graph.convert(inner, x)
+    return graph.align(prediction, wrapper.classes_)
+
+
+def _threshold_of(wrapper: Any) -> tuple[int, float] | None:
+    """The column of `predict_proba` that decides, and from what value. None if something else decides."""
+    if wrapper.response_method == "decision_function" or not hasattr(wrapper, "predict_proba"):
+        return None
+    tuned = hasattr(wrapper, "best_threshold_")
+    label = wrapper._curve_scorer._get_pos_label() if tuned else wrapper.pos_label
+    threshold = wrapper.best_threshold_ if tuned else wrapper.threshold
+    classes = wrapper.classes_.tolist()
+    if len(classes) != 2 or label not in (None, *classes):
+        return None
+    return 1 if label is None else classes.index(label), 0.5 if threshold == "auto" else float(threshold)
+
+
+def _thresholded(wrapper: Any, graph: "Graph", x: Host) -> Prediction:
+    _one_output(graph)
+    classes, whole = np.array(graph.read(_labels_of, wrapper)), graph.own_code(wrapper, x)
+    with graph.relabelled(classes):
+        inner = graph.convert(_inside(wrapper).inner, x)
+    decides = graph.read(_threshold_of, wrapper)
+    # The rows on the threshold go to the wrapper's own code, which must be able to take them alone.
+    if decides is None or not graph.native or known(wrapper) is None:
+        return Prediction(graph.align(inner, classes).outputs, whole.labels)
+    labels = Node("threshold", (inner.outputs,), dict(zip(("positive", "threshold"), decides)), "labels", 2)
+    native = graph.align(Prediction(inner.outputs, labels), classes)
+    return Prediction(native.outputs, graph.with_stand_in(whole.labels, native.labels))
+
+
+def _ensemble(inner: Any, graph: "Graph", x: Host) -> Prediction:
+    graph.read_data(inner._settings_as_data)
+    try:
+        members, settings = inner._voters(), inner._settings()
+    except ValueError as error:
+        raise NotNative(str(error)) from None
+    require(graph.native and settings.native and settings.batch_size is None, "it has settings of its own")
+    weights, rule = [member.weight for member in members], settings.rule
+    if graph.classes is None:
+        width = inner._n_outputs or _targets(inner)
+        predictions = [graph.convert(member.estimator, x) for member in members]
+        result = Prediction(ensemble(rule, weights, voters(predictions, rule), width, classifies=False))
+    else:
+        _one_output(graph)
+        with graph.relabelled(inner.classes_):
+            predictions = [graph.convert(member.estimator, x) for member in members]
+        width, tie_break = len(inner.classes_), settings.tie_break
+        deciders = voters(predictions, rule, with_probabilities=tie_break == "average")
+        outputs = ensemble(rule, weights, voters(predictions, rule), width)
+        labels = ensemble(rule, weights, deciders, width, tie_break=tie_break, labels=True)
+        result = graph.align(Prediction(outputs, labels), inner.classes_)
+    x.checks.append(Columns.of(inner).check)
+    return result
+
+
+def _targets(inner: Any) -> int:
+    """For a regressor of trained members, which was never told how many targets there are."""
+    members = [member.estimator for member in inner._voters()]
+    verified = [member for member in members if known(member)]
+    require(verified, "its number of targets is not known")
+    return with_openmp(count_outputs, verified[0])
+
+
+IMPORTERS = {
+    **dict.fromkeys(PLAIN_WRAPPERS, _plain),
+    **dict.fromkeys(THRESHOLDS, _thresholded),
+    ("fastvote", "EncodedLabels"): _encoded,
+    **{
+        ("fastvote", f"Voting{kind}{cv}"): _ensemble
+        for kind in ("Classifier", "Regressor")
+        for cv in ("", "CV")
+    },
+}

@@ -1,0 +1,156 @@
+"""A model's native form: imported on first use, checked against the model, and never older than the model."""
+
+import warnings
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from .._members.calling import Member, guard, with_openmp
+from .._members.libraries import class_key
+from .._members.outputs import class_columns
+from .._members.rows import take_rows
+from .importers import MODELS
+from .inputs import Table
+from .model_graph import ModelGraph
+from .nodes import Node, NotNative, ancestors, require
+from .operations import aligned
+from .state import State, state_of
+from .verify import agrees, probe_rows
+
+T = TypeVar("T")
+_REAL_ROWS = 16
+_MAX_SCHEMAS = 64
+# The least that native code saves, over the model's own, for each of the cycles that it takes.
+_SAVING_A_CYCLE = 1.5e-9
+
+
+class Import:
+    """A model's nodes for input of one float type. Raises NotNative unless it has a native form."""
+
+    def __init__(self, member: Member, classes: np.ndarray | None, float32: bool, n_jobs: int | None) -> None:
+        estimator, self._member, self._classes, self._float32 = member.estimator, member, classes, float32
+        require((classes is not None) == is_classifier(estimator), "it is the wrong kind of estimator")
+        self.graph = ModelGraph(float32)
+        prediction = MODELS[class_key(type(estimator))](estimator, self.graph, self.graph.x)
+        if classes is not None:
+            prediction = aligned(prediction, class_columns(estimator, classes), len(classes))
+        self.nodes: dict[str, Any] = {"outputs": prediction.outputs, "labels": prediction.labels}
+        float32_rows = float32 and self.graph.depends_on_float_type
+        self._probe = probe_rows(self.graph, np.float32 if float32_rows else np.float64)
+        self.graph.probes.clear()
+        needed = ancestors([*self.graph.checks, *filter(None, self.nodes.values())])
+        # Roughly the cycles that a row takes.
+        self.cost = self.graph.x.width + sum(node.build(n_jobs).cost for node in needed if node.op != "input")
+        # Whether a node agreed with the model: on the probe, under None, and on each schema's first rows.
+        self._agreed: dict[tuple[str, Hashable], bool] = {}
+
+    def given(self, table: Table) -> Any:
+        """The table as the extension reads it for this model."""
+        input_format = self.graph.input_format
+        require(table.X.shape[1] == self.graph.x.width, "X has another width")
+        require(table.is_frame or not input_format.names, "it reads categories by name")
+        require(not table.is_sparse or 2 * self.graph.x.width < self.cost, "X is too sparse")
+        return table.given(input_format)
+
+    def has_agreed(self, method: str, table: Table | None) -> bool | None:
+        """None until `compare` has been called for such a table."""
+        return self._agreed.get((method, table and table.schema))
+
+    def compare(self, method: str, table: Table | None) -> None:
+        """Tries a node on the probe rows, and then lets the model itself judge a table's names and types."""
+        if (method, None) not in self._agreed:
+            self._agreed[method, None] = False
+            self._agreed[method, None] = self._agrees(self.nodes[method], *self._probe)
+        if table is not None:
+            if len(self._agreed) > _MAX_SCHEMAS:
+                self._agreed = {key: agreed for key, agreed in self._agreed.items() if key[1] is None}
+            sample = Table(take_rows(table.X, slice(_REAL_ROWS)))
+            sound = self._agreed[method, None] and self._agrees(
+                self.nodes[method], self.given(sample), sample.X
+            )
+            self._agreed[method, table.schema] = sound
+
+    def _agrees(self, node: Node, given: Any, X: Any) -> bool:
+        return agrees(self.graph, node, self._member, self._classes, given, X)
+
+
+class Version:
+    """The imports of a model while it has one state.
+
+    That is None for a private model, which cannot change.
+    """
+
+    def __init__(self, state: State | None) -> None:
+        self.state = state
+        # By whether the input is float32. A text says why there is none.
+        self.imports: dict[bool, Import | str] = {}
+
+
+class NativeModel:
+    """`classes` are those that its columns and labels must refer to, or None in regression."""
+
+    def __init__(self, member: Member, classes: np.ndarray | None, openmp: bool, n_jobs: int | None) -> None:
+        self._member, self._classes, self._openmp, self._n_jobs = member, classes, openmp, n_jobs
+        self._version = Version(None)
+
+    def version(self, rows: float) -> Version | None:
+        """That of the model as it is now. None if its own code would answer so few rows sooner."""
+        version = self._version
+        if not self._member.shared:
+            return version
+        if version.state is not None:
+            found = [each for each in version.imports.values() if isinstance(each, Import)]
+            saving = (
+                found[0].graph.call_seconds + rows * found[0].cost * _SAVING_A_CYCLE if found else rows * 1e-7
+            )
+            if saving < version.state.seconds:
+                return None
+        state = self._call(state_of, self._member.estimator)
+        if version.state is None or version.state.digest != state.digest:
+            version = self._version = Version(state)
+        return version
+
+    def read(self, version: Version, method: str, table: Table | None) -> tuple[Import, Any]:
+        """The import that can answer for a table, and the table as it reads it. Else raises NotNative."""
+        float32 = table is not None and table.is_float32
+        if float32 not in version.imports:
+            self._call(self._alone, self._import, version, float32)
+        if isinstance(found := version.imports[float32], str):
+            raise NotNative(found)
+        given = table and found.given(table)
+        if found.has_agreed(method, table) is None:
+            self._call(self._alone, found.compare, method, table)
+        require(found.has_agreed(method, table), "its import failed the check")
+        return found, given
+
+    def _call(self, function: Callable[..., T], *arguments: Any) -> T:
+        return with_openmp(function, *arguments) if self._openmp else function(*arguments)
+
+    @staticmethod
+    def _alone(function: Callable[..., None], *arguments: Any) -> None:
+        # The warning filters belong to the whole process, so only one thread at a time may change them.
+        with guard(warnings), warnings.catch_warnings(action="ignore"):
+            try:
+                function(*arguments)
+            except NotNative:
+                raise
+            except Exception as error:
+                raise NotNative(f"it could not be checked: {error}") from error
+
+    def _import(self, version: Version, float32: bool) -> None:
+        if float32 in version.imports:
+            return
+        try:
+            found: Import | str = Import(self._member, self._classes, float32, self._n_jobs)
+        except NotNative as why:
+            found = str(why)
+        except Exception as error:
+            # Another version of the library, a damaged model or too little memory: its own code knows best.
+            found = f"it could not be imported: {error}"
+        if version.state is not None and state_of(self._member.estimator).digest != version.state.digest:
+            raise NotNative("it changed while it was being imported")
+        version.imports[float32] = found
+        if isinstance(found, Import) and not found.graph.depends_on_float_type:
+            version.imports[not float32] = found

@@ -1,0 +1,114 @@
+"""The nodes of a graph. A node also stands for the value that it computes."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+
+from .. import _fastvote_core as core
+from .._members.calling import Member
+from .._members.known import Known
+
+if TYPE_CHECKING:
+    from .models import NativeModel
+
+# "numbers" are a model's raw scores, its probabilities or its predicted values.
+Holds = Literal["features", "numbers", "labels", "nothing"]
+
+
+class NotNative(Exception):
+    """The estimator must run its own code. The text says why."""
+
+
+def require(condition: object, reason: str) -> None:
+    if not condition:
+        raise NotNative(reason)
+
+
+@dataclass(eq=False)
+class Node:
+    """A native node: the tag of an op in the extension, the nodes that it reads, and its plain data."""
+
+    op: str
+    inputs: "tuple[Value, ...]"
+    data: dict[str, Any]
+    holds: Holds
+    # Its columns or, for labels, the number of classes.
+    width: int
+    # Whether the member computes this value in float32.
+    float32: bool = False
+    # Set by `build`. Nodes with the same key and the same inputs are one node.
+    built: core.Op | None = None
+    key: Hashable = None
+
+    def build(self, n_jobs: int | None) -> core.Op:
+        if self.built is None:
+            data, by_address = self.data, list[Any]()
+            digest = core.digest(data, None, by_address)[0]
+            self.key = (self.op, object() if by_address else digest)
+            self.built = core.Op(self.op, data, n_jobs)
+            # The op has its own copy of the arrays.
+            self.data = {name: value for name, value in data.items() if isinstance(value, (int, float, str))}
+        return self.built
+
+
+@dataclass(eq=False)
+class Host:
+    """A node that runs an estimator's own code on its input's value."""
+
+    # "X" is the caller's input, and "rows" its input in a form that can be split.
+    method: Literal["X", "rows", "transform", "outputs", "labels"]
+    member: Member
+    input: "Host | None" = None
+    # None if the code is unknown.
+    known: Known | None = None
+    # The classes that its columns or labels refer to, for each output. None in regression.
+    classes: list[np.ndarray] | None = None
+    # What can run in its place: a model that is imported on first use, or other nodes of this graph.
+    model: "NativeModel | None" = None
+    stand_in: Node | None = None
+    # Why there is neither.
+    reason: str | None = None
+    # Functions that raise if its value has the wrong columns for an ensemble that reads it.
+    checks: list[Callable[[Any], None]] = field(default_factory=list)
+    # How many estimators it runs for.
+    users: int = 1
+
+    def chain(self) -> "list[Host]":
+        """The steps and then the model that X goes through to give its value."""
+        before = self.input.chain() if self.input else []
+        return before if self.method in ("X", "rows") else [*before, self]
+
+    @cached_property
+    def reads_X(self) -> bool:
+        return len(self.chain()) == 1
+
+
+Value = Node | Host
+
+
+class Prediction(NamedTuple):
+    """What a model can give. Only the nodes that a call needs are run."""
+
+    # Its probabilities, or its predicted values.
+    outputs: Value
+    labels: Value | None = None
+    # What its `decision_function` gives, or what its link is applied to.
+    scores: Node | None = None
+
+
+def ancestors(values: "list[Value]") -> list[Node]:
+    """The native nodes that these values are computed from, each after its inputs."""
+    found: dict[Node, None] = {}
+
+    def visit(value: Value) -> None:
+        if isinstance(value, Node) and value not in found:
+            for each in value.inputs:
+                visit(each)
+            found[value] = None
+
+    for value in values:
+        visit(value)
+    return list(found)

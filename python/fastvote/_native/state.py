@@ -1,0 +1,44 @@
+"""An estimator's whole state as a digest, to tell whether it has changed or is the same as another's."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .. import _fastvote_core as core
+from .._members.libraries import LIBRARIES, class_key, library
+
+# The classes of these packages keep their state in attributes, except as `Library.hidden_state` says.
+OPEN_PACKAGES = frozenset({"sklearn", "imblearn", "fastvote", *LIBRARIES})
+_SECONDS_A_BYTE = 7e-11
+
+
+class State(NamedTuple):
+    digest: bytes
+    # Roughly how long it takes to compute.
+    seconds: float
+    # The objects that count by their address. They must live as long as the digest is in use.
+    held: list[Any]
+
+
+def state_of(estimator: Any) -> State:
+    held: list[Any] = []
+    seconds = 0.0
+
+    def content(value: Any) -> Any:
+        nonlocal seconds
+        if class_key(type(value))[0] in OPEN_PACKAGES:
+            if (hidden := library(value).hidden_state(value)) is None:
+                return getattr(value, "__dict__", None)
+            seconds += hidden[1]
+            return hidden[0]
+        if isinstance(value, np.generic):
+            return np.asarray(value)
+        if isinstance(value, (np.dtype, slice, range)):
+            return repr(value)
+        if isinstance(value, (set, frozenset)):
+            return sorted(map(repr, value))
+        return vars(value) if sparse.issparse(value) else None
+
+    digest, work = core.digest(estimator, content, held)
+    return State(digest, seconds + work * _SECONDS_A_BYTE, held)

@@ -1,0 +1,56 @@
+"""Whether anything outside an ensemble holds a piece of its members.
+
+A loaded or deep-copied ensemble has members of its own, unless one of them was saved or copied beside it:
+after `ensemble, forest = pickle.loads(pickle.dumps((ensemble, forest)))`, an edit of `forest` is an edit of
+a member. Python counts the references to each object, so those that the ensemble does not explain show it.
+"""
+
+import gc
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .._members.libraries import class_key
+from .._native.state import OPEN_PACKAGES
+
+
+def is_held_elsewhere(estimators: Iterable[Any], owner: Any) -> bool:
+    """`owner` is the ensemble. The caller must hold no other reference to the estimators."""
+    objects, references = _reachable([owner])
+    inside = _reachable(estimators)[0].keys() & objects.keys()
+    # A search tree holds its training rows in a way that cannot be seen, and no edit of them leaves it sound.
+    inside -= {id(each._fit_X) for each in objects.values() if getattr(each, "__dict__", {}).get("_tree")}
+    # It is held just as the others are, so its count is what this function itself adds.
+    objects[0] = []
+    counts = {key: sys.getrefcount(value) - references[key] for key, value in objects.items()}
+    return any(counts[key] > counts[0] for key in inside if not isinstance(objects[key], tuple))
+
+
+def _reachable(roots: Iterable[Any]) -> tuple[dict[int, Any], Counter[int]]:
+    """The containers and the known libraries' objects below the roots, and how often they hold one another."""
+    objects, references = {id(root): root for root in roots}, Counter[int]()
+    pending = list(objects.values())
+    while pending:
+        for value in _referents(pending.pop()):
+            references[id(value)] += 1
+            if id(value) not in objects:
+                objects[id(value)] = value
+                pending.append(value)
+    return objects, references
+
+
+def _referents(value: Any) -> Iterator[Any]:
+    found = gc.get_referents(value)
+    if isinstance(value, np.ndarray):
+        found = [value.base, *(value.flat if value.dtype.kind == "O" and value.base is None else ())]
+    kinds = {kind for kind in set(map(type, found)) if _can_change(kind)}
+    return (each for each in found if type(each) in kinds)
+
+
+def _can_change(kind: type) -> bool:
+    return issubclass(kind, (list, tuple, dict, np.ndarray)) or (
+        class_key(kind)[0] in OPEN_PACKAGES and not issubclass(kind, type)
+    )

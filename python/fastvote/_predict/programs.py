@@ -1,0 +1,278 @@
+"""One request on an ensemble's nodes, and a program for each way in which its models come to be run."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _fastvote_core as core
+from .._native.build import Listing
+from .._native.models import Import
+from .._native.nodes import Host, Node, Value, ancestors
+from .._native.operations import vote_data
+from .batch import Batch, wrong_rows
+from .settings import Settings
+
+# From the columns of one output to the arrays that take its result.
+Allocate = Callable[[int], Sequence[np.ndarray]]
+# How a host node is run: by an import, by its stand-in (None), or by its own code, which gave so many
+# columns. Beside that, the position of its input or its answer among those given to the program.
+Route = tuple[Import | int | None, int]
+
+# Skipping a member's own code must stand to save this many microseconds, to repay another call.
+_LEAST_SAVING = 1000
+_MOST_PROGRAMS = 64
+
+
+class Compiled(NamedTuple):
+    program: core.Program
+    width: int
+    # For each of its nodes, the member that it belongs to.
+    names: list[str]
+    # By bit of a doubt, the host nodes whose own code must answer.
+    doubters: dict[int, list[Host]]
+
+
+class Programs:
+    """`voters` has each member's value, then each one's probabilities if the request needs those as well."""
+
+    def __init__(
+        self,
+        request: str,
+        voters: Sequence[Value],
+        names: Sequence[str],
+        weights: Sequence[float],
+        settings: Settings,
+    ) -> None:
+        self.request, self.settings = request, settings
+        self._voters, self._names, self._weights = voters, names, weights
+        self._compiled: dict[Hashable, Compiled] = {}
+        self.hosts = hosts_of(voters)
+        costs = [
+            _skip_cost(voter, settings.rule) if request == "labels" else 0 for voter in voters[: len(weights)]
+        ]
+        self._skippable = sorted((at for at, cost in enumerate(costs) if cost), key=costs.__getitem__)
+
+    def row_forms(self, width: int, label_type: Any) -> list[Any]:
+        """The shape of a row, and the type, of each array that the request writes."""
+        members, settings = len(self._weights), self.settings
+        if self.request == "labels":
+            return [((), label_type)]
+        if self.request == "members":
+            labels, numbers = ((members,), label_type), ((members * width,), np.float64)
+            return (
+                [labels, numbers][: len(self._voters) // members]
+                if settings.rule == "majority"
+                else [numbers]
+            )
+        shape = () if width == 1 and settings.classes is None else (width,)
+        return [(shape, np.float64)] * (2 if self.request == "spread" else 1)
+
+    def fill(
+        self,
+        batch: Batch,
+        output: int,
+        classes: np.ndarray | None,
+        allocate: Allocate,
+        *,
+        patient: bool = True,
+    ) -> core.Program:
+        """Writes one output for a batch, with each label as its item of `classes`.
+
+        If `patient`, the own code of an expensive member, and of a tie-break, gets only the rows that need
+        it.
+        Returns the program that ran.
+        """
+        waiting = self._waiting(batch) if patient and self.request == "labels" else []
+        routes: dict[Host, Route] = {}
+        given: dict[int, tuple[int, Any]] = {}
+        for at, voter in enumerate(self._voters):
+            if not waiting or at not in waiting:
+                _route(voter, batch, output, routes, given)
+        key = (output, *routes.values(), *waiting)
+        if (compiled := self._compiled.get(key)) is None:
+            if len(self._compiled) >= _MOST_PROGRAMS:
+                self._compiled.clear()
+            compiled = self._compiled[key] = self._compile(output, routes, waiting)
+        values = [value for _, value in given.values()]
+        outs = allocate(compiled.width)
+        try:
+            unfinished = compiled.program.run(values, classes, *outs)
+        except ValueError as error:
+            if not hasattr(error, "fault"):
+                raise
+            node, row, what = error.fault
+            raise ValueError(
+                f"member {compiled.names[node]!r} returned {what} for row {batch.original_row(row)}"
+            ) from None
+        if unfinished is not None or waiting:
+            self._finish(batch, output, classes, outs, compiled, unfinished, waiting)
+        return compiled.program
+
+    def _waiting(self, batch: Batch) -> list[int]:
+        """The positions of the voters whose own code can wait until the others have settled what they can."""
+        waiting = [at for at in self._skippable if _can_wait(self._voters[at], batch)]
+        total, majority = sum(self._weights), self.settings.rule == "majority"
+        rest = sum(self._weights[at] for at in waiting)
+        while waiting and (2 * rest > total or (2 * rest == total and not majority)):
+            rest -= self._weights[waiting.pop(0)]
+        tie_breakers = range(len(self._weights), len(self._voters))
+        if tie_breakers and (waiting or not all(_is_ready(self._voters[at], batch) for at in tie_breakers)):
+            waiting += tie_breakers
+        return waiting
+
+    def _finish(
+        self,
+        batch: Batch,
+        output: int,
+        classes: np.ndarray | None,
+        outs: Sequence[np.ndarray],
+        compiled: Compiled,
+        unfinished: np.ndarray | None,
+        waiting: list[int],
+    ) -> None:
+        """Runs the rows that were doubted or left open again, with more of the members' own answers."""
+
+        def again(rows: np.ndarray, hosts: Sequence[Any], patient: bool = True) -> None:
+            step = max(
+                1,
+                2**21 // max(getattr(host.member.estimator, "n_features_in_", 1) or 1 for host in self.hosts),
+            )
+            for start in range(0, len(rows), step):
+                some = rows[start : start + step].astype(np.intp)
+                part = batch.part(some)
+                for host in hosts:
+                    part.value(host)
+                redone = [np.empty((len(some), *out.shape[1:]), out.dtype) for out in outs]
+                self.fill(part, output, classes, lambda _, redone=redone: redone, patient=patient)  # type: ignore[misc]
+                for out, new in zip(outs, redone):
+                    out[some] = new
+
+        rows, bits = (np.empty((0, 2), np.uint64) if unfinished is None else unfinished).T
+        # Rows go together by their first doubter, so that one member's doubts cost no other member's time.
+        firsts = bits & ~(bits - np.uint64(1))
+        for first in np.unique(firsts[firsts != 0]):
+            doubters = int(np.bitwise_or.reduce(bits[firsts == first]))
+            again(
+                rows[firsts == first],
+                [host for bit, own in compiled.doubters.items() if doubters >> bit & 1 for host in own],
+            )
+        if waiting and waiting[0] < len(self._weights):
+            # Every member sees at least one row, and so checks the columns.
+            still_open = rows[bits == 0]
+            again(still_open if len(still_open) else np.zeros(1), [self._voters[waiting[0]]])
+        elif waiting:
+            again(rows[bits == 0], [], patient=False)
+
+    def _compile(self, output: int, routes: dict[Host, Route], waiting: list[int]) -> Compiled:
+        settings, listing = self.settings, Listing(self.settings.n_jobs)
+        places: dict[Value, int] = {}
+        doubters: dict[int, dict[Host, None]] = defaultdict(dict)
+
+        def place(host: Any) -> int:
+            (route, position), own = routes[host], dict[Value, int]()
+            if isinstance(route, int):
+                return listing.given(position, "labels" if host.method == "labels" else "numbers", route)
+            if route is None:
+                result = listing.add(host.stand_in, place, places)
+                own = {node: places[node] for node in ancestors([host.stand_in])}
+            else:
+                for node in (*route.graph.checks, route.nodes[host.method]):
+                    result = listing.add(
+                        node, lambda x: listing.given(position, "features", route.graph.x.width), own
+                    )
+            for node_place in own.values():
+                doubters[node_place % 64][host] = None
+            return result
+
+        voters: list[int | None] = []
+        names: list[str] = []
+        skipped = set(waiting)
+        for at, voter in enumerate(self._voters):
+            voters.append(None if at in skipped else listing.add(voter, place, places))
+            names += [self._names[at % len(self._names)]] * (len(listing.entries) - len(names))
+        width = len(settings.classes[output]) if settings.classes else self._targets(routes)
+        classifies = settings.classes is not None
+        vote = vote_data(
+            settings.rule, self._weights, width, classifies=classifies, tie_break=settings.tie_break
+        )
+        program = listing.program(voters, vote, self.request, settings.batch_size)
+        return Compiled(program, width, names, {bit: list(hosts) for bit, hosts in doubters.items()})
+
+    def _targets(self, routes: dict[Host, Route]) -> int:
+        def width(voter: Value) -> int:
+            if isinstance(voter, Node):
+                return voter.width
+            route = routes[voter][0]
+            return route.nodes["outputs"].width if isinstance(route, Import) else route or 0
+
+        first, *others = map(width, self._voters)
+        for name, other in zip(self._names[1:], others):
+            if other != first:
+                raise ValueError(
+                    f"member {name!r} predicts {other} targets, but {self._names[0]!r} has {first}"
+                )
+        return first
+
+
+def _route(
+    value: Value, batch: Batch, output: int, routes: dict[Host, Route], given: dict[int, tuple[int, Any]]
+) -> None:
+    """Decides how each model below a value is run, and runs the own code of those that need it."""
+    if isinstance(value, Node):
+        for each in value.inputs:
+            _route(each, batch, output, routes, given)
+    elif value in routes:
+        pass
+    elif value.stand_in is not None and not batch.has(value):
+        routes[value] = (None, 0)
+        _route(value.stand_in, batch, output, routes, given)
+    else:
+        route: Import | int
+        if (native := batch.native(value)) is not None:
+            (route, data), rows = native, batch.table(value.input).X.shape[0]  # type: ignore[union-attr]
+        else:
+            data = batch.value(value)[output]
+            route, rows = (
+                len(value.classes[output]) if value.classes else data[0].size if len(data) else 1,
+                len(data),
+            )
+        if batch.rows is None:
+            batch.rows = rows
+        elif rows != batch.rows:
+            raise wrong_rows(value, rows, batch.rows)
+        routes[value] = (route, given.setdefault(id(data), (len(given), data))[0])
+
+
+def hosts_of(values: Sequence[Value]) -> list[Host]:
+    """The models' host nodes that these values are computed from, in the members' order."""
+    found: dict[Host, None] = {}
+    for value in values:
+        if isinstance(value, Node) or value.stand_in is not None:
+            below = value.inputs if isinstance(value, Node) else [value.stand_in]
+            found |= dict.fromkeys(hosts_of(below))  # type: ignore[arg-type]
+        else:
+            found[value] = None
+    return list(found)
+
+
+def _skip_cost(voter: Value, rule: str) -> float:
+    if not isinstance(voter, Host) or voter.known is None:
+        return 0
+    return (
+        voter.known.skip_cost if rule == "majority" or (rule == "average" and voter.known.normalizes) else 0
+    )
+
+
+def _can_wait(host: Any, batch: Batch) -> bool:
+    if host.known.skip_cost * (batch.rows or 0) < _LEAST_SAVING or _is_ready(host, batch):
+        return False
+    # With any odd value it gets all the rows, and so refuses what it would refuse alone.
+    table = batch.table(host.input)
+    return table is not None and table.is_ordinary()
+
+
+def _is_ready(value: Value, batch: Batch) -> bool:
+    """Whether it needs no more of any model's own code."""
+    return all(batch.has(host) or batch.native(host) for host in hosts_of([value]))

@@ -1,0 +1,351 @@
+//! From the members' values to the ensemble's: the rule, the label and its ties, and the spread.
+
+use std::ops::Range;
+
+use fearless_simd::{Simd, dispatch};
+use fearless_simd_macros::simd;
+
+use crate::buffer::Buffer;
+use crate::combine::{self, Combiner, Mode, Rule, Weights, majority, rows};
+use crate::error::{Error, MAX_CLASSES, Result, ensure};
+use crate::float::any_outside;
+use crate::program::Request;
+use crate::program::data::Data;
+use crate::program::values::{Inputs, Shape};
+use crate::simd::{level, with_small_width};
+
+/// What `Vote::settle` gives a row whose label can still change.
+pub const OPEN: u32 = u32::MAX;
+
+#[derive(Default)]
+pub struct Scratch {
+    combine: combine::Scratch,
+    combined: Buffer,
+    averages: Buffer,
+    sorted: Buffer,
+    spare: Buffer,
+    firsts: Buffer,
+}
+
+/// A rule with its weights. Under the majority rule it reads the members' labels, and else their outputs.
+pub struct Vote {
+    combiner: Combiner,
+    /// The members by ascending weight, and the rule for that order.
+    by_weight: (Vec<usize>, Combiner),
+    /// The average that separates tied classes. Without it, the first of them wins.
+    tie_break: Option<Box<Vote>>,
+}
+
+impl Vote {
+    pub fn new(data: &Data) -> Result<Self> {
+        let (rule, weights, width) =
+            (data.text("rule")?, data.array("weights")?, data.count("width", MAX_CLASSES)?);
+        let mode = if data.flag("classifies")? { Mode::Probabilities } else { Mode::Values };
+        let mut vote = Self::without_tie_break(rule, &weights, width, mode)?;
+        if data.flag("average_breaks_ties")? && vote.combiner.rule != Rule::Average {
+            vote.tie_break = Some(Box::new(Self::without_tie_break("average", &weights, width, mode)?));
+        }
+        Ok(vote)
+    }
+
+    fn without_tie_break(rule: &str, weights: &[f64], width: usize, mode: Mode) -> Result<Self> {
+        ensure!(!weights.contains(&0.0), "a member of weight 0 has no vote");
+        let combiner = |weights: &[f64]| {
+            Combiner::new(rule, Weights::new(Some(weights), weights.len())?, width, mode, false)
+        };
+        let mut order: Vec<usize> = (0..weights.len()).collect();
+        order.sort_by(|&a, &b| weights[a].total_cmp(&weights[b]));
+        let sorted = combiner(&order.iter().map(|&member| weights[member]).collect::<Vec<_>>());
+        Ok(Self { combiner: combiner(weights)?, by_weight: (order, sorted?), tie_break: None })
+    }
+
+    pub fn members(&self) -> usize {
+        self.by_weight.0.len()
+    }
+
+    pub fn width(&self) -> usize {
+        self.combiner.width
+    }
+
+    pub fn weight(&self, member: usize) -> f64 {
+        self.combiner.weights.scaled()[member]
+    }
+
+    pub fn reads_labels(&self) -> bool {
+        self.combiner.rule == Rule::Majority
+    }
+
+    /// Roughly the cycles that a row takes.
+    pub fn cost(&self) -> f64 {
+        (2 * self.members() * self.width()) as f64
+    }
+
+    fn member_shape(&self) -> Shape {
+        if self.reads_labels() { Shape::Labels(self.width()) } else { Shape::Numbers(self.width()) }
+    }
+
+    /// Whether it can read these values of its members, and beside them their probabilities, if `labels` needs those.
+    pub fn check(&self, members: &[Shape], probabilities: &[Shape], labels: bool) -> Result<()> {
+        ensure!(
+            members.len() == self.members(),
+            "got {} members for {} weights",
+            members.len(),
+            self.members()
+        );
+        ensure!(!labels || self.combiner.mode == Mode::Probabilities, "values have no labels");
+        let needed = labels && self.reads_labels() && self.tie_break.is_some();
+        ensure!(
+            members.iter().all(|&shape| shape == self.member_shape())
+                && probabilities.iter().all(|&shape| shape == Shape::Numbers(self.width()))
+                && (probabilities.len() == members.len() && self.reads_labels()
+                    || probabilities.is_empty() && !needed),
+            "the members' values do not have {} columns",
+            self.width()
+        );
+        Ok(())
+    }
+
+    /// `check`, for a program's voters. `None` is still to come.
+    pub fn check_request(&self, voters: &[Option<Shape>], request: Request) -> Result<()> {
+        let (members, probabilities) = voters.split_at(self.members().min(voters.len()));
+        ensure!(!members.contains(&None) || self.is_a_sum(), "this rule needs every member");
+        ensure!(request != Request::Spread || !self.reads_labels(), "labels have no spread");
+        let filled =
+            |all: &[Option<Shape>], usual| all.iter().map(|own| own.unwrap_or(usual)).collect::<Vec<_>>();
+        let probabilities = filled(probabilities, Shape::Numbers(self.width()));
+        self.check(
+            &filled(members, self.member_shape()),
+            &probabilities,
+            matches!(request, Request::Labels | Request::Both),
+        )
+    }
+
+    /// Writes the combined probabilities or values, the labels, or both.
+    pub fn decide(
+        &self,
+        inputs: &Inputs,
+        scratch: &mut Scratch,
+        mut combined: Option<&mut [f64]>,
+        mut labels: Option<&mut [u32]>,
+    ) -> Result<()> {
+        let (width, step) = (self.width(), self.combiner.block_rows::<f64>(8 << 10));
+        let mut buffer = std::mem::take(&mut scratch.combined);
+        for start in (0..inputs.rows).step_by(step) {
+            let rows = start..inputs.rows.min(start + step);
+            let scores = match &mut combined {
+                Some(out) => &mut out[start * width..rows.end * width],
+                None => buffer.take(rows.len() * width)?,
+            };
+            let labels = labels.as_mut().map(|labels| &mut labels[rows.clone()]);
+            dispatch!(level(), simd => self.decide_rows(simd, inputs, rows, scratch, scores, labels))?;
+        }
+        scratch.combined = buffer;
+        Ok(())
+    }
+
+    #[simd]
+    fn decide_rows<S: Simd>(
+        &self,
+        simd: S,
+        inputs: &Inputs,
+        rows: Range<usize>,
+        scratch: &mut Scratch,
+        scores: &mut [f64],
+        labels: Option<&mut [u32]>,
+    ) -> Result<()> {
+        let width = self.width();
+        self.combine(simd, inputs, 0, rows.clone(), scratch, scores)?;
+        let Some(labels) = labels else { return Ok(()) };
+        let Some(average) = &self.tie_break else {
+            rows::first_largest(simd, scores, width, labels);
+            return Ok(());
+        };
+        let leads = scratch.spare.take(labels.len())?;
+        rows::leads(simd, scores, width, labels, leads);
+        if leads.contains(&0.0) {
+            let mut buffer = std::mem::take(&mut scratch.averages);
+            let (averages, first) = (buffer.take(scores.len())?, inputs.places.len() - self.members());
+            average.combine(simd, inputs, first, rows, scratch, averages)?;
+            for ((label, scores), averages) in
+                labels.iter_mut().zip(scores.chunks(width)).zip(averages.chunks(width))
+            {
+                let top = scores[*label as usize];
+                for class in (0..width).filter(|&class| scores[class] == top) {
+                    *label = if averages[class] > averages[*label as usize] { class as u32 } else { *label };
+                }
+            }
+            scratch.averages = buffer;
+        }
+        Ok(())
+    }
+
+    /// Combines some rows of the members' values, which start at input `first`. An error names an input.
+    #[simd]
+    fn combine<S: Simd>(
+        &self,
+        simd: S,
+        inputs: &Inputs,
+        first: usize,
+        rows: Range<usize>,
+        scratch: &mut Scratch,
+        out: &mut [f64],
+    ) -> Result<()> {
+        let Combiner { weights, width, mode, rule, .. } = &self.combiner;
+        if self.reads_labels() {
+            out.fill(0.0);
+            for (member, &weight) in weights.scaled().iter().enumerate() {
+                majority::tally(simd, &inputs.labels(member)[rows.clone()], weight, *width, out);
+            }
+            majority::level_ties(simd, weights, *width, &mut scratch.spare, out)?;
+            // Every member votes, so no row is empty.
+            return self.combiner.finish(simd, out, &mut scratch.spare).map(drop);
+        }
+        let members = inputs.parts(first..first + self.members(), rows.clone(), *width);
+        self.combiner
+            .block(simd, &members, &mut scratch.combine, out)
+            .map_err(|error| error.moved(|member| first + member, |row| rows.start + row))?;
+        // Two numbers add and multiply to the same bits in either order.
+        if *mode == Mode::Probabilities && *rule != Rule::Max && members.len() > 2 {
+            self.redo_close_rows(simd, &members, scratch, out)?;
+        }
+        Ok(())
+    }
+
+    /// Where rounding could pick the label, combines each class's values in ascending order instead of the
+    /// members' order. Classes with the same values then tie exactly, however the members are listed.
+    #[inline(always)]
+    fn redo_close_rows<S: Simd>(
+        &self,
+        simd: S,
+        members: &[&[f64]],
+        scratch: &mut Scratch,
+        out: &mut [f64],
+    ) -> Result<()> {
+        let (width, (order, sorted)) = (self.combiner.width, &self.by_weight);
+        let leads = scratch.spare.take(out.len() / width)?;
+        rows::leads(simd, out, width, scratch.firsts.take(leads.len())?, leads);
+        let close = 64.0 * members.len() as f64 * f64::EPSILON;
+        for row in (0..leads.len()).filter(|&row| leads[row] <= close) {
+            let (column, values) =
+                scratch.sorted.take((width + 1) * members.len())?.split_at_mut(members.len());
+            for class in 0..width {
+                column
+                    .iter_mut()
+                    .zip(order)
+                    .for_each(|(slot, &member)| *slot = members[member][row * width + class]);
+                let mut start = 0;
+                for equal in sorted.weights.scaled().chunk_by(f64::eq) {
+                    column[start..start + equal.len()].sort_unstable_by(f64::total_cmp);
+                    start += equal.len();
+                }
+                values
+                    .chunks_exact_mut(width)
+                    .zip(&*column)
+                    .for_each(|(member, &value)| member[class] = value);
+            }
+            let values: Vec<&[f64]> = values.chunks_exact(width).collect();
+            sorted.block(simd, &values, &mut scratch.combine, &mut out[row * width..][..width])?;
+        }
+        Ok(())
+    }
+
+    /// Refuses a value of one input that no rule can take. An error names the input.
+    #[inline(always)]
+    pub fn screen(&self, inputs: &Inputs, input: usize) -> Result<()> {
+        let (values, signed) = (inputs.numbers(input).values, self.combiner.mode == Mode::Values);
+        match any_outside(values, f64::MAX, signed) {
+            true => combine::refuse(&[values], self.width(), signed, false)
+                .map_err(|error: Error| error.moved(|_| input, |row| row)),
+            false => Ok(()),
+        }
+    }
+
+    fn is_a_sum(&self) -> bool {
+        matches!(self.combiner.rule, Rule::Average | Rule::Majority)
+    }
+
+    fn counts_exactly(&self) -> bool {
+        self.reads_labels() && self.combiner.weights.whole()
+    }
+
+    /// Whether members of this much weight can decide a row without the others.
+    pub fn can_settle(&self, heard: f64) -> bool {
+        let rest = self.combiner.weights.total() - heard;
+        self.is_a_sum()
+            && (heard > rest || heard == rest && self.counts_exactly() && self.tie_break.is_none())
+    }
+
+    /// Adds these members to the running `tally`. Gives each row its label if the members that are not among
+    /// those `heard` so far cannot change it, and else `OPEN`. Their probabilities must be at most 1.
+    #[simd]
+    pub fn settle<S: Simd>(
+        &self,
+        simd: S,
+        inputs: &Inputs,
+        members: &[usize],
+        heard: &mut f64,
+        tally: &mut [f64],
+        labels: &mut [u32],
+    ) -> Result<()> {
+        let (width, total) = (self.width(), self.combiner.weights.total());
+        for &member in members {
+            let weight = self.weight(member);
+            *heard += weight;
+            if self.reads_labels() {
+                majority::tally(simd, inputs.labels(member), weight, width, tally);
+            } else {
+                self.screen(inputs, member)?;
+                tally.iter_mut().zip(inputs.numbers(member).values).for_each(|(sum, x)| *sum += weight * x);
+            }
+        }
+        // The margin covers rounding, also of probabilities in float32.
+        let (rest, margin) = (total - *heard, if self.counts_exactly() { 0.0 } else { 1e-6 });
+        let first_wins = self.counts_exactly() && self.tie_break.is_none();
+        let settled = |row: &[f64]| {
+            let (first, lead) = rows::lead(row);
+            let top = row[first as usize];
+            let reach = rest + margin * (total + top);
+            // A rival that can only draw level loses, if it comes later.
+            let wins_ties = || first_wins && row[..first as usize].iter().all(|score| top - score > reach);
+            if lead > reach || (first_wins && lead == reach && wins_ties()) { first } else { OPEN }
+        };
+        with_small_width!(up to 4: width, WIDTH => {
+            tally.as_chunks::<WIDTH>().0.iter().zip(labels).for_each(|(row, label)| *label = settled(row));
+        }, _ => tally.chunks_exact(width).zip(labels).for_each(|(row, label)| *label = settled(row)));
+        Ok(())
+    }
+
+    /// The members' weighted standard deviation around their weighted mean.
+    #[simd]
+    pub fn spread<S: Simd>(
+        &self,
+        _: S,
+        inputs: &Inputs,
+        scratch: &mut Scratch,
+        out: &mut [f64],
+    ) -> Result<()> {
+        let (members, means) = (
+            inputs.parts(0..self.members(), 0..inputs.rows, self.width()),
+            scratch.spare.take::<f64>(out.len())?,
+        );
+        let weights = &self.combiner.weights;
+        let shares = || members.iter().zip(weights.scaled().iter().map(|weight| weight / weights.total()));
+        // Offsets from the first member, so that members who agree have a spread of exactly zero.
+        means.fill(0.0);
+        for (member, share) in shares() {
+            for ((mean, x), first) in means.iter_mut().zip(*member).zip(members[0]) {
+                *mean += share * (x - first);
+            }
+        }
+        out.fill(0.0);
+        for (member, share) in shares() {
+            for (((out, x), first), mean) in out.iter_mut().zip(*member).zip(members[0]).zip(&*means) {
+                *out += share * (x - first - mean) * (x - first - mean);
+            }
+        }
+        for out in out {
+            *out = out.sqrt();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,54 @@
+//! The rows that a member's own code might refuse. It has no value, and early exit never spares it a row.
+
+use super::prelude::*;
+use crate::program::tiles::{TILE, Tiles};
+
+pub struct Check {
+    features: usize,
+    accepts_nan: bool,
+    /// The largest size of a value that the member takes.
+    limit: f64,
+}
+
+impl Check {
+    pub fn new(data: &Data, _: Workers) -> Result<Self> {
+        let limit = if data.flag("accepts_huge")? { f64::INFINITY } else { f32::MAX.into() };
+        Ok(Self { features: features(data)?, accepts_nan: data.flag("accepts_nan")?, limit })
+    }
+
+    #[simd]
+    fn doubt<S: Simd>(&self, _: S, tiles: &Tiles, doubts: &mut [u8]) {
+        for (tile, doubts) in tiles.iter().zip(doubts.chunks_mut(TILE)) {
+            let mut refused = [0u64; TILE];
+            for lanes in tile {
+                for (refused, x) in refused.iter_mut().zip(lanes) {
+                    *refused |= u64::from((x.abs() > self.limit) | (x.is_nan() & !self.accepts_nan));
+                }
+            }
+            doubts.iter_mut().zip(&refused).for_each(|(doubt, &refused)| *doubt = refused as u8);
+        }
+    }
+}
+
+impl Op for Check {
+    fn shape(&self, inputs: &[Shape]) -> Result<Shape> {
+        reads(inputs, Shape::Features(self.features), Shape::Nothing)
+    }
+
+    fn cost(&self) -> f64 {
+        0.0
+    }
+
+    /// A block whose features were selected is ordinary in all of them.
+    fn used_features(&self) -> Option<Vec<usize>> {
+        Some(Vec::new())
+    }
+
+    fn run(&self, inputs: &Inputs, out: Output, _: &mut Scratch) -> Result<()> {
+        let tiles = inputs.tiles(0);
+        if !tiles.ordinary {
+            dispatch!(level(), simd => self.doubt(simd, &tiles, out.doubts));
+        }
+        Ok(())
+    }
+}

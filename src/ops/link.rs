@@ -1,0 +1,137 @@
+//! From a member's raw scores to its probabilities or values.
+
+use std::f64::consts::LN_2;
+
+use super::prelude::*;
+use crate::buffer::Buffer;
+use crate::combine::rows;
+use crate::float::{any_outside, exp, log2, smaller};
+
+/// How far an output may be from the member's own.
+const TOLERANCE: f64 = 1e-9;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Function {
+    Identity,
+    Exp,
+    /// One score becomes `[1 - p, p]`, with `p = 1 / (1 + exp(-scale * score))`.
+    Logistic,
+    Softmax,
+    /// Softmax as `exp(score - logsumexp(scores))`, which in float32 rounds differently.
+    LogSoftmax,
+}
+
+pub struct Link {
+    function: Function,
+    scale: f64,
+    /// The scores in a row.
+    width: usize,
+    /// Whether to round where a member that computes in float32 does: the product rule magnifies the
+    /// difference between its 0 and a tiny probability.
+    float32: bool,
+}
+
+impl Link {
+    pub fn new(data: &Data, _: Workers) -> Result<Self> {
+        let (scale, width) = (data.number_or("scale", 1.0)?, width(data)?);
+        let function = match data.text("function")? {
+            "identity" => Function::Identity,
+            "exp" => Function::Exp,
+            "logistic" if width == 1 && scale > 0.0 && scale.is_finite() => Function::Logistic,
+            "softmax" => Function::Softmax,
+            "log_softmax" => Function::LogSoftmax,
+            name => {
+                return Err(Error::Invalid(format!(
+                    "the link '{name}' of {width} scores, with scale {scale}"
+                )));
+            }
+        };
+        Ok(Self { function, scale, width, float32: data.flag("float32")? })
+    }
+
+    #[simd]
+    fn apply<S: Simd>(&self, simd: S, scores: Numbers, out: Output, spare: &mut Buffer) -> Result<()> {
+        let &Self { function, scale, width, float32 } = self;
+        doubt_infinite(scores.values, width, out.doubts);
+        if any_outside(scores.slack, TOLERANCE / 2.0, false) {
+            self.doubt_imprecise(scores, out.doubts);
+        }
+        let (scores, out) = (scores.values, out.numbers);
+        let round = |x: f64| if float32 { f64::from(x as f32) } else { x };
+        match function {
+            Function::Identity => out.copy_from_slice(scores),
+            Function::Exp => {
+                for (out, &score) in out.iter_mut().zip(scores) {
+                    *out = round(exp(score));
+                }
+            }
+            Function::Logistic => {
+                // XGBoost stops short of float32's overflow.
+                let most = if float32 { f64::from(88.7f32) } else { f64::INFINITY };
+                let chances: &mut [f64] = spare.take(scores.len())?;
+                for (p, &score) in chances.iter_mut().zip(scores) {
+                    *p = round(1.0 / round(1.0 + round(exp(smaller(most, -scale * score)))));
+                }
+                for (out, &p) in out.as_chunks_mut().0.iter_mut().zip(&*chances) {
+                    *out = [round(1.0 - p), p];
+                }
+            }
+            Function::Softmax | Function::LogSoftmax => {
+                let padded = (scores.len() + rows::PADDING).next_multiple_of(8);
+                let (tops, rest) = spare.take(3 * padded)?.split_at_mut(padded);
+                let (totals, powers) = rest.split_at_mut(padded);
+                rows::maxima(simd, scores, width, tops);
+                for ((power, &score), &top) in powers.iter_mut().zip(scores).zip(&*tops) {
+                    *power = exp(round(score - top));
+                }
+                rows::sums(simd, &powers[..scores.len()], width, totals);
+                if float32 && function == Function::LogSoftmax {
+                    for (((out, &score), &top), &total) in
+                        out.iter_mut().zip(scores).zip(&*tops).zip(&*totals)
+                    {
+                        *out = round(exp(round(score - round(top + round(log2::<10>(total) * LN_2)))));
+                    }
+                } else {
+                    for ((out, &power), &total) in out.iter_mut().zip(&*powers).zip(&*totals) {
+                        *out = round(power / total);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Doubts the rows whose scores may be far enough from the member's own to move an output.
+    #[cold]
+    fn doubt_imprecise(&self, scores: Numbers, doubts: &mut [u8]) {
+        for ((row, &slack), doubt) in scores.values.chunks_exact(self.width).zip(scores.slack).zip(doubts) {
+            let lead = match self.function {
+                Function::Identity => {
+                    *doubt |= u8::from(row.iter().any(|value| slack > TOLERANCE * value.abs().max(0.5)));
+                    continue;
+                }
+                Function::Exp => 0.0,
+                Function::Logistic => row[0].abs(),
+                Function::Softmax | Function::LogSoftmax => rows::lead(row).1,
+            };
+            // Only the probability that the leader leaves to the others can move.
+            let contested = (row.len() as f64 * (2.0 * slack - lead).exp()).min(1.0);
+            *doubt |= u8::from(slack * contested > TOLERANCE / 2.0);
+        }
+    }
+}
+
+impl Op for Link {
+    fn shape(&self, inputs: &[Shape]) -> Result<Shape> {
+        let columns = if self.function == Function::Logistic { 2 } else { self.width };
+        reads(inputs, Shape::Numbers(self.width), Shape::Numbers(columns))
+    }
+
+    fn cost(&self) -> f64 {
+        8.0 * self.width as f64
+    }
+
+    fn run(&self, inputs: &Inputs, out: Output, scratch: &mut Scratch) -> Result<()> {
+        dispatch!(level(), simd => self.apply(simd, inputs.numbers(0), out, &mut scratch.buffers[0]))
+    }
+}

@@ -1,0 +1,218 @@
+//! Deep trees: many walks in step, without branches, so that their cache misses overlap.
+//!
+//! The loops read without bounds checks. They rely on what `Nodes::new` establishes: every `left`, and
+//! for a split `left + 1`, is a node of the same tree, and every `key` is the start of a column in a tile.
+//! And on `Keys::fill`, the only maker of a `Block`, which writes no key above `MISSING`, so that no walk goes right at a leaf.
+
+use super::keys::{Block, Keys, MISSING, Test};
+use super::source::{Outline, Tree};
+use crate::program::tiles::TILE;
+
+/// Trees that one row walks together.
+const TREES: usize = 64;
+/// Rows that walk one tree together.
+const ROWS: usize = 16;
+/// Walks that go together when each has its own row, and needs a second register.
+const WALKS: usize = 8;
+/// Steps between two siftings of the rows that have not reached a leaf.
+const ROUND: usize = 4;
+
+pub trait Index: Copy + Send + Sync + Into<u32> + TryFrom<usize, Error: std::fmt::Debug> {}
+impl Index for u16 {}
+impl Index for u32 {}
+
+/// A leaf is its own left child, and has the threshold `MISSING + number`, which no key is above.
+#[derive(Clone, Copy)]
+struct Node<I> {
+    /// For a categorical split, where its set starts.
+    threshold: u32,
+    key: I,
+    left: I,
+}
+
+#[derive(Clone, Copy)]
+struct Root {
+    start: usize,
+    depth: usize,
+    /// The steps that all rows take before the first sifting.
+    common_steps: usize,
+    /// The same when trees walk together, and sifting costs less.
+    typical_steps: usize,
+}
+
+pub struct Nodes<I> {
+    /// For blocks without missing values, which need only half of the keys in cache; and for any block.
+    nodes: [Vec<Node<I>>; 2],
+    roots: Vec<Root>,
+    sets: Vec<u32>,
+    /// The positions of categorical keys in a tile.
+    categorical: std::ops::Range<usize>,
+    tile_len: usize,
+}
+
+impl<I: Index> Nodes<I> {
+    /// `I` must hold any node's position in its tree, and any key's in its tile.
+    pub fn new<'a>(trees: impl Iterator<Item = (&'a Tree<'a>, &'a Outline, &'a [u32])>, keys: &Keys) -> Self {
+        let index = |value: usize| I::try_from(value).expect("the index type is wide enough");
+        let (mut nodes, mut roots, mut sets) = ([Vec::new(), Vec::new()], Vec::new(), vec![0]);
+        for (tree, outline, leaf_numbers) in trees {
+            let typical = outline.mean_leaf_depth.round() as usize;
+            let common_steps =
+                if outline.depth() <= typical + ROUND { outline.depth() } else { typical.min(24) };
+            roots.push(Root {
+                start: nodes[0].len(),
+                depth: outline.depth(),
+                common_steps,
+                typical_steps: outline.depth().min(typical + 1).min(24),
+            });
+            let mut children = (1..).step_by(2);
+            for (at, &node) in outline.order().iter().enumerate() {
+                let left = if tree.is_leaf(node) { at } else { children.next().unwrap_or(at) };
+                let (threshold, column, low) = match (left != at).then(|| keys.test(tree, node)) {
+                    None => (MISSING + leaf_numbers[node], None, false),
+                    Some(Test::Above { column, threshold, missing_left }) => {
+                        (threshold, Some(column), missing_left)
+                    }
+                    Some(Test::Among { column, right }) => {
+                        sets.extend(&right);
+                        ((sets.len() - right.len()) as u32, Some(column), false)
+                    }
+                };
+                for (nodes, low) in nodes.iter_mut().zip([false, low]) {
+                    let key = (column.unwrap_or(0) + usize::from(low) * keys.columns()) * TILE;
+                    nodes.push(Node { threshold, key: index(key), left: index(left) });
+                }
+            }
+        }
+        let categorical = keys.numeric_columns() * TILE..keys.columns() * TILE;
+        Self { nodes, roots, sets, categorical, tile_len: 2 * keys.columns() * TILE }
+    }
+
+    /// # Safety
+    /// `at` is a node of the tree that starts at `root`, and `row` points to a row's first key in a whole tile.
+    #[inline(always)]
+    unsafe fn step<const SETS: bool>(&self, root: *const Node<I>, at: u32, row: *const u32) -> u32 {
+        debug_assert!(
+            self.nodes.iter().any(|all| all.as_ptr_range().contains(&root.wrapping_add(at as usize)))
+        );
+        // SAFETY: by the caller's promise and the module's invariant.
+        let node = unsafe { &*root.add(at as usize) };
+        let position = node.key.into() as usize;
+        debug_assert!(position + TILE <= self.tile_len);
+        // SAFETY: as above.
+        let key = unsafe { *row.add(position) };
+        debug_assert!(key <= MISSING);
+        let mut right = key > node.threshold;
+        if SETS {
+            let among = self.categorical.contains(&position) & (node.threshold < MISSING);
+            let word = std::hint::select_unpredictable(among, node.threshold as usize + key as usize / 32, 0);
+            right = std::hint::select_unpredictable(among, self.sets[word] >> (key % 32) & 1 == 1, right);
+        }
+        node.left.into() + u32::from(right)
+    }
+
+    /// The block's keys, once it is certain that they are whole tiles for `rows` rows.
+    fn checked<'a>(&self, block: Block<'a>, rows: usize) -> &'a [u32] {
+        &block.keys().as_flattened()[..rows.div_ceil(TILE) * self.tile_len]
+    }
+
+    fn row_start(&self, row: usize) -> usize {
+        row / TILE * self.tile_len + row % TILE
+    }
+
+    /// The leaf that each row reaches in one tree. `leaves` is whole tiles long, and `open` longer by `ROWS`.
+    pub fn walk_rows(&self, tree: usize, block: Block, leaves: &mut [u32], open: &mut [[u32; 2]]) {
+        if self.sets.len() > 1 {
+            self.rows::<true>(tree, block, leaves, open)
+        } else {
+            self.rows::<false>(tree, block, leaves, open)
+        }
+    }
+
+    #[inline(never)]
+    fn rows<const SETS: bool>(&self, tree: usize, block: Block, leaves: &mut [u32], open: &mut [[u32; 2]]) {
+        let (keys, Root { start, depth, common_steps, .. }) =
+            (self.checked(block, leaves.len()), self.roots[tree]);
+        let nodes = &self.nodes[usize::from(block.missing())][start..];
+        let mut count = 0;
+        for (group, leaves) in leaves.as_chunks_mut::<ROWS>().0.iter_mut().enumerate() {
+            let (first, mut at) = (keys[self.row_start(group * ROWS)..].as_ptr(), [0; ROWS]);
+            for _ in 0..common_steps {
+                for (lane, at) in at.iter_mut().enumerate() {
+                    // SAFETY: `at` starts at the root and is only stepped; a group lies within one tile.
+                    *at = unsafe { self.step::<SETS>(nodes.as_ptr(), *at, first.add(lane)) };
+                }
+            }
+            for (lane, (leaf, &at)) in leaves.iter_mut().zip(&at).enumerate() {
+                let threshold = nodes[at as usize].threshold;
+                *leaf = threshold.wrapping_sub(MISSING);
+                if common_steps < depth {
+                    open[count] = [(group * ROWS + lane) as u32, at];
+                    count += usize::from(threshold < MISSING);
+                }
+            }
+        }
+        while count > 0 {
+            // The last group is filled up with copies of a real walk.
+            let (walks, filler) = (count, open[0]);
+            open[walks..walks + WALKS].fill(filler);
+            count = 0;
+            for first in (0..walks).step_by(WALKS) {
+                let group: [[u32; 2]; WALKS] = std::array::from_fn(|lane| open[first + lane]);
+                let rows = group.map(|[row, _]| keys[self.row_start(row as usize)..].as_ptr());
+                let mut at = group.map(|[_, at]| at);
+                for _ in 0..ROUND {
+                    for lane in 0..WALKS {
+                        // SAFETY: `open` holds only this call's rows, each with a node that it stepped to.
+                        at[lane] = unsafe { self.step::<SETS>(nodes.as_ptr(), at[lane], rows[lane]) };
+                    }
+                }
+                for (&[row, _], &at) in group.iter().zip(&at).take(walks - first) {
+                    let threshold = nodes[at as usize].threshold;
+                    leaves[row as usize] = threshold.wrapping_sub(MISSING);
+                    open[count] = [row, at];
+                    count += usize::from(threshold < MISSING);
+                }
+            }
+        }
+    }
+
+    /// The leaf that one row reaches in each tree.
+    pub fn walk_trees(&self, row: usize, block: Block, leaves: &mut [u32]) {
+        if self.sets.len() > 1 {
+            self.trees::<true>(row, block, leaves)
+        } else {
+            self.trees::<false>(row, block, leaves)
+        }
+    }
+
+    #[inline(never)]
+    fn trees<const SETS: bool>(&self, row: usize, block: Block, leaves: &mut [u32]) {
+        let keys = self.checked(block, row + 1)[self.row_start(row)..].as_ptr();
+        let nodes = &self.nodes[usize::from(block.missing())];
+        for (roots, leaves) in self.roots.chunks(TREES).zip(leaves.chunks_mut(TREES)) {
+            // Each open walk is its tree's first node, its own node, and its place in `leaves`.
+            let (mut open, mut count, mut steps) = ([(0, 0, 0); TREES], roots.len(), 0);
+            for (place, (walk, root)) in open.iter_mut().zip(roots).enumerate() {
+                (*walk, steps) = ((root.start, 0, place as u32), steps + root.typical_steps);
+            }
+            steps = steps.div_ceil(count);
+            while count > 0 {
+                // Each turn of the inner loop is independent of the others, so the processor overlaps them.
+                for _ in 0..steps {
+                    for (start, at, _) in &mut open[..count] {
+                        // SAFETY: `at` starts at the root and is only stepped; the row's keys are filled.
+                        *at = unsafe { self.step::<SETS>(nodes.as_ptr().add(*start), *at, keys) };
+                    }
+                }
+                for walk in 0..std::mem::take(&mut count) {
+                    let (start, at, place) = open[walk];
+                    let threshold = nodes[start + at as usize].threshold;
+                    (leaves[place as usize], open[count]) = (threshold.wrapping_sub(MISSING), open[walk]);
+                    count += usize::from(threshold < MISSING);
+                }
+                steps = ROUND;
+            }
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! A validated graph of nodes under one vote, with the order in which they run and the memory that each gets.
+
+pub mod data;
+mod stages;
+pub mod table;
+pub mod tiles;
+pub mod values;
+
+use std::sync::Arc;
+
+use self::tiles::Selection;
+use self::values::Shape;
+use crate::engine::vote::Vote;
+use crate::error::{Error, Result, ensure};
+use crate::ops::Op;
+
+/// Features from which it can pay to convert only some.
+const WIDE: usize = 128;
+
+pub enum Node {
+    /// The next of the values that the caller gives to each run.
+    Given(Shape),
+    /// An op, and the earlier nodes that it reads.
+    Op(Arc<dyn Op>, Vec<usize>),
+}
+
+impl Node {
+    fn inputs(&self) -> &[usize] {
+        if let Self::Op(_, inputs) = self { inputs } else { &[] }
+    }
+}
+
+/// What a run writes to its one or two outputs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Request {
+    /// The combined probabilities or values.
+    Combined,
+    /// The labels. Members are spared the rows that they cannot change.
+    Labels,
+    /// The combined probabilities, and the labels.
+    Both,
+    /// The combined values, and the members' standard deviation.
+    Spread,
+    /// The members' values side by side, and likewise any probabilities that are given beside labels.
+    Members,
+}
+
+impl Request {
+    pub fn named(name: &str) -> Result<Self> {
+        Ok(match name {
+            "combined" => Self::Combined,
+            "labels" => Self::Labels,
+            "both" => Self::Both,
+            "spread" => Self::Spread,
+            "members" => Self::Members,
+            _ => return Err(Error::Invalid(format!("unknown request '{name}'"))),
+        })
+    }
+}
+
+pub enum Work {
+    /// Reads the caller's value at this position, or of a wide table perhaps only some features.
+    Load(usize, Option<Arc<Selection>>),
+    /// Runs an op on the values in these slots.
+    Run(Arc<dyn Op>, Vec<usize>),
+}
+
+/// One node, ready to run.
+pub struct Step {
+    pub node: usize,
+    pub shape: Shape,
+    pub slot: usize,
+    pub work: Work,
+}
+
+/// Steps that run on the same rows. After all but a last stage, the rows whose label is certain are dropped.
+#[derive(Default)]
+pub struct Stage {
+    pub steps: Vec<Step>,
+    /// The members whose values it completes.
+    pub members: Vec<usize>,
+    /// The slots that are still needed after it.
+    pub kept: Vec<usize>,
+}
+
+pub struct Program {
+    pub vote: Vote,
+    pub request: Request,
+    pub stages: Vec<Stage>,
+    /// The shapes of the caller's values.
+    pub given: Vec<Shape>,
+    /// The nodes that the vote reads, and their slots. One that is still to come has no node, and slot 0.
+    pub voters: (Vec<Option<usize>>, Vec<usize>),
+    /// What each node reads.
+    pub inputs: Vec<Vec<usize>>,
+    /// Whether some voter is still to come, so that a label which it could change is left open.
+    pub partial: bool,
+    pub slots: usize,
+    /// For one row: roughly its cycles, and the bytes of its values.
+    pub cost: f64,
+    pub row_bytes: usize,
+    pub wanted_rows: usize,
+}
+
+impl Program {
+    /// `voters` has each member's node, then the node of each one's probabilities where the request needs both.
+    /// Under `Request::Labels`, `None` stands for a value that the caller has yet to compute.
+    pub fn new(nodes: &[Node], voters: Vec<Option<usize>>, vote: Vote, request: Request) -> Result<Self> {
+        let shapes = shapes(nodes)?;
+        ensure!(voters.iter().flatten().all(|&node| node < nodes.len()), "a member that is no node");
+        let partial = voters.contains(&None);
+        ensure!(!partial || request == Request::Labels, "only labels can do without a member");
+        vote.check_request(
+            &voters.iter().map(|node| node.map(|node| shapes[node])).collect::<Vec<_>>(),
+            request,
+        )?;
+
+        let costs: Vec<f64> = nodes.iter().zip(&shapes).map(|(node, shape)| cost(node, *shape)).collect();
+        let (stage_of, mut stages) = stages::plan(nodes, &shapes, &costs, &voters, &vote, request);
+        let mut order: Vec<usize> = (0..nodes.len()).collect();
+        order.sort_by_key(|&node| stage_of[node]);
+        let (slot_of, last_read, slot_bytes) = assign_slots(nodes, &shapes, &order, &voters);
+
+        let given: Vec<usize> =
+            (0..nodes.len()).filter(|&node| matches!(nodes[node], Node::Given(_))).collect();
+        let mut selections = selections(nodes, &shapes);
+        for (turn, &node) in order.iter().enumerate() {
+            let work = match &nodes[node] {
+                Node::Given(_) => {
+                    Work::Load(given.partition_point(|&other| other < node), selections[node].take())
+                }
+                Node::Op(op, inputs) => {
+                    Work::Run(op.clone(), inputs.iter().map(|&input| slot_of[input]).collect())
+                }
+            };
+            let stage = stage_of[node];
+            stages[stage].steps.push(Step { node, shape: shapes[node], slot: slot_of[node], work });
+            let last_stage =
+                order.get(last_read[node].max(turn)).map_or(stages.len() - 1, |&last| stage_of[last]);
+            stages[stage..last_stage].iter_mut().for_each(|stage| stage.kept.push(slot_of[node]));
+        }
+        let ops = nodes.iter().filter_map(|node| if let Node::Op(op, _) = node { Some(op) } else { None });
+        let widest = shapes.iter().map(|shape| shape.row_bytes()).max().unwrap_or(0);
+        let slots = voters.iter().map(|node| node.map_or(0, |node| slot_of[node])).collect();
+        Ok(Self {
+            request,
+            stages,
+            given: given.iter().map(|&node| shapes[node]).collect(),
+            voters: (voters, slots),
+            inputs: nodes.iter().map(|node| node.inputs().to_vec()).collect(),
+            partial,
+            slots: slot_bytes.len(),
+            cost: costs.iter().sum::<f64>() + vote.cost(),
+            // The ops' own working memory is about as large as the widest value, and a few outputs.
+            row_bytes: slot_bytes.iter().sum::<usize>() + widest + 48 * vote.width(),
+            wanted_rows: ops.map(|op| op.wanted_rows()).max().unwrap_or(0),
+            vote,
+        })
+    }
+}
+
+fn shapes(nodes: &[Node]) -> Result<Vec<Shape>> {
+    let mut shapes: Vec<Shape> = Vec::with_capacity(nodes.len());
+    for node in nodes {
+        let inputs: Option<Vec<Shape>> =
+            node.inputs().iter().map(|&input| shapes.get(input).copied()).collect();
+        let inputs = inputs.ok_or_else(|| Error::Invalid("a node reads one that is not before it".into()))?;
+        shapes.push(match node {
+            Node::Given(shape) => *shape,
+            Node::Op(op, _) => op.shape(&inputs)?,
+        });
+    }
+    Ok(shapes)
+}
+
+fn cost(node: &Node, shape: Shape) -> f64 {
+    if let Node::Op(op, _) = node { op.cost() } else { shape.row_bytes() as f64 / 8.0 }
+}
+
+/// Each node's slot, the last turn in `order` that reads each node, and each slot's bytes for a row.
+fn assign_slots(
+    nodes: &[Node],
+    shapes: &[Shape],
+    order: &[usize],
+    voters: &[Option<usize>],
+) -> (Vec<usize>, Vec<usize>, Vec<usize>) {
+    let mut last_read = vec![0; nodes.len()];
+    for (turn, &node) in order.iter().enumerate() {
+        nodes[node].inputs().iter().chain([&node]).for_each(|&read| last_read[read] = turn);
+    }
+    voters.iter().flatten().for_each(|&node| last_read[node] = usize::MAX);
+    let (mut slot_of, mut bytes, mut freed) = (vec![0; nodes.len()], Vec::new(), vec![false; nodes.len()]);
+    // Tables and outputs differ much in size, so a slot holds only one sort.
+    let (mut free, sort) =
+        ([Vec::new(), Vec::new()], |node: usize| usize::from(matches!(shapes[node], Shape::Features(_))));
+    for (turn, &node) in order.iter().enumerate() {
+        slot_of[node] = free[sort(node)].pop().unwrap_or_else(|| {
+            bytes.push(0);
+            bytes.len() - 1
+        });
+        bytes[slot_of[node]] = shapes[node].row_bytes().max(bytes[slot_of[node]]);
+        for &read in nodes[node].inputs().iter().chain([&node]) {
+            if last_read[read] == turn && !std::mem::replace(&mut freed[read], true) {
+                free[sort(read)].push(slot_of[read]);
+            }
+        }
+    }
+    (slot_of, last_read, bytes)
+}
+
+/// For each wide table, the features to convert if its readers use few of them.
+fn selections(nodes: &[Node], shapes: &[Shape]) -> Vec<Option<Arc<Selection>>> {
+    let wide = |shape: &Shape| matches!(shape, Shape::Features(WIDE..)).then(Vec::new);
+    let mut used: Vec<Option<Vec<usize>>> = shapes.iter().map(wide).collect();
+    for node in nodes {
+        let Node::Op(op, inputs) = node else { continue };
+        for &input in inputs {
+            used[input] = used[input].take().and_then(|mut all| {
+                all.extend(op.used_features()?);
+                Some(all)
+            });
+        }
+    }
+    let selection = |(used, shape): (Option<Vec<usize>>, &Shape)| {
+        Selection::new(used?.into_iter(), shape.row_bytes() / 8).map(Arc::new)
+    };
+    used.into_iter().zip(shapes).map(selection).collect()
+}

@@ -1,0 +1,135 @@
+//! Assembling a program, and running it on a batch of rows.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use numpy::prelude::*;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::call::run;
+use super::nodes::{Held, Op};
+use super::views::{Array, Output, bytes, bytes_mut, numbers, slice};
+use crate::engine::vote::Vote;
+use crate::engine::{Given, Job};
+use crate::error::MAX_CLASSES;
+use crate::program::table::{Column, Source, Table};
+use crate::program::values::Shape;
+use crate::program::{self, Node, Request};
+
+#[derive(FromPyObject)]
+enum NodeSpec<'py> {
+    Op(Bound<'py, Op>, Vec<usize>),
+    /// What the caller's value holds, and its width.
+    Given(String, usize),
+}
+
+#[derive(FromPyObject)]
+enum SourceSpec<'py> {
+    Matrix(Array<'py>),
+    /// Each column, with the numbers of its categories if it holds their codes.
+    Columns(Vec<(Array<'py>, Option<Array<'py>>)>),
+}
+
+#[derive(FromPyObject)]
+enum GivenSpec<'py> {
+    Array(Array<'py>),
+    /// A table, and whether its integers are cast to float32.
+    Table(SourceSpec<'py>, bool),
+}
+
+impl GivenSpec<'_> {
+    fn view(&self, shape: Shape) -> PyResult<Given<'_>> {
+        let (source, integers_as_float32) = match (self, shape) {
+            (Self::Array(array), Shape::Numbers(_)) => return Ok(Given::Numbers(slice(array)?)),
+            (Self::Array(array), Shape::Labels(_)) => return Ok(Given::Labels(slice(array)?)),
+            (Self::Array(matrix), _) => (Source::Matrix(numbers(matrix)?), false),
+            (Self::Table(SourceSpec::Matrix(matrix), cast), _) => (Source::Matrix(numbers(matrix)?), *cast),
+            (Self::Table(SourceSpec::Columns(columns), cast), _) => {
+                let columns = columns.iter().map(|(values, lookup)| {
+                    Ok(Column { values: numbers(values)?, lookup: lookup.as_ref().map(slice).transpose()? })
+                });
+                (Source::Columns(columns.collect::<PyResult<_>>()?), *cast)
+            }
+        };
+        Ok(Given::Table(Table { source, integers_as_float32 }))
+    }
+}
+
+#[pyclass(frozen, module = "fastvote._fastvote_core")]
+pub struct Program {
+    program: program::Program,
+    most_block_rows: usize,
+    n_jobs: Option<i64>,
+    spared: AtomicUsize,
+}
+
+#[pymethods]
+impl Program {
+    #[new]
+    fn new(
+        nodes: Vec<NodeSpec>,
+        voters: Vec<Option<usize>>,
+        vote: &Bound<PyAny>,
+        request: &str,
+        most_block_rows: Option<usize>,
+        n_jobs: Option<i64>,
+    ) -> PyResult<Self> {
+        let node = |spec| match spec {
+            NodeSpec::Op(op, inputs) => Ok(Node::Op(Bound::<Op>::get(&op).0.clone(), inputs)),
+            NodeSpec::Given(holds, width) => match (holds.as_str(), width) {
+                ("features", 1..=MAX_CLASSES) => Ok(Node::Given(Shape::Features(width))),
+                ("numbers", 1..=MAX_CLASSES) => Ok(Node::Given(Shape::Numbers(width))),
+                ("labels", 1..=MAX_CLASSES) => Ok(Node::Given(Shape::Labels(width))),
+                _ => Err(PyValueError::new_err(format!("a value cannot hold {width} {holds}"))),
+            },
+        };
+        let nodes: Vec<Node> = nodes.into_iter().map(node).collect::<PyResult<_>>()?;
+        let vote = Vote::new(&Held::new(vote, 0)?.data()?)?;
+        let program = program::Program::new(&nodes, voters, vote, Request::named(request)?)?;
+        Ok(Self { program, most_block_rows: most_block_rows.unwrap_or(usize::MAX), n_jobs, spared: 0.into() })
+    }
+
+    /// Fills the outputs, which must be new arrays. Returns any unfinished rows, each beside its doubters' bits.
+    #[pyo3(signature = (given, classes, first, second=None))]
+    fn run<'py>(
+        &self,
+        given: Vec<GivenSpec<'py>>,
+        classes: Option<Array<'py>>,
+        first: Array<'py>,
+        second: Option<Array<'py>>,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let shapes = self.program.given.iter().chain(std::iter::repeat(&Shape::Nothing));
+        let job = Job {
+            given: given
+                .iter()
+                .zip(shapes)
+                .map(|(given, &shape)| given.view(shape))
+                .collect::<PyResult<_>>()?,
+            rows: first.shape().first().copied().unwrap_or(0),
+            classes: classes.as_ref().map_or(&[], bytes),
+            most_block_rows: self.most_block_rows,
+        };
+        // SAFETY: the package passes distinct arrays that it has just made, and that no user has seen.
+        let outputs =
+            unsafe { [bytes_mut(&first)?, second.as_ref().map_or(Ok(&mut [][..]), |out| bytes_mut(out))?] };
+        let work = (self.program.cost * job.rows as f64) as usize;
+        let mut unfinished =
+            run(first.py(), self.n_jobs, work, |workers| self.program.run(&job, workers, outputs))?;
+        if unfinished.spared > 0 {
+            self.spared.fetch_add(unfinished.spared, Relaxed);
+        }
+        if unfinished.rows.is_empty() {
+            return Ok(None);
+        }
+        unfinished.rows.sort_unstable();
+        let mut rows = Output::<u64>::new(first.py(), &[unfinished.rows.len(), 2])?;
+        rows.slice()?.copy_from_slice(unfinished.rows.as_flattened());
+        Ok(Some(rows.finish()))
+    }
+
+    /// The rows of all its runs that were decided without every native member.
+    #[getter]
+    fn spared(&self) -> usize {
+        self.spared.load(Relaxed)
+    }
+}
