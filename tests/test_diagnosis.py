@@ -124,7 +124,6 @@ def test_a_member_is_asked_for_its_labels_only_where_they_may_not_be_its_most_pr
     rows = Counter()
     for kind in (KNeighborsClassifier, GaussianNB, SVC):
         for method in ("predict", "predict_proba") if kind is not SVC else ("predict",):
-
             own = getattr(kind, method)
 
             def spy(self, X, own=own, key=(kind, method)):

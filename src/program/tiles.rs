@@ -97,6 +97,22 @@ impl Layout {
                 return Ok(Self { features, selection, row_major: true, ordinary: true });
             }
         }
+        let row = match &table.source {
+            Source::Matrix(Array::F64(matrix)) if rows == 1 => {
+                (*matrix).index_axis_move(Axis(0), start).to_slice()
+            }
+            _ => None,
+        };
+        if let Some(row) = row {
+            // One row is screened before it is spread, which saves two passes over its tile.
+            buffer
+                .take::<Lanes>(features)?
+                .iter_mut()
+                .zip(row)
+                .for_each(|(lanes, &value)| *lanes = [value; TILE]);
+            let ordinary = !any_outside(row, f32::MAX.into(), true);
+            return Ok(Self { features, selection: None, row_major: true, ordinary });
+        }
         let lanes = blank(buffer, rows, features)?;
         let row_major = match &table.source {
             Source::Matrix(matrix) => with_view!(matrix, view => is_row_major(view)),

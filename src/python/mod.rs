@@ -48,6 +48,7 @@ fn _fastvote_core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("MAX_MEMBERS", error::MAX_MEMBERS)?;
     module.add_class::<nodes::Op>()?;
     module.add_class::<program::Program>()?;
+    module.add_class::<program::Shortcut>()?;
     module.add_function(wrap_pyfunction!(digest::digest, module)?)?;
     module.add_function(wrap_pyfunction!(instruction_sets, module)?)?;
     module.add_function(wrap_pyfunction!(force_instruction_set, module)?)?;

@@ -2,19 +2,23 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use numpy::PyUntypedArray;
 use numpy::prelude::*;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::call::run;
 use super::nodes::{Held, Op};
-use super::views::{Array, Output, bytes, bytes_mut, numbers, slice};
+use super::views::{Array, Output, bytes, bytes_mut, empty, numbers, slice};
 use crate::engine::vote::Vote;
 use crate::engine::{Given, Job};
 use crate::error::MAX_CLASSES;
 use crate::program::table::{Column, Source, Table};
 use crate::program::values::Shape;
 use crate::program::{self, Node, Request};
+
+/// Up to this many rows, a call that finds it must take the long way after all has lost little.
+const SHORTCUT_ROWS: usize = 1024;
 
 #[derive(FromPyObject)]
 enum NodeSpec<'py> {
@@ -131,5 +135,46 @@ impl Program {
     #[getter]
     fn spared(&self) -> usize {
         self.spared.load(Relaxed)
+    }
+}
+
+/// A program that reads nothing but X, ready for small arrays like one that it has already run on.
+#[pyclass(frozen, module = "fastvote._fastvote_core")]
+pub struct Shortcut {
+    program: Py<Program>,
+    classes: Option<Py<PyUntypedArray>>,
+    /// An array without rows, of the type and width of X; and one of the result's.
+    input: Py<PyUntypedArray>,
+    output: Py<PyUntypedArray>,
+}
+
+#[pymethods]
+impl Shortcut {
+    #[new]
+    fn new(
+        program: Py<Program>,
+        classes: Option<Py<PyUntypedArray>>,
+        input: Py<PyUntypedArray>,
+        output: Py<PyUntypedArray>,
+    ) -> Self {
+        Self { program, classes, input, output }
+    }
+
+    /// `None` if X is of another kind, or if some row needs the long way, which also names any error.
+    fn run<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Option<Array<'py>>> {
+        let (py, input, output) = (x.py(), self.input.bind(x.py()), self.output.bind(x.py()));
+        let Ok(x) = x.cast_exact::<PyUntypedArray>() else { return Ok(None) };
+        let &[rows @ 1..=SHORTCUT_ROWS, features] = x.shape() else { return Ok(None) };
+        if input.shape().get(1) != Some(&features) || !x.dtype().is(input.dtype()) {
+            return Ok(None);
+        }
+        let shape = [rows, output.shape().get(1).copied().unwrap_or(0)];
+        let out = empty(&output.dtype(), &shape[..output.ndim().clamp(1, 2)])?;
+        let classes = self.classes.as_ref().map(|classes| classes.bind(py).clone());
+        match self.program.get().run(vec![GivenSpec::Array(x.clone())], classes, out.clone(), None) {
+            Ok(None) => Ok(Some(out)),
+            Err(error) if !error.is_instance_of::<PyValueError>(py) => Err(error),
+            _ => Ok(None),
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use ndarray::{ArrayView, ArrayView2, Axis, Dimension, Ix1, Ix2, Ix3};
 use numpy::prelude::*;
-use numpy::{Element, PyArray, PyUntypedArray};
+use numpy::{Element, PyArray, PyArrayDescr, PyUntypedArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -131,15 +131,19 @@ pub fn table<'a, T: Element>(array: &'a Array) -> PyResult<ArrayView2<'a, T>> {
     Ok(if array.ndim() == 1 { view::<T, Ix1>(array)?.insert_axis(Axis(1)) } else { view(array)? })
 }
 
+/// NumPy allocates, because it asks for huge pages and raises `MemoryError` where Rust would abort.
+pub fn empty<'py>(dtype: &Bound<'py, PyArrayDescr>, shape: &[usize]) -> PyResult<Array<'py>> {
+    static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let shape = pyo3::types::PyTuple::new(dtype.py(), shape)?;
+    Ok(EMPTY.import(dtype.py(), "numpy", "empty")?.call1((shape, dtype))?.cast_into()?)
+}
+
 /// A new row-major array that Python has not seen yet.
 pub struct Output<'py, T>(Bound<'py, PyArray<T, ndarray::IxDyn>>);
 
 impl<'py, T: Element + bytemuck::Pod> Output<'py, T> {
-    /// NumPy allocates, because it asks for huge pages and raises `MemoryError` where Rust would abort.
     pub fn new(py: Python<'py>, shape: &[usize]) -> PyResult<Self> {
-        static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        let shape = pyo3::types::PyTuple::new(py, shape)?;
-        Ok(Self(EMPTY.import(py, "numpy", "empty")?.call1((shape, numpy::dtype::<T>(py)))?.cast_into()?))
+        Ok(Self(empty(&numpy::dtype::<T>(py), shape)?.cast_into()?))
     }
 
     pub fn slice(&mut self) -> PyResult<&mut [T]> {

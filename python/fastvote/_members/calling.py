@@ -128,3 +128,9 @@ def with_openmp(function: Callable[..., T], *args: Any) -> T:
         return function(*args)
     _process.stand_in = _process.stand_in or ThreadPoolExecutor(1)
     return _process.stand_in.submit(configured(function), *args).result()
+
+
+def in_new_thread(function: Callable[..., T], *args: Any) -> T:
+    """Like `with_openmp`, but no OpenMP thread is left spinning on a core afterwards: they end with it."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(configured(function), *args).result()

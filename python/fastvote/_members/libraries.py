@@ -124,8 +124,14 @@ class _LightGBM(_Booster):
     def hidden_state(self, value: Any) -> tuple[Any, float] | None:
         if not is_from(value, "lightgbm", "Booster"):
             return None
-        text = value.model_to_string()
-        return (text, value.pandas_categorical), 1e-4 + 6e-9 * len(text)
+        # It writes a text of over 1 MB twice, so the rounds are asked for in runs that are likely to be
+        # shorter.
+        leaves = int(value.params.get("num_leaves") or 31)
+        step = max(1, 8000 // ((leaves + 4) * value.num_model_per_iteration()))
+        texts = [
+            value.model_to_string(step, first) for first in range(0, value.current_iteration() or 1, step)
+        ]
+        return (texts, value.best_iteration), 3e-4 + 4e-9 * sum(map(len, texts))
 
 
 class _XGBoost(_Booster):
@@ -145,7 +151,7 @@ class _XGBoost(_Booster):
         if not is_from(value, "xgboost", "Booster"):
             return None
         saved = value.save_raw("ubj")
-        return saved, 1e-4 + 2e-9 * len(saved)
+        return saved, 3e-4 + 1.5e-9 * len(saved)
 
 
 class _CatBoost(_Booster):

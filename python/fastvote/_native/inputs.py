@@ -28,14 +28,15 @@ class Table:
     def __init__(self, X: Any) -> None:
         require(len(getattr(X, "shape", ())) == 2 and X.shape[0], "X is not a table with rows")
         self.X, self.is_sparse, self.is_frame = X, False, False
+        self.is_plain = type(X) is np.ndarray and X.flags.aligned
         # The columns that are not numeric.
-        self._named: list[int] = []
+        self._named: tuple[int, ...] = ()
         self._given: dict[InputFormat, Any] = {}
         self._dense: dict[float, np.ndarray] = {}
         # Equal for inputs that a model's own checks treat alike.
         self.schema: Any
         if type(X) in (np.ndarray, np.memmap):
-            self.schema, self._dtypes = X.dtype.char, {X.dtype}
+            self.schema, self._dtypes = (X.dtype, X.shape[1]), {X.dtype}
         elif sparse.issparse(X):
             require(X.format == "csr" and X.has_canonical_format, "X is not in canonical form")
             self.schema, self._dtypes, self.is_sparse = (type(X), X.dtype, X.indices.dtype), {X.dtype}, True
@@ -44,7 +45,7 @@ class Table:
             names = tuple(X.columns) if is_polars(X) else tuple(X.columns.tolist())
             kinds = list(map(_polars_dtype if is_polars(X) else _pandas_dtype, own))
             self.schema, self.is_frame, self._own_dtypes = (type(X), names, own), True, own
-            self._named = [position for position, dtype in enumerate(kinds) if dtype is None]
+            self._named = tuple(position for position, dtype in enumerate(kinds) if dtype is None)
             self._dtypes = {_FLOAT64 if dtype is None else dtype for dtype in kinds}
         else:
             raise NotNative("X is of an unknown type")
@@ -136,8 +137,12 @@ class Table:
             and isinstance(self._own_dtypes[0], np.dtype)
         ):
             return _readable(X.to_numpy()), False
-        named, series = set(self._named), X.get_columns() if is_polars(X) else (pair[1] for pair in X.items())
-        return [None if at in named else (_column(each), None) for at, each in enumerate(series)], False
+        named = set(self._named)
+        return [None if at in named else (_column(each), None) for at, each in enumerate(self._series)], False
+
+    @cached_property
+    def _series(self) -> list[Any]:
+        return self.X.get_columns() if is_polars(self.X) else [series for _, series in self.X.items()]
 
     def _densified(self, absent: float) -> np.ndarray:
         if absent not in self._dense:
@@ -152,21 +157,28 @@ class Table:
             require(input_format.reads_text and {*map(type, vocabulary)} <= {str}, "X is a polars frame")
             from polars import Float64
 
-            column = self.X.to_series(position).cast(str)
+            column = self._series[position].cast(str)
             return column.replace_strict(vocabulary, default=np.nan, return_dtype=Float64).to_numpy(), None
-        column = self.X.iloc[:, position]
-        if hasattr(column, "cat"):
-            codes, names = column.array.codes, column.array.categories.tolist()
-        else:
+        values = self._series[position].array
+        if not hasattr(values, "categories"):
             require(input_format.reads_text, "X has a column of text")
-            codes, uniques = column.factorize()
-            names = uniques.tolist()
-        # Python takes True, 1 and 1.0 for one key, and each library has its own view of that and of dates.
-        kinds = {_kind(kind) for kind in {*map(type, names), *map(type, vocabulary)}}
-        require(len(kinds) <= 1 and None not in kinds, "X has categories of another type")
-        numbers = np.array([vocabulary.get(name, np.nan) for name in names], np.float64)
-        require(not (input_format.refuses_unseen and np.isnan(numbers).any()), "X has an unseen category")
-        return _readable(codes), numbers
+            codes, uniques = self._series[position].factorize()
+            return _readable(codes), _numbered(uniques.tolist(), vocabulary, input_format)
+        # The same categories come again and again, in slices of one frame and in a server's requests.
+        last = input_format.lookups.get(position)
+        if last is None or last[0] is not values.categories:
+            numbers = _numbered(values.categories.tolist(), vocabulary, input_format)
+            last = input_format.lookups[position] = (values.categories, numbers)
+        return _readable(values.codes), last[1]
+
+
+def _numbered(names: list[Any], vocabulary: Vocabulary, input_format: InputFormat) -> np.ndarray:
+    # Python takes True, 1 and 1.0 for one key, and each library has its own view of that and of dates.
+    kinds = {_kind(kind) for kind in {*map(type, names), *map(type, vocabulary)}}
+    require(len(kinds) <= 1 and None not in kinds, "X has categories of another type")
+    numbers = np.array([vocabulary.get(name, np.nan) for name in names], np.float64)
+    require(not (input_format.refuses_unseen and np.isnan(numbers).any()), "X has an unseen category")
+    return numbers
 
 
 def _kind(cls: type) -> str | None:

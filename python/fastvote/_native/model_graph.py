@@ -18,7 +18,7 @@ class InputFormat:
     """How a model turns input other than a float array into numbers."""
 
     # From the positions of a frame's non-numeric columns to their vocabularies. May raise NotNative.
-    vocabularies: Callable[[list[int]], dict[int, Vocabulary]] | None = None
+    vocabularies: Callable[[tuple[int, ...]], dict[int, Vocabulary]] | None = None
     # Features that its own code takes only by name, with the name of each number.
     names: dict[int, list[Any]] = field(default_factory=dict)
     refuses_unseen: bool = False  # Else an unseen name is missing.
@@ -26,6 +26,8 @@ class InputFormat:
     integers_as_float32: bool = False  # An integer array is cast to float32.
     # What a sparse matrix's absent entry is; None if sparse input is left to its own code.
     absent: float | None = None
+    # For each column of categories: those that it last had, and their numbers.
+    lookups: dict[int, tuple[Any, np.ndarray]] = field(default_factory=dict)
 
 
 class ModelGraph:
@@ -38,6 +40,8 @@ class ModelGraph:
         self.input_format = InputFormat()
         # Roughly what a call of the model's own code takes before its first row.
         self.call_seconds = 4e-5
+        # And roughly what it takes, at the least, for each cycle of the native nodes.
+        self.cycle_seconds = 1.5e-9
         self.depends_on_float_type = False
         self._float32 = float32
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.base import is_classifier
 
-from .._members.calling import Member, guard, with_openmp
+from .._members.calling import Member, guard, in_new_thread
 from .._members.libraries import class_key
 from .._members.outputs import class_columns
 from .._members.rows import take_rows
@@ -22,8 +22,6 @@ from .verify import agrees, probe_rows
 T = TypeVar("T")
 _REAL_ROWS = 16
 _MAX_SCHEMAS = 64
-# The least that native code saves, over the model's own, for each of the cycles that it takes.
-_SAVING_A_CYCLE = 1.5e-9
 
 
 class Import:
@@ -45,6 +43,10 @@ class Import:
         self.cost = self.graph.x.width + sum(node.build(n_jobs).cost for node in needed if node.op != "input")
         # Whether a node agreed with the model: on the probe, under None, and on each schema's first rows.
         self._agreed: dict[tuple[str, Hashable], bool] = {}
+
+    def saving(self, rows: float) -> float:
+        """The seconds that it saves over the model's own code, at the least."""
+        return self.graph.call_seconds + rows * self.cost * self.graph.cycle_seconds
 
     def given(self, table: Table) -> Any:
         """The table as the extension reads it for this model."""
@@ -86,6 +88,8 @@ class Version:
         self.state = state
         # By whether the input is float32. A text says why there is none.
         self.imports: dict[bool, Import | str] = {}
+        # The import that has taken arrays of some type and width as they are, for a method.
+        self.plain: dict[tuple[str, Hashable], Import] = {}
 
 
 class NativeModel:
@@ -102,9 +106,7 @@ class NativeModel:
             return version
         if version.state is not None:
             found = [each for each in version.imports.values() if isinstance(each, Import)]
-            saving = (
-                found[0].graph.call_seconds + rows * found[0].cost * _SAVING_A_CYCLE if found else rows * 1e-7
-            )
+            saving = found[0].saving(rows) if found else rows * 1e-7
             if saving < version.state.seconds:
                 return None
         state = self._call(state_of, self._member.estimator)
@@ -114,6 +116,8 @@ class NativeModel:
 
     def read(self, version: Version, method: str, table: Table | None) -> tuple[Import, Any]:
         """The import that can answer for a table, and the table as it reads it. Else raises NotNative."""
+        if table is not None and table.is_plain and (ready := version.plain.get((method, table.schema))):
+            return ready, table.X
         float32 = table is not None and table.is_float32
         if float32 not in version.imports:
             self._call(self._alone, self._import, version, float32)
@@ -123,10 +127,12 @@ class NativeModel:
         if found.has_agreed(method, table) is None:
             self._call(self._alone, found.compare, method, table)
         require(found.has_agreed(method, table), "its import failed the check")
+        if table is not None and given is table.X:
+            version.plain[method, table.schema] = found
         return found, given
 
     def _call(self, function: Callable[..., T], *arguments: Any) -> T:
-        return with_openmp(function, *arguments) if self._openmp else function(*arguments)
+        return in_new_thread(function, *arguments) if self._openmp else function(*arguments)
 
     @staticmethod
     def _alone(function: Callable[..., None], *arguments: Any) -> None:

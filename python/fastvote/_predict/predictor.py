@@ -22,21 +22,8 @@ from .programs import Programs
 from .schedule import FIRST_ROWS, run_in_batches, run_unknown_code
 from .settings import Settings
 
-# Up to this many rows, a call that finds it must take the long way has lost little.
-_SHORTCUT_ROWS = 1024
 # The least that a known step takes for a call, and for a row.
 _STEP_SECONDS = (5e-5, 1e-7)
-
-
-class _Shortcut(NamedTuple):
-    """All that a plain array needs, when every member is private and native."""
-
-    program: core.Program
-    features: tuple[int, ...]
-    # One row of the result.
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    classes: np.ndarray | None
 
 
 class _Compiled(NamedTuple):
@@ -54,7 +41,8 @@ class Predictor:
         # By whether the steps of shared members are merged.
         self._compiled: dict[bool, _Compiled] = {}
         self._models: Models = {}
-        self._shortcuts: dict[tuple[str, np.dtype], _Shortcut] = {}
+        # By request, for plain arrays like the last, when every member is private and native.
+        self._shortcuts: dict[str, core.Shortcut] = {}
         self._token: str | None = None
         # What the extension writes for each class: the label itself or, where it cannot, its position.
         classes = settings.classes or []
@@ -67,7 +55,7 @@ class Predictor:
         ]
 
     def predict_proba(self, X: Any) -> Any:
-        if (out := self._shortcut("combined", X)) is not None:
+        if (shortcut := self._shortcuts.get("combined")) and (out := shortcut.run(X)) is not None:
             return out
         if is_dask(X):
             return self._lazily("predict_proba" if self._settings.classes else "predict", X)
@@ -77,7 +65,7 @@ class Predictor:
     def predict(self, X: Any) -> np.ndarray:
         if (classes := self._settings.classes) is None:
             return self.predict_proba(X)
-        if (out := self._shortcut("labels", X)) is not None:
+        if (shortcut := self._shortcuts.get("labels")) and (out := shortcut.run(X)) is not None:
             return out if self._writes_labels else classes[0][out]
         if is_dask(X):
             return self._lazily("predict", X)
@@ -118,18 +106,6 @@ class Predictor:
         settings = self._settings._replace(n_jobs=1, verbose=False)
         dtype = common_dtype(settings.classes) if settings.classes else np.dtype(float)
         return predict_lazily(method, X, Predictor, self._voters, settings, dtype, self._columns, self._token)
-
-    def _shortcut(self, request: str, X: Any) -> np.ndarray | None:
-        if type(X) is not np.ndarray or (shortcut := self._shortcuts.get((request, X.dtype))) is None:
-            return None
-        program, features, shape, dtype, classes = shortcut
-        if X.shape[1:] != features or not 0 < len(X) <= _SHORTCUT_ROWS:
-            return None
-        out = np.empty((len(X), *shape), dtype)
-        try:
-            return out if program.run((X,), classes, out) is None else None
-        except ValueError:
-            return None  # The long way gives the result, or names the member.
 
     def _current(self, rows: float) -> _Compiled:
         """The graph of the members as they are now."""
@@ -179,7 +155,7 @@ class Predictor:
             run_unknown_code(programs.hosts, whole, settings)
         written = self._written if request == "labels" else None
         results, program = run_in_batches(programs, whole, written)
-        if self._is_private and type(X) is np.ndarray and program is not None and len(results) == 1:
+        if self._is_private and type(X) is np.ndarray and program is not None and programs.reads_X:
             self._note_shortcut(request, X, program, programs.hosts, whole, results[0][0])
         return results
 
@@ -193,14 +169,11 @@ class Predictor:
         out: np.ndarray,
     ) -> None:
         for host in hosts:
-            native = host.reads_X and whole.native(host)
-            if not native or native[1] is not X:
+            if (native := whole.native(host)) is None or native[1] is not X:
                 return
         if self._columns is None or self._columns.names is None:
             classes = self._written[0] if self._written else None
-            self._shortcuts[request, X.dtype] = _Shortcut(
-                program, X.shape[1:], out.shape[1:], out.dtype, classes
-            )
+            self._shortcuts[request] = core.Shortcut(program, classes, X[:0].copy(), out[:0].copy())
 
 
 def _labels_beside(outputs: Value, labels: Value | None) -> Value | None:

@@ -49,6 +49,8 @@ class Programs:
         self._voters, self._names, self._weights = voters, names, weights
         self._compiled: dict[Hashable, Compiled] = {}
         self.hosts = hosts_of(voters)
+        # Whether no step comes before any model.
+        self.reads_X = all(host.reads_X for host in self.hosts)
         costs = [
             _skip_cost(voter, settings.rule) if request == "labels" else 0 for voter in voters[: len(weights)]
         ]

@@ -67,11 +67,12 @@ def _lightgbm(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     stored = booster.pandas_categorical or []
     vocabularies = [{name: float(code) for code, name in enumerate(names)} for names in stored]
 
-    def in_order(positions: list[int]) -> dict[int, Vocabulary]:
+    def in_order(positions: tuple[int, ...]) -> dict[int, Vocabulary]:
         require(len(positions) == len(vocabularies), "its categorical columns differ")
         return dict(zip(positions, vocabularies))
 
     graph.input_format, graph.call_seconds = InputFormat(in_order, integers_as_float32=True, absent=0.0), 4e-4
+    graph.cycle_seconds = 6e-9
     return read_model(text, graph, x, classifies=is_classifier(model))
 
 

@@ -59,7 +59,6 @@ _HISTOGRAM_NODE = names(
 _TREE_CLASSES = [
     ("sklearn", f + kind) for f in ("DecisionTree", "ExtraTree") for kind in ("Classifier", "Regressor")
 ]
-_SPARSE_ZEROS = InputFormat(absent=0.0)
 
 
 def _tree(estimator: Any, *, rate: float = 1.0, output: int = 0) -> Tree:
@@ -89,7 +88,7 @@ def _forest(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     width = trees[0].values[0].size
     form = Trees(trees, [0.0] * width, model.n_features_in_, width, len(trees), float32_input=True)
     form.probabilities = classifies
-    graph.input_format, graph.call_seconds = _SPARSE_ZEROS, 4e-5 + 2e-5 * (len(trees) - 1)
+    graph.input_format, graph.call_seconds = InputFormat(absent=0.0), 4e-5 + 2e-5 * (len(trees) - 1)
     scores = form.scores(graph, x, nan=get_tags(first).input_tags.allow_nan and first.monotonic_cst is None)
     return predicts(scores, "identity", classifies=classifies)
 
@@ -115,7 +114,7 @@ def _gradient_boosting(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     rate = model.learning_rate
     trees = [_tree(tree, rate=rate, output=k) for stage in model.estimators_ for k, tree in enumerate(stage)]
     base = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0].tolist()
-    graph.input_format, graph.call_seconds = _SPARSE_ZEROS, 1e-4
+    graph.input_format, graph.call_seconds = InputFormat(absent=0.0), 1e-4
     scores = Trees(trees, base, model.n_features_in_, float32_input=True).scores(graph, x, nan=False)
     return _boosted(model, scores, zero_is_positive=True)
 
@@ -146,7 +145,7 @@ def _hist_gradient_boosting(model: Any, graph: ModelGraph, x: Node) -> Predictio
     ]
     base = np.ravel(model._baseline_prediction).tolist()
 
-    def by_position(positions: list[int]) -> dict[int, Vocabulary]:
+    def by_position(positions: tuple[int, ...]) -> dict[int, Vocabulary]:
         require(set(named) <= set(positions) <= set(vocabularies), "its categorical columns differ")
         return {position: vocabularies[position] for position in positions}
 

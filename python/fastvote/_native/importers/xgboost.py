@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -84,7 +85,8 @@ def read_model(text: bytes | bytearray | str, graph: ModelGraph, x: Node, *, cla
     base = [_margin(score, link) for score in np.broadcast_to(scores, outputs)]
     encodings = model.get("cats", {}).get("enc", [])
 
-    def by_position(positions: list[int]) -> dict[int, Vocabulary]:
+    @cache
+    def by_position(positions: tuple[int, ...]) -> dict[int, Vocabulary]:
         require(encodings or not positions, "it has not stored its categories' names")
         return {position: _vocabulary(encodings[position]) for position in positions}
 
