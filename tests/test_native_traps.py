@@ -460,10 +460,11 @@ def test_one_float_in_a_list_of_large_integers_decides_the_type_of_every_row(bat
 )
 def test_categories_that_are_equal_only_in_python(member, at_fit, later):
     # Rows that do not show the difference come first.
-    codes = np.r_[np.full(100, -1), BINARY[100:]]
+    codes = np.r_[np.full(100, -1 if isinstance(member, LGBMRegressor) else 0), BINARY[100:]]
     first, second = (
         pd.DataFrame({"x": X[:, 0], "kind": pd.Categorical.from_codes(codes, names)})
         for names in (at_fit, later)
     )
     member.fit(first, 5 * codes + X[:, 0])
-    assert_allclose(alone(member).predict(second), member.predict(second), atol=1e-9)
+    for rows in (second, second[::-1]):
+        assert_allclose(alone(member).predict(rows), member.predict(rows), atol=1e-9)

@@ -141,10 +141,10 @@ def pick(rng, options):
     return options[rng.integers(len(options))]
 
 
-def random_member(rng, classifies, classes, depth=0):
+def random_member(rng, classifies, classes, resamples, depth=0):
     member, roll = clone(pick(rng, MODELS[classifies])), rng.random()
     if depth < 2 and roll < 0.12:
-        inner = [random_member(rng, classifies, classes, depth + 1) for _ in range(2)]
+        inner = [random_member(rng, classifies, classes, resamples, depth + 1) for _ in range(2)]
         kind = VotingClassifier if classifies else VotingRegressor
         return kind(inner, pick(rng, ["average", "max"]), weights=[1, 2])
     if roll < 0.2:
@@ -159,7 +159,7 @@ def random_member(rng, classifies, classes, depth=0):
         )
         for _ in range(pick(rng, [0, 0, 1, 1, 2]))
     ]
-    if classifies and rng.random() < 0.1:
+    if classifies and rng.random() < 0.1 and resamples:
         return make_resampling_pipeline(*steps, RandomUnderSampler(random_state=0), member)
     return make_pipeline(*steps, member) if steps else member
 
@@ -290,7 +290,11 @@ def test_every_call_gives_the_members_own_outputs_combined(seed):
     signal = rows @ rng.normal(size=FEATURES) + rng.normal(size=len(rows))
     y = (signal.argsort().argsort() * classes // len(rows) if classifies else signal)[:200]
     X = FORMS[form](rows[:200])
-    members = [random_member(rng, classifies, classes * classifies) for _ in range(rng.integers(1, 6))]
+    # imbalanced-learn does not take polars.
+    members = [
+        random_member(rng, classifies, classes * classifies, form != "polars")
+        for _ in range(rng.integers(1, 6))
+    ]
     kind, options = VotingClassifier if classifies else VotingRegressor, {"native": bool(rng.random() < 0.9)}
     options |= {
         "weights": [1, *rng.integers(0, 4, len(members) - 1).tolist()],
@@ -300,6 +304,9 @@ def test_every_call_gives_the_members_own_outputs_combined(seed):
     ensemble = kind(members, **options).fit(X, y)
     if rng.random() < 0.4:
         ensemble = kind.from_fitted(ensemble.estimators_, **options)
+    if classifies and counts_calls(ensemble):
+        # A tie-break asks for probabilities after labels, which moves such a step on.
+        ensemble.set_params(tie_break="first")
     for size in rng.permutation([1, 40, 6000]):
         compare(rng, ensemble, FORMS[form](rows[-size:]))
         ensemble = edit(rng, ensemble, X, y)

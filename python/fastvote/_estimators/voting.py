@@ -25,7 +25,8 @@ class VotingClassifier(BaseVotingClassifier, Ensemble):
     native : bool, default=True
         Evaluate supported members in Rust. `prediction_plan` shows which those are.
     batch_size : int, default=None
-        Rows in each block of a prediction. None chooses the size.
+        The most rows in a block of a prediction, and your word that every member works row by row.
+        None chooses the size, and gives unverified members all of X at once.
     n_jobs : int, default=None
         None fits the members one after another, and predicts on all the cores that the process may
         use. A number has joblib's meaning for both.
@@ -107,7 +108,8 @@ class VotingRegressor(BaseVotingRegressor, Ensemble):
     native : bool, default=True
         Evaluate supported members in Rust. `prediction_plan` shows which those are.
     batch_size : int, default=None
-        Rows in each block of a prediction. None chooses the size.
+        The most rows in a block of a prediction, and your word that every member works row by row.
+        None chooses the size, and gives unverified members all of X at once.
     n_jobs : int, default=None
         None fits the members one after another, and predicts on all the cores that the process may
         use. A number has joblib's meaning for both.

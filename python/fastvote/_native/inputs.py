@@ -89,7 +89,7 @@ class Table:
             return (self._numbers[0], True) if rounds else self._matrix
         if rounds and is_polars(self.X):
             # Which of its types the library reads through float32 depends on its version.
-            require(self._largest <= 2**24, "X has large integers")
+            require(self._largest() <= 2**24, "X has large integers")
         if not vocabularies:
             return self._numbers
         columns = list(self._numbers[0])
@@ -99,21 +99,15 @@ class Table:
 
     def is_ordinary(self) -> bool:
         """Whether it has only numbers, all of them finite and within float32's range."""
-        return not self._named and self._largest <= float(np.finfo(np.float32).max) and not self._has_nan
+        # NaN compares as false.
+        return not self._named and self._largest(np.maximum, np.minimum) <= float(np.finfo(np.float32).max)
 
-    @cached_property
-    def _extremes(self) -> np.ndarray:
-        source = [(self.X.data, None)] if self.is_sparse else self._numbers[0]
+    def _largest(self, larger: np.ufunc = np.fmax, smaller: np.ufunc = np.fmin) -> float:
+        """The largest size of any number. By default, NaN does not count."""
+        source = self.X.data if self.is_sparse else self._numbers[0]
         arrays = [source] if isinstance(source, np.ndarray) else [column[0] for column in source if column]
-        return np.array([(each.min(initial=0), each.max(initial=0)) for each in arrays], np.float64)
-
-    @property
-    def _largest(self) -> float:
-        return np.inf if self._has_nan else float(abs(self._extremes).max(initial=0))
-
-    @property
-    def _has_nan(self) -> bool:
-        return bool(np.isnan(self._extremes).any())
+        ends = [reduce.reduce(each, axis=None, initial=0) for each in arrays for reduce in (larger, smaller)]
+        return float(abs(np.array(ends, np.float64)).max(initial=0))
 
     @cached_property
     def _matrix(self) -> np.ndarray:
@@ -146,7 +140,7 @@ class Table:
 
     def _densified(self, absent: float) -> np.ndarray:
         if absent not in self._dense:
-            require(self._largest < 2**53, "X is not finite")
+            require(self._largest(np.maximum, np.minimum) < 2**53, "X is not finite")
             X, dense = self.X, np.full(self.X.shape, absent, _FLOAT32 if self.is_float32 else _FLOAT64)
             dense[np.repeat(np.arange(X.shape[0]), np.diff(X.indptr)), X.indices] = X.data
             self._dense[absent] = dense
