@@ -46,8 +46,8 @@ docs: $(ENVS)/dev/ready
 bench: $(ENVS)/bench/ready
 	$(ENVS)/bench/bin/pytest benches $(ARGS)
 
-soak: $(ENVS)/dev/ready
-	$(DEV)/pytest -m soak $(ARGS)
+soak: $(ENVS)/soak/ready
+	$(ENVS)/soak/bin/pytest -m soak $(ARGS)
 
 wheel: build/wheel
 	rm -f dist/*.tar.gz
@@ -86,6 +86,7 @@ build/oldest.txt: $(TOOLS)/maturin
 		--resolution lowest-direct --output-file $@
 
 NEEDS_dev := --group dev
+NEEDS_soak := --group soak
 NEEDS_bench := --group bench
 NEEDS_oldest := --group oldest --constraints build/oldest.txt
 $(ENVS)/oldest/dependencies: build/oldest.txt

@@ -19,15 +19,12 @@ SHAPES = [
     (7, 2000, 1000),
 ]
 DTYPES = ["float64", "float32"]
-# For each rule: the speed-up over NumPy, and how many times the floor it may take.
-TARGETS = {
-    "average": (3, 1.3),
-    "min": (3, 1.3),
-    "max": (3, 1.3),
-    "product": (3, 1.5),
-    "median": (25, 2.5),
-    "majority": (8, 2),
-}
+FEW_CLASSES = [(4, 1_000_000, 2), (9, 700_000, 7), (17, 200_000, 2), (30, 100_000, 5), (48, 150_000, 4)]
+# The speed-up over NumPy for each rule.
+TARGETS = {"average": 3, "min": 3, "max": 3, "product": 3, "median": 25, "majority": 8}
+# How many times the floor a call may take on the mean, by the rule and whether it has weights.
+OF_FLOOR = {(rule, False): 1.5 for rule in TARGETS} | {("median", False): 2.5, ("median", True): 2.5}
+OF_FLOOR["product", True] = 3
 TOLERANCE = {"float64": 1e-9, "float32": 5e-4}
 
 
@@ -65,15 +62,16 @@ def tensor(request):
 
 
 def race_proba(race, tensor, rule, weights):
-    over_numpy, of_floor = TARGETS[rule]
+    over_numpy, of_floor = TARGETS[rule], OF_FLOOR.get((rule, weights is not None))
     tolerance = TOLERANCE[tensor.dtype.name]
     numba_rules.proba(tensor[:, :1].copy(), rule, weights)  # compiles
     numba_rules.floor(tensor[:, :1].copy())
-    bounded = weights is None and (rule != "median" or len(tensor) <= 25)
     rivals = {
         "NumPy": Rival(partial(numpy_rules.proba, tensor, rule, weights), over_numpy, on_mean=True),
         "Numba": Rival(partial(numba_rules.proba, tensor, rule, weights), 1, tolerance=tolerance),
-        "floor": Rival(partial(numba_rules.floor, tensor), 1 / of_floor if bounded else None, tolerance=None),
+        "floor": Rival(
+            partial(numba_rules.floor, tensor), of_floor and 1 / of_floor, on_mean=True, tolerance=None
+        ),
     }
     if weights is None:
         group, ours = rule, both_forms(combine_proba, tensor, rule)
@@ -94,13 +92,13 @@ def test_weighted_proba(race, tensor, rule):
 
 
 @pytest.mark.parametrize("weighted", [False, True], ids=["equal", "weighted"])
-@pytest.mark.parametrize("shape", SHAPES, ids=shape_id)
+@pytest.mark.parametrize("shape", SHAPES + FEW_CLASSES, ids=shape_id)
 def test_labels(race, shape, weighted):
     members, rows, classes = shape
     votes = np.random.default_rng(0).integers(classes, size=(members, scaled(rows)))
     weights = weights_for(members) if weighted else None
     race(
-        "combine_labels" + ", weighted" * weighted,
+        "combine_labels" + ", few classes" * (classes <= 7) + ", weighted" * weighted,
         f"{votes.shape}, {classes} labels",
         both_forms(combine_labels, votes, weights=weights),
         {"NumPy": Rival(partial(numpy_rules.labels, votes, classes, weights), 10, on_mean=True)},

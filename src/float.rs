@@ -16,10 +16,15 @@ pub trait Float: num_traits::Float + SimdFloatElement + Pod + Send + Sync {
     /// Or-ing these words screens a whole block for three integer operations a vector.
     fn outside(self, limit: Self, signed: bool) -> Self::Word;
     fn flagged(word: Self::Word) -> bool;
+    /// A vector's mask as those of the float64 vectors that hold its lanes. Float64 itself needs only the first.
+    fn widen_mask<S: Simd>(mask: Mask<S, Self>) -> [S::mask64s; 2];
+    fn narrow_masks<S: Simd>(masks: [S::mask64s; 2]) -> Mask<S, Self>;
 }
 
+pub type Mask<S, T> = <<T as SimdFloatElement>::Native<S> as SimdBase<S>>::Mask;
+
 macro_rules! float {
-    ($float:ty, $word:ty) => {
+    ($float:ty, $word:ty, $widen:expr, $narrow:expr) => {
         impl Float for $float {
             type Word = $word;
 
@@ -40,11 +45,19 @@ macro_rules! float {
             fn flagged(word: $word) -> bool {
                 word < 0
             }
+            #[inline(always)]
+            fn widen_mask<S: Simd>(mask: Mask<S, Self>) -> [S::mask64s; 2] {
+                $widen(mask)
+            }
+            #[inline(always)]
+            fn narrow_masks<S: Simd>(masks: [S::mask64s; 2]) -> Mask<S, Self> {
+                $narrow(masks[0], masks[1])
+            }
         }
     };
 }
-float!(f32, i32);
-float!(f64, i64);
+float!(f32, i32, |mask: S::mask32s| mask.widen().into(), MaskNarrow::narrow);
+float!(f64, i64, |mask| [mask; 2], |first, _| first);
 
 /// Whether `Float::outside` holds for any of the values.
 #[inline(always)]
@@ -144,28 +157,51 @@ fn polynomial<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
     even + odd * x
 }
 
-/// For positive finite `x`, from the series of `atanh((m - 1) / (m + 1))`. Ten terms give full precision.
+/// For positive finite `x`, as an odd polynomial in `(m - 1) / (m + 1)` of its mantissa.
 #[inline(always)]
-pub fn log2<const TERMS: usize>(x: f64) -> f64 {
-    let series = const {
-        let (mut terms, mut n) = ([0.0; TERMS], 0);
-        while n < TERMS {
-            terms[n] = 2.0 * LOG2_E / (2 * n + 1) as f64;
-            n += 1;
-        }
-        terms
-    };
+pub fn log2(x: f64) -> f64 {
+    // The series of `atanh`, economised with Chebyshev polynomials over the mantissa's range.
+    const FIRST: f64 = 2.0 * LOG2_E;
+    const REST: [f64; 6] = [
+        0.9617966939243257,
+        0.5770780172499355,
+        0.4121984015172855,
+        0.3206164234501471,
+        0.2614431670338671,
+        0.2429285193223121,
+    ];
     let (m, e) = split_from(x, FRAC_1_SQRT_2);
     let ratio = (m - 1.0) / (m + 1.0);
-    e + ratio * polynomial(ratio * ratio, series)
+    e + ratio * (FIRST + ratio * ratio * polynomial(ratio * ratio, REST))
+}
+
+/// `log2` in float32, as a whole number and a rest of at most a half.
+#[inline(always)]
+pub fn log2_parts(x: f32) -> (f32, f32) {
+    const LEAST: u32 = std::f32::consts::FRAC_1_SQRT_2.to_bits();
+    let (x, bias) = if x < f32::MIN_POSITIVE { (x * (1 << 23) as f32, 150) } else { (x, 127) };
+    let bits = x.to_bits().wrapping_add(1f32.to_bits() - LEAST);
+    let m = f32::from_bits((bits & ((1 << 23) - 1)) + LEAST);
+    let ratio = (m - 1.0) / (m + 1.0);
+    let square = ratio * ratio;
+    (
+        ((bits >> 23) as i32 - bias) as f32,
+        ratio * (2.885_390_5 + square * (0.961_588_4 + square * 0.595_779_84)),
+    )
 }
 
 /// `factor * 2^x` for `1 <= factor < 2`, exact when `x` is an integer and the result is normal.
 #[inline(always)]
 pub fn scaled_exp2(factor: f64, x: f64) -> f64 {
-    const SERIES: [f64; 14] = {
-        let (mut terms, mut n) = ([1.0; 14], 1);
-        while n < terms.len() {
+    rough_exp2::<14>(factor, x)
+}
+
+/// `scaled_exp2` from an even number of terms. Eight pass float32's precision.
+#[inline(always)]
+pub fn rough_exp2<const TERMS: usize>(factor: f64, x: f64) -> f64 {
+    let series = const {
+        let (mut terms, mut n) = ([1.0; TERMS], 1);
+        while n < TERMS {
             terms[n] = terms[n - 1] * LN_2 / n as f64;
             n += 1;
         }
@@ -175,7 +211,7 @@ pub fn scaled_exp2(factor: f64, x: f64) -> f64 {
     let whole = x + ROUNDER - ROUNDER;
     // Two powers of two, since one alone cannot reach the subnormals or infinity.
     let half = whole * 0.5 + ROUNDER - ROUNDER;
-    factor * polynomial(x - whole, SERIES) * power_of_two(half) * power_of_two(whole - half)
+    factor * polynomial(x - whole, series) * power_of_two(half) * power_of_two(whole - half)
 }
 
 #[inline(always)]
@@ -198,7 +234,10 @@ mod tests {
         for _ in 0..20_000 {
             let bits = rng.u64(1..f64::INFINITY.to_bits());
             for x in [f64::from_bits(bits), f64::from_bits(bits >> 12 | 1), 2.0 - 2.0 * rng.f64()] {
-                assert!((log2::<10>(x) - x.log2()).abs() <= 1e-15 * x.log2().abs(), "{x}");
+                assert!((log2(x) - x.log2()).abs() <= 1e-15 * x.log2().abs(), "{x}");
+                let (whole, fraction) = log2_parts((x as f32).clamp(1e-45, f32::MAX));
+                let expected = f64::from((x as f32).clamp(1e-45, f32::MAX)).log2();
+                assert!((f64::from(whole) + f64::from(fraction) - expected).abs() < 2e-7, "{x}");
                 let (mantissa, exponent) = split(x);
                 assert_eq!(scaled_exp2(mantissa, exponent), x);
             }

@@ -190,7 +190,7 @@ def test_bad_weights(combine, weights, message):
         (lambda: combine_proba(np.ones((0, 2, 2))), "no members"),
         (lambda: combine_labels(np.ones((0, 2))), "no members"),
         (lambda: combine_proba(np.ones((2, 2, 0))), "no columns"),
-        (lambda: combine_proba(np.ones((2, 3))), r"shape \(members, rows, classes\), not \(2, 3\)"),
+        (lambda: combine_proba(np.ones(3)), r"shape \(members, rows, classes\).* not \(3,\)"),
         (lambda: combine_values([1, 2]), r"must have shape .* not \(2,\)"),
         (lambda: combine_labels(np.ones((2, 2, 2))), r"shape \(members, rows\)"),
         (lambda: combine_proba([np.ones((2, 3)), np.ones((2, 4))]), r"member 1 has shape \(2, 4\)"),
@@ -213,7 +213,7 @@ def test_bad_arguments(call, message):
         call()
 
 
-@pytest.mark.parametrize("given", [None, 3, "abc", {"a": [1]}])
+@pytest.mark.parametrize("given", [None, 3, "abc"])
 def test_what_is_not_a_sequence_is_refused(given):
-    with pytest.raises(TypeError, match="array or a sequence of arrays"):
+    with pytest.raises(TypeError, match="an array, a sequence or dict of arrays"):
         combine_values(given)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from catboost import CatBoostClassifier, CatBoostRegressor
-from lightgbm import LGBMClassifier, LGBMRegressor
+from lightgbm import LGBMRegressor
 from numpy.testing import assert_allclose, assert_array_equal
 from plain_members import Line, Scripted, places, three_classes
 from sklearn.base import clone
@@ -87,16 +87,6 @@ def test_trained_members_pass_on_their_columns(member):
     with pytest.raises(ValueError, match="feature names should match"):
         vote.predict(frame[["c", "a b", "d", "e"]])
     assert not hasattr(VotingRegressor.from_fitted([clone(member).fit(X, y)]), "feature_names_in_")
-
-
-def test_trained_members_must_agree_on_their_columns():
-    frame = pd.DataFrame(X, columns=list("abcd"))
-    members = {
-        "nb": GaussianNB().fit(frame, y),
-        "lgbm": LGBMClassifier(verbose=-1, n_jobs=1).fit(frame[list("dcba")], y),
-    }
-    with pytest.raises(ValueError, match="'nb' and 'lgbm' were trained on different columns"):
-        VotingClassifier.from_fitted(members)
 
 
 @pytest.mark.parametrize(

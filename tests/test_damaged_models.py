@@ -208,7 +208,7 @@ def exercise_unsafe_code():
         for model in imported_models():
             assert outcome(copy.copy, model) == "answered"
         for members in (tensor, tensor[::-1, ::-2, ::3], list(np.asfortranarray(tensor, np.float32))):
-            for rule, _ in core.RULES:
+            for rule, *_ in core.RULES:
                 combine_proba(members, rule)
         combine_labels((tensor[:, ::-1, 0] * 3).astype(int).astype(str))
     combine_proba(RNG.random((3, 100_000, 2)), n_jobs=2)

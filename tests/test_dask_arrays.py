@@ -103,7 +103,7 @@ def test_a_member_of_weight_zero_is_not_computed():
     [
         (da.from_array(PROBA), {"rule": "avg"}, "did you mean 'average'"),
         (da.from_array(PROBA), {"weights": [1, 1]}, "weights"),
-        (da.from_array(PROBA[0]), {}, "must have shape"),
+        (da.from_array(PROBA[0, 0]), {}, "must have shape"),
         ([cut(PROBA[0], 7), cut(PROBA[1, :20], 7)], {}, "member 1 has 20 rows, but member 0 has 30"),
         ([cut(PROBA[0], 7), cut(PROBA[1, :, :3], 7)], {}, "member 1 has shape"),
     ],

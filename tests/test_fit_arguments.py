@@ -69,7 +69,7 @@ def test_sample_weight_reaches_the_last_step(member, argument):
 @pytest.mark.parametrize("member", [KNeighborsClassifier(), scaled(KNeighborsClassifier())])
 def test_a_member_that_cannot_take_weights_is_named(member):
     with pytest.raises(TypeError, match=r"'knn'.*does not support sample weights.*routing"):
-        VotingClassifier([GaussianNB(), ("knn", member)]).fit(X, y, sample_weight=WEIGHTS)
+        VotingClassifier([GaussianNB(), ("knn", member)]).fit(X, y, sample_weight=WEIGHTS + 0.5)
 
 
 def test_routing_gives_weights_to_those_that_ask_and_those_that_cannot_ask(routing):

@@ -103,9 +103,10 @@ LINEAR |= {
 
 
 def test_every_class_with_an_importer_has_cases():
-    # scikit-learn means to remove this one.
+    # scikit-learn means to remove the first, and the second has a file of its own.
     assert {key for key in MODELS if CLASSES.get(key) not in TREES | LINEAR} <= {
-        ("sklearn", "PassiveAggressiveRegressor")
+        ("sklearn", "PassiveAggressiveRegressor"),
+        ("fastvote", "TrainedBooster"),
     }
 
 

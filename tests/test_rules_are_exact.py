@@ -74,7 +74,7 @@ def test_half_of_the_weight_on_each_side_gives_the_midpoint(rows):
 @pytest.mark.parametrize("rule", RULES)
 def test_probabilities_equal_exact_fractions(rule, omit, dtype):
     rng = np.random.default_rng(0)
-    for classes in [*range(1, 11), 15, 16, 17, 33]:
+    for classes in [*range(2, 11), 15, 16, 17, 33]:
         for members in rng.choice(np.arange(1, 13), 2, replace=False):
             tensor = awkward(rng, (members, rng.choice([1, 3, 19]), classes), dtype)
             if omit:

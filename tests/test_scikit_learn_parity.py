@@ -47,7 +47,8 @@ def classifiers():
 
 
 def rules(cls):
-    return cls.get_parameter_schema()["combination_rule"]["enum"]
+    # scikit-learn's checks use negative targets, which have no geometric mean.
+    return [rule for rule in cls.get_parameter_schema()["combination_rule"]["enum"] if rule != "geometric"]
 
 
 @parametrize_with_checks(

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from ._diagnose.theory import ensemble_error
     from ._estimators.cv import VotingClassifierCV, VotingRegressorCV
     from ._estimators.voting import VotingClassifier, VotingRegressor
-    from ._members.labels import EncodedLabels
+    from ._members.boosters import TrainedBooster
+    from ._members.encoding import EncodedLabels
     from ._predict.plan import MemberPlan, PredictionPlan
     from ._select.selection import SelectionPath, select_weights
 
@@ -23,6 +24,7 @@ __all__ = [
     "MemberPlan",
     "PredictionPlan",
     "SelectionPath",
+    "TrainedBooster",
     "VotingClassifier",
     "VotingClassifierCV",
     "VotingRegressor",
@@ -42,7 +44,8 @@ _LAZY = {
     "MemberPlan": "._predict.plan",
     "PredictionPlan": "._predict.plan",
     "SelectionPath": "._select.selection",
-    "EncodedLabels": "._members.labels",
+    "EncodedLabels": "._members.encoding",
+    "TrainedBooster": "._members.boosters",
     "VotingClassifier": "._estimators.voting",
     "VotingRegressor": "._estimators.voting",
     "VotingClassifierCV": "._estimators.cv",

@@ -4,7 +4,7 @@ from typing import Any
 import numpy as np
 
 __version__: str
-RULES: list[tuple[str, bool]]
+RULES: list[tuple[str, bool, bool]]
 MAX_MEMBERS: int
 
 _Stack = np.ndarray | list[np.ndarray]

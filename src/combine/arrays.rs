@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use bytemuck::Pod;
-use fearless_simd::dispatch;
+use fearless_simd::{Simd, dispatch};
+use fearless_simd_macros::simd;
 use ndarray::{ArrayView2, s};
 
-use super::{Combiner, Rule, Scratch};
+use super::{Combiner, Rule, Scratch, refuse};
 use crate::buffer::Buffer;
 use crate::error::Result;
-use crate::float::Float;
+use crate::float::{Float, any_outside, larger};
 use crate::pool::Workers;
 use crate::simd::level;
 
@@ -57,6 +58,7 @@ fn block_bytes<T>(combiner: &Combiner) -> usize {
     let light = match combiner.rule {
         Rule::Average | Rule::Max | Rule::Min => true,
         Rule::Product => weights.whole(),
+        Rule::Geometric => false,
         Rule::Median => weights.equal(),
         Rule::Majority => false,
     };
@@ -64,7 +66,7 @@ fn block_bytes<T>(combiner: &Combiner) -> usize {
         // Abstentions make a copy of every member's block.
         _ if combiner.omit => ((256 << 10) / members).clamp(512, 2 << 10),
         ..=512 if light && members <= 8 => 1 << 10,
-        _ if combiner.rule == Rule::Product && !light => 4096 * size_of::<T>(),
+        _ if matches!(combiner.rule, Rule::Product | Rule::Geometric) && !light => 2048 * size_of::<T>(),
         _ => 64 << 10,
     }
 }
@@ -98,4 +100,50 @@ pub fn combine<T: Float>(
         }
         Ok(())
     })
+}
+
+/// `combine` for one probability a row: that of the second of the `combiner`'s two classes.
+pub fn combine_chances<T: Float>(
+    combiner: &Combiner,
+    members: &[ArrayView2<T>],
+    workers: Workers,
+    out: &mut [T],
+) -> Result<()> {
+    let block_rows = ((16 << 10) / members.len()).clamp(16, 512);
+    let task_rows = task_rows(out.len(), 2, members.len(), block_rows, workers.threads);
+    let tasks = out.chunks_mut(task_rows).enumerate();
+    workers.run(tasks, |(scratch, copies, pairs): &mut (Scratch, Buffer, Buffer), (task, out)| {
+        for (out, start) in out.chunks_mut(block_rows).zip((task * task_rows..).step_by(block_rows)) {
+            let (chances, pairs) = (
+                row_blocks(members, start..start + out.len(), copies)?,
+                pairs.take(2 * out.len() * (members.len() + 1))?,
+            );
+            dispatch!(level(), simd => chances_block(simd, combiner, &chances, scratch, pairs, out))
+                .map_err(|error| error.located(start, combiner.weights.kept()))?;
+        }
+        Ok(())
+    })
+}
+
+#[simd]
+fn chances_block<S: Simd, T: Float>(
+    simd: S,
+    combiner: &Combiner,
+    chances: &[&[T]],
+    scratch: &mut Scratch,
+    pairs: &mut [T],
+    out: &mut [T],
+) -> Result<()> {
+    let (combined, pairs) = pairs.split_at_mut(2 * out.len());
+    if chances.iter().any(|own| any_outside(own, T::one(), false)) {
+        refuse(chances, 1, super::Range::Chance, combiner.omit)?;
+    }
+    for (own, pairs) in chances.iter().zip(pairs.chunks_exact_mut(2 * out.len())) {
+        for (pair, &chance) in pairs.as_chunks_mut().0.iter_mut().zip(*own) {
+            *pair = [larger(T::zero(), T::one() - chance), chance];
+        }
+    }
+    combiner.block(simd, &pairs.chunks_exact(2 * out.len()).collect::<Vec<_>>(), scratch, combined)?;
+    out.iter_mut().zip(combined.as_chunks::<2>().0).for_each(|(out, pair)| *out = pair[1]);
+    Ok(())
 }

@@ -5,7 +5,12 @@ use fearless_simd_macros::simd;
 
 use super::fold::{Screen, fold};
 use super::weights::Weights;
-use crate::float::{Float, any_outside, load};
+use crate::buffer::Buffer;
+use crate::error::Result;
+use crate::float::{Float, any_outside, convert, load};
+
+/// Members summed in float32 before the sum moves to float64, which bounds its error at any count.
+const FLOAT32_RUN: usize = 8;
 
 /// The weighted sums, not yet divided by the total weight.
 #[simd]
@@ -14,16 +19,28 @@ pub fn sums<S: Simd, T: Float>(
     members: &[&[T]],
     weights: &[f64],
     screen: Screen<T>,
+    spare: &mut Buffer,
     out: &mut [T],
-) -> bool {
-    fold(
-        members,
-        weights,
-        screen,
-        out,
-        T::zero(),
-        |sum, x, weight| if x.is_nan() { sum } else { sum + weight * x },
-    )
+) -> Result<bool> {
+    let run = if size_of::<T>() == 4 { FLOAT32_RUN } else { members.len() };
+    let totals: &mut [f64] = spare.take(if members.len() > run { out.len() } else { 0 })?;
+    let mut suspect = false;
+    for (index, (members, weights)) in members.chunks(run).zip(weights.chunks(run)).enumerate() {
+        suspect |=
+            fold(
+                members,
+                weights,
+                screen,
+                out,
+                T::zero(),
+                |sum, x, weight| if x.is_nan() { sum } else { sum + weight * x },
+            );
+        for (total, sum) in totals.iter_mut().zip(&*out) {
+            *total = if index == 0 { 0.0 } else { *total } + sum.as_f64();
+        }
+    }
+    convert(totals, out);
+    Ok(suspect)
 }
 
 /// Divides the sums by the total weight or, where members abstain, by the weight that is `present`.

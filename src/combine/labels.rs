@@ -12,7 +12,9 @@ use crate::error::{Error, Result};
 use crate::pool::Workers;
 use crate::simd::level;
 
-const BLOCK: usize = 256;
+const BLOCK: usize = 2048;
+/// Rows whose labels are copied as keys at once.
+const KEY_ROWS: usize = 256;
 /// With more candidates for a row than this, sorting its labels is cheaper than counting each.
 const MAX_CANDIDATES: usize = 128;
 const VECTORS: usize = 4;
@@ -71,13 +73,65 @@ pub fn vote<T: Label>(
     workers: Workers,
     out: &mut [T],
 ) -> Result<()> {
-    in_blocks(
-        members,
-        weights,
-        workers,
-        out,
-        |blocks, spare, out| dispatch!(level(), simd => vote_block(simd, blocks, weights, spare, out)),
-    )
+    let counts = weights.small_counts();
+    in_blocks(members, weights, workers, out, |blocks, spare, out| {
+        let tallies = spare.take(out.len())?;
+        if let Some(counts) = &counts
+            && dispatch!(level(), simd => vote_in_bytes(simd, blocks, counts, tallies, out))
+        {
+            return Ok(());
+        }
+        out.chunks_mut(KEY_ROWS).zip((0..).step_by(KEY_ROWS)).try_for_each(|(out, start)| {
+            let blocks: Vec<&[T]> = blocks.iter().map(|block| &block[start..][..out.len()]).collect();
+            dispatch!(level(), simd => vote_block(simd, &blocks, weights, spare, out))
+                .map_err(|error| error.moved(|member| member, |row| start + row))
+        })
+    })
+}
+
+/// Tallies each row in one word, a byte for each of eight neighbouring labels, in one pass over the members.
+/// Returns false, with nothing decided, if the labels are farther apart.
+#[simd]
+#[allow(clippy::needless_range_loop)]
+fn vote_in_bytes<S: Simd, T: Label>(
+    _: S,
+    members: &[&[T]],
+    counts: &[u64],
+    tallies: &mut [u64],
+    out: &mut [T],
+) -> bool {
+    let sample = members[0][..out.len().min(64)].iter().map(|label| label.key());
+    let (low, high) = sample.fold((i64::MAX, i64::MIN), |(low, high), key| (low.min(key), high.max(key)));
+    // Labels mostly start at 0, though the sample may lack it.
+    let zero = T::zeroed().key();
+    let first = if low >= zero && high.abs_diff(zero) < 8 { zero } else { low };
+    if high.abs_diff(first) >= 8 || first > i64::MAX - 8 || members[0][0].missing() {
+        return false;
+    }
+    let (len, mut seen) = (tallies.len(), 0);
+    tallies.fill(0);
+    for (members, counts) in members.chunks(4).zip(counts.chunks(4)) {
+        // A short last group reads its last member again, with no weight.
+        let streams: [&[T]; 4] = std::array::from_fn(|at| &members[at.min(members.len() - 1)][..len]);
+        let counts: [u64; 4] = std::array::from_fn(|at| counts.get(at).copied().unwrap_or(0));
+        for row in 0..len {
+            let mut tally = tallies[row];
+            for member in 0..4 {
+                let offset = streams[member][row].key().wrapping_sub(first) as u64;
+                (seen, tally) = (seen | offset, tally.wrapping_add(counts[member] << (offset << 3 & 63)));
+            }
+            tallies[row] = tally;
+        }
+    }
+    if seen >= 8 || T::from_key(first + seen as i64).missing() {
+        return false;
+    }
+    for (out, &tally) in out.iter_mut().zip(&*tallies) {
+        // The count above the offset from the other end, so that the smallest label wins a tie.
+        let best = (0..8).map(|offset| (tally >> (8 * offset) & 255) << 3 | (7 - offset)).fold(0, u64::max);
+        *out = T::from_key(first + 7 - (best & 7) as i64);
+    }
+    true
 }
 
 /// The same for fixed-width text: a row holds one label's code units, padded with zeros.

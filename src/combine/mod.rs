@@ -12,6 +12,7 @@ pub mod majority;
 mod median;
 mod network;
 mod product;
+pub mod rank;
 pub mod rows;
 mod suspects;
 mod weights;
@@ -19,10 +20,9 @@ mod weights;
 use fearless_simd::Simd;
 use fearless_simd_macros::simd;
 
-use self::fold::Screen;
 use self::median::{Input, Median};
 use self::product::Product;
-pub use self::suspects::refuse;
+pub use self::suspects::{Range, refuse};
 pub use self::weights::Weights;
 use crate::buffer::Buffer;
 use crate::error::{Error, MAX_CLASSES, Result, ensure};
@@ -36,16 +36,18 @@ pub enum Rule {
     Median,
     Max,
     Min,
+    Geometric,
 }
 
-/// Each rule, its name, and whether it applies to regression.
-pub const RULES: [(Rule, &str, bool); 6] = [
-    (Rule::Average, "average", true),
-    (Rule::Product, "product", false),
-    (Rule::Majority, "majority", false),
-    (Rule::Median, "median", true),
-    (Rule::Max, "max", true),
-    (Rule::Min, "min", true),
+/// Each rule that works row by row: its name, and whether it applies to probabilities, and to values.
+pub const RULES: [(Rule, &str, bool, bool); 7] = [
+    (Rule::Average, "average", true, true),
+    (Rule::Product, "product", true, false),
+    (Rule::Majority, "majority", true, false),
+    (Rule::Median, "median", true, true),
+    (Rule::Max, "max", true, true),
+    (Rule::Min, "min", true, true),
+    (Rule::Geometric, "geometric", false, true),
 ];
 
 /// What goes in and what comes out.
@@ -65,6 +67,7 @@ pub struct Combiner {
     pub weights: Weights,
     pub width: usize,
     pub mode: Mode,
+    pub range: Range,
     /// Whether a NaN abstains instead of being an error.
     pub omit: bool,
     median: Median,
@@ -89,13 +92,20 @@ struct KernelScratch {
 
 impl Combiner {
     pub fn new(rule: &str, weights: Weights, width: usize, mode: Mode, omit: bool) -> Result<Self> {
-        let known = RULES.iter().find(|(_, name, values)| *name == rule && (*values || mode != Mode::Values));
+        let known = RULES.iter().find(|&&(_, name, classes, values)| {
+            name == rule && if mode == Mode::Values { values } else { classes }
+        });
         let &(rule, ..) = known.ok_or_else(|| Error::Invalid(format!("unknown rule '{rule}'")))?;
         ensure!(width > 0, "the members have no columns to combine");
         ensure!(width <= MAX_CLASSES, "{width} columns are more than the limit of {MAX_CLASSES}");
-        let product =
-            (rule == Rule::Product).then(|| Product::new(&weights, width, mode == Mode::Probabilities));
-        Ok(Self { rule, weights, width, mode, omit, median: Median::default(), product })
+        let multiplies = matches!(rule, Rule::Product | Rule::Geometric);
+        let product = multiplies.then(|| Product::new(&weights, width, mode == Mode::Probabilities));
+        let range = match mode {
+            Mode::Values if multiplies => Range::NotNegative,
+            Mode::Values => Range::Finite,
+            _ => Range::Probability,
+        };
+        Ok(Self { rule, weights, width, mode, range, omit, median: Median::default(), product })
     }
 
     /// Rows in a block of about `bytes` bytes from each member; if there are several, whole vectors of them.
@@ -117,9 +127,8 @@ impl Combiner {
         if !scratch.abstained && !self.kernel(simd, members, None, &mut scratch.kernel, out)? {
             return Ok(());
         }
-        let signed = self.mode == Mode::Values;
         if !self.omit {
-            return suspects::refuse(members, self.width, signed, false);
+            return suspects::refuse(members, self.width, self.range, false);
         }
         let (copies, present) =
             (scratch.copies.take(members.len() * out.len())?, scratch.present.take(out.len())?);
@@ -128,14 +137,14 @@ impl Combiner {
             members,
             &self.weights,
             self.width,
-            signed,
+            self.range,
             &mut scratch.kernel.totals,
             copies,
             present,
         )?;
         let members: Vec<&[T]> = copies.chunks_exact(out.len()).collect();
         if refused {
-            suspects::refuse(&members, self.width, signed, true)?;
+            suspects::refuse(&members, self.width, self.range, true)?;
         }
         scratch.abstained = self.kernel(simd, &members, Some(present), &mut scratch.kernel, out)?;
         for (out, &present) in out.iter_mut().zip(&*present) {
@@ -156,25 +165,32 @@ impl Combiner {
     ) -> Result<bool> {
         let Self { weights, width, .. } = self;
         // A product's range, and the sums of fractional weights, need f64.
-        if self.rule == Rule::Product || (self.rule == Rule::Majority && !weights.whole()) {
+        if self.product.is_some() || (self.rule == Rule::Majority && !weights.whole()) {
             if size_of::<T>() == size_of::<f64>() {
-                return self.wide_kernel(simd, members, totals, spare, bytemuck::cast_slice_mut(out));
+                return self.wide_kernel(
+                    simd,
+                    members,
+                    present,
+                    totals,
+                    spare,
+                    bytemuck::cast_slice_mut(out),
+                );
             }
             let scores = scores.take(out.len())?;
-            let suspect = self.wide_kernel(simd, members, totals, spare, scores)?;
+            let suspect = self.wide_kernel(simd, members, present, totals, spare, scores)?;
             convert(scores, out);
             return Ok(suspect);
         }
-        let screen = Screen { limit: T::max_value(), signed: self.mode == Mode::Values };
+        let screen = self.range.screen();
         let suspect = match self.rule {
             Rule::Max => extremes::max(simd, members, weights.scaled(), screen, out),
             Rule::Min => extremes::min(simd, members, weights.scaled(), screen, out),
             Rule::Majority => majority::scores(simd, members, weights, *width, spare, out)?,
             Rule::Median => {
                 let input = Input { members, weights: weights.scaled(), screen };
-                self.median.scores(simd, input, weights.equal() && present.is_none(), spare, out)?
+                self.median.scores(simd, input, weights.equal(), present.is_some(), spare, out)?
             }
-            _ => average::sums(simd, members, weights.scaled(), screen, out),
+            _ => average::sums(simd, members, weights.scaled(), screen, spare, out)?,
         };
         if self.mode != Mode::Probabilities && self.rule == Rule::Average {
             average::means(simd, members, weights, present, out);
@@ -189,11 +205,15 @@ impl Combiner {
         &self,
         simd: S,
         members: &[&[T]],
+        present: Option<&[f64]>,
         totals: &mut Buffer,
         spare: &mut Buffer,
         out: &mut [f64],
     ) -> Result<bool> {
         let suspect = match &self.product {
+            Some(product) if self.rule == Rule::Geometric => {
+                return product.roots(simd, members, &self.weights, present, spare, out);
+            }
             Some(product) => product.scores(simd, members, &self.weights, spare, out)?,
             None => {
                 let suspect = majority::scores(simd, members, &self.weights, self.width, spare, out)?;
@@ -234,7 +254,7 @@ impl Combiner {
         let (weights, width) = (self.weights.scaled(), self.width);
         if matches!(self.rule, Rule::Min | Rule::Median) {
             let means = spare.take(out.len())?;
-            average::sums(simd, members, weights, Screen { limit: T::max_value(), signed: false }, means);
+            average::sums(simd, members, weights, self.range.screen(), totals, means)?;
             rows::normalize(simd, means, width, totals)?;
             let sums = totals.take(out.len() + rows::PADDING)?;
             rows::sums(simd, out, width, sums);

@@ -1,5 +1,7 @@
 //! Batcher's odd-even merge sort, as pairs to put in order.
 
+use std::ops::RangeInclusive;
+
 use fearless_simd::prelude::*;
 use seq_macro::seq;
 
@@ -31,13 +33,13 @@ const fn write_pairs(len: usize, mut run: usize, pairs: &mut [Pair]) -> usize {
     count
 }
 
-/// The pairs that finish sorting `len` items whose groups are sorted; or only those that the middle depends on.
-pub fn merges(len: usize, middle_only: bool) -> Vec<Pair> {
+/// The pairs that finish sorting `len` items whose groups are sorted: of those, only the ones that the `wanted` places depend on.
+pub fn merges(len: usize, wanted: RangeInclusive<usize>) -> Vec<Pair> {
     let mut pairs = vec![(0, 0); write_pairs(len, GROUP, &mut [])];
     write_pairs(len, GROUP, &mut pairs);
-    if middle_only && !pairs.is_empty() {
+    if !pairs.is_empty() {
         let mut needed = vec![false; len];
-        (needed[(len - 1) / 2], needed[len / 2]) = (true, true);
+        needed[wanted].fill(true);
         pairs.reverse();
         pairs.retain(|&(low, high)| {
             let keep = needed[low as usize] || needed[high as usize];
@@ -47,21 +49,6 @@ pub fn merges(len: usize, middle_only: bool) -> Vec<Pair> {
         pairs.reverse();
     }
     pairs
-}
-
-/// Orders two items in each lane by their first side. A second side, the weight, goes along.
-#[inline(always)]
-pub fn exchange<S: Simd, V: SimdFloat<S>, const SIDES: usize>(
-    a: [V; SIDES],
-    b: [V; SIDES],
-) -> [[V; SIDES]; 2] {
-    let (mut low, mut high) = (a, b);
-    (low[0], high[0]) = (a[0].min(b[0]), a[0].max(b[0]));
-    for side in 1..SIDES {
-        let swap = a[0].simd_gt(b[0]);
-        (low[side], high[side]) = (swap.select(b[side], a[side]), swap.select(a[side], b[side]));
-    }
-    [low, high]
 }
 
 struct Group<const N: usize>;
@@ -76,11 +63,12 @@ impl<const N: usize> Group<N> {
 
 /// Sorts up to `GROUP` items with straight-line code.
 #[inline(always)]
-pub fn sort_group<S: Simd, V: SimdFloat<S>, const SIDES: usize, const N: usize>(items: &mut [[V; SIDES]; N]) {
+pub fn sort_group<S: Simd, V: SimdFloat<S>, const N: usize>(items: &mut [V; N]) {
     seq!(STEP in 0..63 {
         if const { Group::<N>::PAIRS.1 > STEP } {
             let (low, high) = const { Group::<N>::PAIRS.0[STEP] };
-            [items[low as usize], items[high as usize]] = exchange(items[low as usize], items[high as usize]);
+            let (a, b) = (items[low as usize], items[high as usize]);
+            (items[low as usize], items[high as usize]) = (a.min(b), a.max(b));
         }
     });
 }
@@ -93,7 +81,7 @@ mod tests {
     fn merges_finish_the_sort_at_every_length() {
         let mut rng = fastrand::Rng::with_seed(0);
         for len in (1..70).chain([101, 257, 2048]) {
-            let (full, middle) = (merges(len, false), merges(len, true));
+            let (full, middle) = (merges(len, 0..=len - 1), merges(len, (len - 1) / 2..=len / 2));
             for _ in 0..20 {
                 let mut values: Vec<u16> = (0..len).map(|_| rng.u16(..)).collect();
                 values.chunks_mut(GROUP).for_each(<[u16]>::sort_unstable);

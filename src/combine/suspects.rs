@@ -3,16 +3,42 @@
 use fearless_simd::Simd;
 use fearless_simd_macros::simd;
 
+use super::fold::Screen;
 use super::rows;
 use super::weights::Weights;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::float::Float;
 
+/// The values that a rule takes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Range {
+    Finite,
+    NotNegative,
+    /// Not negative, and of any size, since rows need not sum to 1.
+    Probability,
+    /// The probability of one of two classes, which rounding may have taken just past 1.
+    Chance,
+}
+
+impl Range {
+    #[inline(always)]
+    pub fn screen<T: Float>(self) -> Screen<T> {
+        let limit = if self == Self::Chance { T::from_f64(1.0 + 1e-6) } else { T::max_value() };
+        Screen { limit, signed: self == Self::Finite }
+    }
+
+    #[inline(always)]
+    fn refuses<T: Float>(self, value: T) -> bool {
+        let Screen { limit, signed } = self.screen::<T>();
+        (value.abs() > limit) | (!signed & (value < T::zero()))
+    }
+}
+
 /// Reports the first row with an unusable value. There may be none: -0 is suspect but usable.
 #[cold]
-pub fn refuse<T: Float>(members: &[&[T]], width: usize, signed: bool, allow_nan: bool) -> Result<()> {
-    let unusable = |value: &T| refused(*value, signed) || (value.is_nan() && !allow_nan);
+pub fn refuse<T: Float>(members: &[&[T]], width: usize, range: Range, allow_nan: bool) -> Result<()> {
+    let unusable = |value: &T| range.refuses(*value) || (value.is_nan() && !allow_nan);
     let firsts = members.iter().enumerate().filter_map(|(member, values)| {
         values.iter().position(unusable).map(|at| (at / width, member, values[at]))
     });
@@ -20,14 +46,11 @@ pub fn refuse<T: Float>(members: &[&[T]], width: usize, signed: bool, allow_nan:
     let what = match value {
         _ if value.is_nan() => "NaN",
         _ if value.is_infinite() => "infinity",
+        _ if value > T::zero() => "a probability above 1",
+        _ if range == Range::NotNegative => "a negative value",
         _ => "a negative probability",
     };
     Err(Error::Output { member, row, what })
-}
-
-#[inline(always)]
-fn refused<T: Float>(value: T, signed: bool) -> bool {
-    value.is_infinite() | (!signed & (value < T::zero()))
 }
 
 /// Copies the members with every row that has a NaN made all NaN, and sums the weight left at each position.
@@ -39,7 +62,7 @@ pub fn blank_rows<S: Simd, T: Float>(
     members: &[&[T]],
     weights: &Weights,
     width: usize,
-    signed: bool,
+    range: Range,
     spare: &mut Buffer,
     copies: &mut [T],
     present: &mut [f64],
@@ -59,7 +82,7 @@ pub fn blank_rows<S: Simd, T: Float>(
             rows::sums(simd, copy, width, sums);
             &*sums
         };
-        any |= blank(member, sums, weight, signed, copy, present);
+        any |= blank(member, sums, weight, range, copy, present);
     }
     Ok(any)
 }
@@ -69,7 +92,7 @@ fn blank<T: Float>(
     member: &[T],
     marks: &[T],
     weight: f64,
-    signed: bool,
+    range: Range,
     copy: &mut [T],
     present: &mut [f64],
 ) -> bool {
@@ -77,7 +100,7 @@ fn blank<T: Float>(
     for (((copy, &value), &mark), present) in copy.iter_mut().zip(member).zip(marks).zip(present) {
         *copy = if mark.is_nan() { mark } else { value };
         *present += if mark.is_nan() { 0.0 } else { weight };
-        any |= refused(*copy, signed);
+        any |= range.refuses(*copy);
     }
     any
 }

@@ -78,6 +78,13 @@ impl Weights {
         total * TOLERANCE
     }
 
+    /// Whole numbers in the weights' proportions, if they are plain to see and their sum fits in a byte.
+    pub fn small_counts(&self) -> Option<Vec<u64>> {
+        let count = |&weight: &f64| if self.equal { 1 } else { (weight * self.scale) as u64 };
+        let counts: Vec<u64> = (self.equal || self.whole).then(|| self.scaled.iter().map(count).collect())?;
+        (counts.iter().sum::<u64>() < 256).then_some(counts)
+    }
+
     /// Each member as many times as its weight says, if that makes a list of at most `most`.
     pub fn repeats(&self, most: usize) -> Option<Vec<usize>> {
         let times = self.scaled.iter().map(|weight| (weight * self.scale) as usize);

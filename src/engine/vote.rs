@@ -252,9 +252,9 @@ impl Vote {
     /// Refuses a value of one input that no rule can take. An error names the input.
     #[inline(always)]
     pub fn screen(&self, inputs: &Inputs, input: usize) -> Result<()> {
-        let (values, signed) = (inputs.numbers(input).values, self.combiner.mode == Mode::Values);
-        match any_outside(values, f64::MAX, signed) {
-            true => combine::refuse(&[values], self.width(), signed, false)
+        let (values, range) = (inputs.numbers(input).values, self.combiner.range);
+        match any_outside(values, f64::MAX, range == combine::Range::Finite) {
+            true => combine::refuse(&[values], self.width(), range, false)
                 .map_err(|error: Error| error.moved(|_| input, |row| row)),
             false => Ok(()),
         }

@@ -16,6 +16,8 @@ enum Function {
     Exp,
     /// One score becomes `[1 - p, p]`, with `p = 1 / (1 + exp(-scale * score))`.
     Logistic,
+    /// The same `p` alone.
+    Sigmoid,
     Softmax,
     /// Softmax as `exp(score - logsumexp(scores))`, which in float32 rounds differently.
     LogSoftmax,
@@ -38,6 +40,7 @@ impl Link {
             "identity" => Function::Identity,
             "exp" => Function::Exp,
             "logistic" if width == 1 && scale > 0.0 && scale.is_finite() => Function::Logistic,
+            "sigmoid" if scale > 0.0 && scale.is_finite() => Function::Sigmoid,
             "softmax" => Function::Softmax,
             "log_softmax" => Function::LogSoftmax,
             name => {
@@ -65,12 +68,16 @@ impl Link {
                     *out = round(exp(score));
                 }
             }
-            Function::Logistic => {
+            Function::Logistic | Function::Sigmoid => {
                 // XGBoost stops short of float32's overflow.
                 let most = if float32 { f64::from(88.7f32) } else { f64::INFINITY };
                 let chances: &mut [f64] = spare.take(scores.len())?;
                 for (p, &score) in chances.iter_mut().zip(scores) {
                     *p = round(1.0 / round(1.0 + round(exp(smaller(most, -scale * score)))));
+                }
+                if function == Function::Sigmoid {
+                    out.copy_from_slice(chances);
+                    return Ok(());
                 }
                 for (out, &p) in out.as_chunks_mut().0.iter_mut().zip(&*chances) {
                     *out = [round(1.0 - p), p];
@@ -89,7 +96,7 @@ impl Link {
                     for (((out, &score), &top), &total) in
                         out.iter_mut().zip(scores).zip(&*tops).zip(&*totals)
                     {
-                        *out = round(exp(round(score - round(top + round(log2::<10>(total) * LN_2)))));
+                        *out = round(exp(round(score - round(top + round(log2(total) * LN_2)))));
                     }
                 } else {
                     for ((out, &power), &total) in out.iter_mut().zip(&*powers).zip(&*totals) {
@@ -110,7 +117,7 @@ impl Link {
                     *doubt |= u8::from(row.iter().any(|value| slack > TOLERANCE * value.abs().max(0.5)));
                     continue;
                 }
-                Function::Exp => 0.0,
+                Function::Exp | Function::Sigmoid => 0.0,
                 Function::Logistic => row[0].abs(),
                 Function::Softmax | Function::LogSoftmax => rows::lead(row).1,
             };

@@ -7,8 +7,9 @@ use pyo3::prelude::*;
 
 use super::call::run;
 use super::views::{Members, Output};
-use crate::combine::{Combiner, Mode, Weights, arrays, labels};
+use crate::combine::{Combiner, Mode, Range, Weights, arrays, labels, rank};
 use crate::error::Result;
+use crate::float::Float;
 use crate::pool::Workers;
 
 #[pyfunction]
@@ -33,7 +34,7 @@ fn reduce<'py, T: Element + bytemuck::Pod>(
     Ok(output.finish())
 }
 
-/// `normalize` is `None` for regression values.
+/// `normalize` is `None` for regression values. One probability a row is that of the second of two classes.
 #[pyfunction]
 pub fn combine<'py>(
     members: Members<'py>,
@@ -45,16 +46,48 @@ pub fn combine<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let weights = Weights::new(weights.as_deref(), members.count())?;
     let (sample, shape) = members.sample();
-    let mode = normalize
-        .map_or(Mode::Values, |normalize| if normalize { Mode::Probabilities } else { Mode::Scores });
-    let combiner = &Combiner::new(rule, weights, shape.get(1).copied().unwrap_or(1), mode, omit)?;
+    let width = shape.get(1).copied().unwrap_or(1);
+    let job = match (rule, normalize) {
+        ("rank", None) => Job::Ranks(weights, omit),
+        (_, None) => Job::Rows(Combiner::new(rule, weights, width, Mode::Values, omit)?),
+        // For two classes these need only the second's probability.
+        ("average" | "median", Some(_)) if width == 1 => {
+            let mut combiner = Combiner::new(rule, weights, 1, Mode::Values, omit)?;
+            combiner.range = Range::Chance;
+            Job::Rows(combiner)
+        }
+        (_, Some(normalize)) => {
+            let mode = if normalize { Mode::Probabilities } else { Mode::Scores };
+            let combiner = Combiner::new(rule, weights, if width == 1 { 2 } else { width }, mode, omit)?;
+            if width == 1 { Job::Chances(combiner) } else { Job::Rows(combiner) }
+        }
+    };
     if sample.dtype().itemsize() == 4 {
-        reduce::<f32>(&members, &combiner.weights, n_jobs, |all, workers, out| {
-            arrays::combine(combiner, all, workers, out)
-        })
+        job.run::<f32>(&members, n_jobs)
     } else {
-        reduce::<f64>(&members, &combiner.weights, n_jobs, |all, workers, out| {
-            arrays::combine(combiner, all, workers, out)
+        job.run::<f64>(&members, n_jobs)
+    }
+}
+
+enum Job {
+    Rows(Combiner),
+    Chances(Combiner),
+    Ranks(Weights, bool),
+}
+
+impl Job {
+    fn run<'py, T: Float + Element>(
+        &self,
+        members: &Members<'py>,
+        n_jobs: Option<i64>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (Self::Rows(Combiner { weights, .. })
+        | Self::Chances(Combiner { weights, .. })
+        | Self::Ranks(weights, _)) = self;
+        reduce::<T>(members, weights, n_jobs, |all, workers, out| match self {
+            Self::Rows(combiner) => arrays::combine(combiner, all, workers, out),
+            Self::Chances(combiner) => arrays::combine_chances(combiner, all, workers, out),
+            Self::Ranks(weights, omit) => rank::combine(all, weights, *omit, workers, out),
         })
     }
 }

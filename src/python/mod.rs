@@ -44,7 +44,7 @@ fn _fastvote_core(module: &Bound<PyModule>) -> PyResult<()> {
     simd::level();
     LazyLock::force(&pool::OMP_NUM_THREADS);
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    module.add("RULES", RULES.map(|(_, name, regression)| (name, regression)))?;
+    module.add("RULES", RULES.map(|(_, name, classes, values)| (name, classes, values)))?;
     module.add("MAX_MEMBERS", error::MAX_MEMBERS)?;
     module.add_class::<nodes::Op>()?;
     module.add_class::<program::Program>()?;

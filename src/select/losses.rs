@@ -109,7 +109,7 @@ impl Metric {
                     let total = rest + own;
                     let share = if total > 0.0 { own / total } else { uniform };
                     // scikit-learn's clipping, so that one confident mistake is costly but finite.
-                    *loss = -LN_2 * log2::<10>(smaller(larger(f64::EPSILON, share), 1.0 - f64::EPSILON));
+                    *loss = -LN_2 * log2(smaller(larger(f64::EPSILON, share), 1.0 - f64::EPSILON));
                 }
             }
             Loss::Brier => {

@@ -8,8 +8,8 @@ import numpy as np
 
 from .. import _fastvote_core as core
 
-CLASSIFICATION_RULES = tuple(name for name, _ in core.RULES)
-REGRESSION_RULES = tuple(name for name, regression in core.RULES if regression)
+CLASSIFICATION_RULES = tuple(name for name, classes, _ in core.RULES if classes)
+REGRESSION_RULES = tuple(name for name, _, values in core.RULES if values)
 _SYNONYMS = {"mean": "average", "soft": "average", "sum": "average", "hard": "majority", "vote": "majority"}
 
 
@@ -24,8 +24,15 @@ def unknown(kind: str, given: object, valid: Collection[str]) -> ValueError:
     return ValueError(f"unknown {kind} {given!r}{hint}{listing}")
 
 
-def check_rule(rule: object, *, regression: bool) -> None:
-    valid = REGRESSION_RULES if regression else CLASSIFICATION_RULES
+def check_rule(rule: object, *, regression: bool, all_rows: bool = False) -> None:
+    """`all_rows` says that every row is at hand, which the rank rule needs."""
+    valid = (*REGRESSION_RULES, *["rank"] * all_rows) if regression else CLASSIFICATION_RULES
+    if isinstance(rule, str) and rule == "rank" and rule not in valid:
+        raise ValueError(
+            "the 'rank' rule compares each row with all the others, so a row's result would depend on its "
+            "batch or chunk. Collect the members' predictions for all the rows, and call combine_values on "
+            "those"
+        )
     if not isinstance(rule, str) or rule not in valid:
         raise unknown("regression rule" if regression else "rule", rule, valid)
 

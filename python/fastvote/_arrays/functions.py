@@ -5,12 +5,16 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import _fastvote_core as core
-from .choices import as_weights, check_rule, unknown
+from .choices import check_rule, unknown
 from .label_votes import vote
 from .lazy import combine_lazily, holds_dask
-from .stacks import as_floats, as_stack
+from .reader import Layout, read
+from .stacks import as_floats
 
 NanPolicy = Literal["raise", "omit"]
+_PROBABILITIES = Layout("probabilities", (2, 3), "(members, rows, classes) or (members, rows)", chances=True)
+_VALUES = Layout("predictions", (2, 3), "(members, rows) or (members, rows, targets)")
+_LABELS = Layout("labels", (2,), "(members, rows)", flat=True)
 
 
 def combine_proba(
@@ -26,11 +30,12 @@ def combine_proba(
 
     Parameters
     ----------
-    probabilities : array of shape (L, N, K), or sequence of L arrays of shape (N, K)
-        What each of L members gives N rows for K classes. Rows need not sum to 1.
+    probabilities : array of shape (L, N, K) or (L, N), sequence or dict of L arrays, or frame of L columns
+        What each of L members gives N rows for K classes. Rows need not sum to 1. One probability a row
+        is that of the second of two classes. Frames are matched by their column names and by a shared index.
     rule : {"average", "product", "majority", "median", "max", "min"}
         How a class's L values become its score.
-    weights : array-like of shape (L,), optional
+    weights : array-like of shape (L,) or dict by name, optional
         Weight 2 is the member listed twice; weight 0 is the member left out.
     normalize : bool
         Whether to divide each row of scores by its sum.
@@ -41,7 +46,7 @@ def combine_proba(
 
     Returns
     -------
-    ndarray of shape (N, K)
+    ndarray of one member's shape
         float32 if all members are, else float64. A lazy Dask array for Dask input.
 
     Examples
@@ -55,9 +60,7 @@ def combine_proba(
         options = {"rule": rule, "normalize": normalize, "nan_policy": nan_policy}
         return combine_lazily(combine_proba, probabilities, weights, n_jobs, **options)
     check_rule(rule, regression=False)
-    stack = as_stack(probabilities, "probabilities", (3,), "(members, rows, classes)")
-    weights = as_weights(weights)
-    return core.combine(as_floats(stack, weights), rule, weights, bool(normalize), _omits(nan_policy), n_jobs)
+    return _combine(probabilities, _PROBABILITIES, rule, weights, bool(normalize), nan_policy, n_jobs)
 
 
 def combine_values(
@@ -72,10 +75,10 @@ def combine_values(
 
     Parameters
     ----------
-    predictions : array of shape (L, N) or (L, N, T), or sequence of L arrays
+    predictions : array of shape (L, N) or (L, N, T), sequence or dict of L arrays, or frame of L columns
         What each of L members gives N rows, for one target or for T.
-    rule : {"average", "median", "max", "min"}
-        How a row's L values become one.
+    rule : {"average", "median", "max", "min", "geometric", "rank"}
+        How a row's L values become one. "rank" averages each member's ranks of the rows, scaled into (0, 1).
     weights, nan_policy, n_jobs
         As in `combine_proba`.
 
@@ -91,11 +94,10 @@ def combine_values(
     array([6.])
     """
     if holds_dask(predictions):
+        check_rule(rule, regression=True)
         return combine_lazily(combine_values, predictions, weights, n_jobs, rule=rule, nan_policy=nan_policy)
-    check_rule(rule, regression=True)
-    stack = as_stack(predictions, "predictions", (2, 3), "(members, rows) or (members, rows, targets)")
-    weights = as_weights(weights)
-    return core.combine(as_floats(stack, weights), rule, weights, None, _omits(nan_policy), n_jobs)
+    check_rule(rule, regression=True, all_rows=True)
+    return _combine(predictions, _VALUES, rule, weights, None, nan_policy, n_jobs)
 
 
 def combine_labels(labels: Any, *, weights: Any = None, n_jobs: int | None = None) -> np.ndarray:
@@ -103,7 +105,7 @@ def combine_labels(labels: Any, *, weights: Any = None, n_jobs: int | None = Non
 
     Parameters
     ----------
-    labels : array of shape (L, N), or sequence of L arrays of shape (N,) or (N, 1)
+    labels : array of shape (L, N), sequence or dict of L arrays, or frame of L columns
         Each member's label for each row, of any type that can be ordered.
     weights, n_jobs
         As in `combine_proba`.
@@ -121,11 +123,26 @@ def combine_labels(labels: Any, *, weights: Any = None, n_jobs: int | None = Non
     """
     if holds_dask(labels):
         return combine_lazily(combine_labels, labels, weights, n_jobs)
-    stack = as_stack(labels, "labels", (2,), "(members, rows)", labels=True)
-    return vote(stack, as_weights(weights), n_jobs)
+    found = read(labels, _LABELS)
+    return found.naming(vote, found.stack, found.weights(weights), n_jobs)
 
 
-def _omits(nan_policy: str) -> bool:
+def _combine(
+    given: Any,
+    layout: Layout,
+    rule: str,
+    weights: Any,
+    normalize: bool | None,
+    nan_policy: str,
+    n_jobs: int | None,
+) -> np.ndarray:
     if nan_policy not in ("raise", "omit"):
         raise unknown("nan_policy", nan_policy, ("raise", "omit"))
-    return nan_policy == "omit"
+    if weights is None and type(given) is np.ndarray and given.ndim in layout.ndims:
+        # The reader has nothing to do here, and would show in the time of a one-row call.
+        return core.combine(as_floats(given), rule, None, normalize, nan_policy == "omit", n_jobs)
+    found = read(given, layout)
+    weights = found.weights(weights)
+    return found.naming(
+        core.combine, as_floats(found.stack, weights), rule, weights, normalize, nan_policy == "omit", n_jobs
+    )

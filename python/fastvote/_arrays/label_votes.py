@@ -76,4 +76,6 @@ def _vote_on_objects(
 
 
 def _missing(member: int, row: int) -> ValueError:
-    return ValueError(f"member {member} has a missing label in row {row}")
+    error = ValueError(f"member {member} has a missing label in row {row}")
+    error.fault = (member, row, "a missing label")  # type: ignore[attr-defined]
+    return error

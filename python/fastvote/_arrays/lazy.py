@@ -1,15 +1,15 @@
 """Dask collections in, lazy collections out. Dask is imported only once the caller has handed one over."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from math import isnan
 from typing import Any
 
 import numpy as np
 
-from .choices import as_weights
-from .stacks import aligned_columns
+from .frames import aligned_columns, is_frame, refuse_ids
+from .reader import Predictions, named_members, titles_of
 
 
 def is_dask(given: Any) -> bool:
@@ -20,6 +20,7 @@ def is_dask(given: Any) -> bool:
 def holds_dask(members: Any) -> bool:
     if "dask" not in sys.modules or type(members) is np.ndarray:
         return False
+    members = list(members.values()) if isinstance(members, Mapping) else members
     if not isinstance(members, (list, tuple)):
         return is_dask(members)
     for member in members:  # noqa: SIM110 (a generator would show in the time of a one-row call)
@@ -34,7 +35,8 @@ def combine_lazily(
     """One of the array functions, applied to each block of rows."""
     import dask.array as da
 
-    weights = as_weights(weights)
+    names, members = named_members(members, "the frame") or (None, members)
+    weights = Predictions([], names).weights(weights)
     # Dask already runs one task a core.
     combine = partial(function, weights=weights, n_jobs=1 if n_jobs is None else n_jobs, **options)
 
@@ -44,14 +46,21 @@ def combine_lazily(
         return map_rows(combine, [tensor], empty, axis=1, shape=tensor.shape[2 : empty.ndim + 1])
 
     arrays = [_as_array(member) for member in members]
-    if hasattr(members[0], "columns"):
-        arrays = aligned_columns(members, arrays)
+    titles = titles_of(names, len(members))
+    for member, title in zip(members, titles):
+        if is_frame(member):
+            refuse_ids(member, title)
+    aligned_columns(members, arrays, titles)
     blanks = [_without_rows(array) for array in arrays]
-    empty = combine(blanks)
+    empty = combine(blanks if names is None else dict(zip(names, blanks)))
     kept = [index for index in range(len(arrays)) if weights is None or weights[index] > 0]
-    arrays = _same_row_blocks({index: da.asarray(arrays[index], chunks=-1) for index in kept})
-    block = partial(_combine_block, combine, blanks, kept)
-    return map_rows(block, arrays, empty, shape=arrays[0].shape[1 : empty.ndim])
+    # Members whose indexes share a name bring their keys along, so that each chunk can be matched by those.
+    keyed = [at for at in kept if getattr(getattr(members[at], "index", None), "name", None) is not None]
+    keyed = [at for at in keyed if members[at].index.name == members[keyed[0]].index.name and len(keyed) > 1]
+    given = {at: arrays[at] for at in kept} | {len(arrays) + at: _as_array(members[at].index) for at in keyed}
+    arrays = _same_row_blocks({index: da.asarray(array, chunks=-1) for index, array in given.items()})
+    block = partial(_combine_block, combine, blanks, list(given), names)
+    return map_rows(block, arrays, empty, shape=(*arrays[0].shape[1:], *empty.shape[1:])[: empty.ndim - 1])
 
 
 def map_rows(
@@ -114,7 +123,7 @@ def _same_row_blocks(members: dict[int, Any]) -> list[Any]:
 
 
 def _combine_block(
-    combine: Callable[..., np.ndarray], blanks: list[np.ndarray], kept: list[int], *blocks: Any
+    combine: Callable[..., np.ndarray], blanks: list[np.ndarray], kept: list[int], names: Any, *blocks: Any
 ) -> np.ndarray:
     if len(lengths := {block.shape[0] for block in blocks}) > 1:
         raise ValueError(
@@ -124,7 +133,15 @@ def _combine_block(
     # A member of weight 0 is not computed. It keeps its place, so that errors name the right one.
     computed = dict(zip(kept, blocks))
     members = [
-        computed[index] if index in computed else np.broadcast_to(np.zeros((), blank.dtype), blocks[0].shape)
+        computed.get(index, np.broadcast_to(np.zeros((), blank.dtype), blocks[0].shape))
         for index, blank in enumerate(blanks)
     ]
-    return combine(members)
+    for index in kept:
+        if index >= len(blanks):
+            import pandas as pd
+
+            own = members[index - len(blanks)]
+            members[index - len(blanks)] = (pd.Series if own.ndim == 1 else pd.DataFrame)(
+                own, pd.Index(computed[index], name="key")
+            )
+    return combine(members if names is None else dict(zip(names, members)))

@@ -1,6 +1,5 @@
 """Members' prediction arrays, as users hold them, made readable for the extension."""
 
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,44 +10,13 @@ from .. import _fastvote_core as core
 Stack = np.ndarray | list[np.ndarray]
 
 
-def as_stack(
-    given: Any, argument: str, ndims: tuple[int, ...], layout: str, *, labels: bool = False
-) -> Stack:
-    """Checks the shapes. A sequence of arrays is never stacked."""
-    if hasattr(given, "shape"):
-        stack = _as_array(given, argument)
-        if labels and stack.shape[2:] == (1,):
-            stack = stack[..., 0]
-        shape = stack.shape
-    elif isinstance(given, Iterable) and not isinstance(given, (str, bytes, Mapping)):
-        given = list(given)
-        if not 0 < len(given) <= core.MAX_MEMBERS:
-            core.check_weights(None, len(given))
-        stack = [
-            member if type(member) is np.ndarray else _as_array(member, f"member {index}")
-            for index, member in enumerate(given)
-        ]
-        if labels:
-            stack = [member[:, 0] if member.shape[1:] == (1,) else member for member in stack]
-        first = stack[0].shape
-        for index, member in enumerate(stack):
-            if member.shape != first:
-                raise ValueError(f"member {index} has shape {member.shape}, but member 0 has shape {first}")
-        if hasattr(given[0], "columns"):
-            stack = aligned_columns(given, stack)
-        shape = (len(stack), *first)
-    else:
-        raise TypeError(f"{argument} must be an array or a sequence of arrays, not {type(given).__name__}")
-    if len(shape) not in ndims:
-        raise ValueError(f"{argument} must have shape {layout}, not {shape}")
-    return stack
-
-
-def _as_array(given: Any, whose: str) -> Any:
+def as_array(given: Any, whose: str) -> Any:
     if type(given) is np.ndarray:
         return given
     if hasattr(type(given), "columns") and hasattr(type(given), "to_numpy"):
         return given.to_numpy()
+    if type(given).__name__ == "Series" and (array := given.to_numpy()).dtype.kind in "fiub":
+        return array
     if hasattr(given, "toarray"):
         return given.toarray()
     if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
@@ -71,17 +39,6 @@ def _as_array(given: Any, whose: str) -> Any:
             ):
                 return objects
     return array
-
-
-def aligned_columns(frames: list[Any], arrays: list[np.ndarray]) -> list[np.ndarray]:
-    """Frames with the first one's column names in another order are put in its order."""
-    names = list(frames[0].columns)
-    for index, frame in enumerate(frames):
-        columns = getattr(frame, "columns", names)
-        own = columns.tolist() if hasattr(columns, "tolist") else list(columns)
-        if own != names and len(set(own)) == len(own) and set(own) == set(names):
-            arrays[index] = arrays[index][:, [own.index(name) for name in names]]
-    return arrays
 
 
 def counted_only(stack: Stack, weights: list[float] | None) -> Stack:

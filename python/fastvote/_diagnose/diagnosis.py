@@ -5,33 +5,53 @@ from typing import Any
 
 import numpy as np
 
+from .. import _fastvote_core as core
+from .._arrays.choices import check_rule
 from .._arrays.functions import combine_values
 from .._estimators.base import BaseVoting
 from .._members.columns import Columns
 from .._members.labels import united_classes
 from .._members.rows import row_count
 from .._members.targets import clean_targets
-from .._select.answers import Combined, MemberAnswers, ask
+from .._select.answers import Combined, MemberAnswers, ask, stored_answers
 from .._select.scoring import Metric, check_scoring
+from .._select.stored import read_stored
 from . import diversity
 from .report import Diagnosis, NamedArrays
 from .theory import independent_error
 
 
-def diagnose(ensemble: Any, X: Any, y: Any = None, *, scoring: Any = None) -> Diagnosis:
-    """Run each voting member once, and report what it and each rule are worth.
+def diagnose(
+    ensemble: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    scoring: Any = None,
+    rule: str | None = None,
+    weights: Any = None,
+    classes: Any = None,
+) -> Diagnosis:
+    """Report what each voting member and each rule are worth.
+
+    Call it as ``diagnose(ensemble, X, y)``, or on stored predictions as ``diagnose(predictions, y=y)``.
 
     Parameters
     ----------
-    ensemble : fitted VotingClassifier, VotingRegressor or one of their CV forms
+    ensemble : fitted voting estimator, or predictions in any form that `select_weights` takes
         Members of weight zero are left out. A classifier must have one output.
     X : array-like, sparse matrix or DataFrame with n_samples rows
-        Rows that the members were not trained on, if the scores are to mean anything.
+        For an estimator: rows that the members were not trained on, if the scores are to mean anything.
     y : array-like of shape (n_samples,) or (n_samples, n_outputs), optional
         The truth. Without it, the report has what needs none.
     scoring : str or callable, optional
         A scikit-learn scorer that needs only predictions or probabilities. By default log loss;
         accuracy where a member has no probabilities; squared error for regression.
+    rule : str, optional
+        For predictions: the rule in use. By default "average", or "majority" for labels.
+    weights : array-like of shape (n_members,) or dict by name, optional
+        For predictions: the members' weights.
+    classes : array-like, optional
+        For predictions: the label of each column, as in `select_weights`.
 
     Returns
     -------
@@ -47,20 +67,52 @@ def diagnose(ensemble: Any, X: Any, y: Any = None, *, scoring: Any = None) -> Di
     >>> diagnose(vote, X[1::2], y[1::2]).best_member
     'naivebayesclassifier'
     """
-    if not isinstance(ensemble, BaseVoting):
+    if scoring is not None:
+        check_scoring(scoring)
+    if isinstance(ensemble, BaseVoting):
+        if X is None or rule is not None or weights is not None or classes is not None:
+            raise TypeError(
+                "an ensemble is diagnosed on X, under its own rule, weights and classes: "
+                "diagnose(ensemble, X, y)"
+            )
+        return _report(*_of_ensemble(ensemble, X, y), scoring)
+    if hasattr(ensemble, "fit") or (X is not None and y is not None):
         raise TypeError(
             f"ensemble must be one of fastvote's voting estimators, not {type(ensemble).__name__}; "
-            "`from_sklearn` and `from_fitted` make one"
+            "`from_sklearn` and `from_fitted` make one. Stored predictions take no X"
         )
+    y = X if y is None else y
+    stored = read_stored(
+        ensemble, "predictions", y, scoring=scoring, classes=classes, n_jobs=None, prefers_classes=True
+    )
+    listed = stored.predictions.weights(weights)
+    core.check_weights(listed, len(stored.outputs))
+    shares = np.ones(len(stored.outputs)) if listed is None else np.array(listed)
+    everyone, kept = stored_answers(stored, None), np.flatnonzero(shares).tolist()
+    answers = replace(
+        everyone,
+        names=tuple(everyone.names[at] for at in kept),
+        answers=[everyone.answers[at] for at in kept],
+    )
+    rule = rule or ("majority" if stored.classes is not None and not stored.has_probabilities else "average")
+    check_rule(rule, regression=stored.classes is None)
+    if rule not in answers.usable_rules:
+        raise ValueError(
+            f"the {rule!r} rule does not suit these predictions; they allow {', '.join(answers.usable_rules)}"
+        )
+    truth = stored.truth if stored.classes is None or stored.truth is None else stored.classes[stored.truth]
+    return _report(answers, rule, shares[kept], truth, scoring)
+
+
+def _of_ensemble(ensemble: BaseVoting, X: Any, y: Any) -> tuple[MemberAnswers, str, np.ndarray, Any]:
+    """The members' answers, the rule, the weights and the checked y."""
     members, classes = ensemble._voters(), getattr(ensemble, "classes_", None)
     ensemble._check_settings()
     if isinstance(classes, list):
         raise ValueError(f"diagnose needs a classifier with one output, but this one has {len(classes)}")
     if row_count(X) == 0:
         raise ValueError("X has no rows to diagnose")
-    Columns.of(ensemble).check(X)
-    if scoring is not None:
-        check_scoring(scoring)
+    X = ensemble._predictor().conformed(X)
     if y is not None:
         y, seen = clean_targets(X, y, regression=classes is None)
         if isinstance(seen, list):
@@ -73,18 +125,24 @@ def diagnose(ensemble: Any, X: Any, y: Any = None, *, scoring: Any = None) -> Di
     options: dict[str, Any] = {name: getattr(ensemble, name) for name in ("native", "batch_size", "n_jobs")}
     answers = MemberAnswers(
         tuple(member.name for member in members),
-        [ask(member, X, classes, **options) for member in members],
+        [ask(member, X, classes, columns=Columns.of(ensemble), **options) for member in members],
         classes,
         getattr(ensemble, "tie_break", "first"),
         ensemble.n_jobs,
     )
+    return answers, rule, weights, y
+
+
+def _report(answers: MemberAnswers, rule: str, weights: np.ndarray, y: Any, scoring: Any) -> Diagnosis:
     combined = answers.combined(rule, weights)
     table = {
         "name": np.array(answers.names, object),
         "weight": weights,
         "seconds": np.array([answer.seconds for answer in answers.answers]),
     }
-    if classes is None:
+    if np.isnan(table["seconds"]).all():
+        del table["seconds"]
+    if answers.classes is None:
         pairs, rows = {"distance": diversity.distance(answers.outputs)}, _spread(answers, combined, weights)
     else:
         pairs, rows = (

@@ -1,5 +1,6 @@
 """What the voting estimators and their cross-validated forms share."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -16,10 +17,11 @@ from .. import _fastvote_core as core
 from .._arrays.choices import unknown
 from .._members.calling import Member
 from .._members.columns import Columns, count_outputs, mean_importances
+from .._members.encoding import is_semi_supervised
 from .._members.entries import Entries, instance, is_drop
-from .._members.fitting import member_router
+from .._members.fitting import member_router, untrained
 from .._members.labels import united_classes
-from .._members.tags import derive_tags
+from .._members.tags import all_declare, derive_tags
 from .._members.targets import Classes, clean_sample_weight, clean_targets, per_output
 from .._members.wrappers import fresh_copy, parameters
 from .._predict.lazy import lazy_under_set_output
@@ -27,6 +29,7 @@ from .._predict.plan import PredictionPlan
 from .._predict.predictor import Predictor
 from .._predict.settings import Settings
 from .fitted import Fitted
+from .remedies import remedy
 
 # Raise this when the saved state changes, and convert the older ones in `__setstate__`.
 SAVED_FORMAT = 1
@@ -126,7 +129,9 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
         for key, value in params.items():
             name, separator, parameter = key.partition("__")
             if name not in specs:
-                hint = unknown("parameter or member", name, [*self._get_param_names(), *specs])
+                hint = remedy(self, name) or unknown(
+                    "parameter or member", name, [*self._get_param_names(), *specs]
+                )
                 raise ValueError(f"Invalid parameter {key!r} for {type(self).__name__}: {hint}")
             if separator:
                 nested.setdefault(name, {})[parameter] = value
@@ -212,10 +217,27 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
             raise
 
     def _training_data(
-        self, X: Any, y: Any, sample_weight: Any, *, several_outputs: bool
+        self, entries: Entries, X: Any, y: Any, sample_weight: Any, *, several_outputs: bool = True
     ) -> tuple[np.ndarray, Classes, Any]:
         """Check the data and record its shape. Returns y, its classes and the row weights."""
-        y, classes = clean_targets(X, y, regression=self._kind == "regressor", expects_1d=not several_outputs)
+        semi = [is_semi_supervised(each) for each in untrained(entries.estimators).values()]
+        expects_1d = not (
+            several_outputs and all_declare("target_tags.multi_output", entries.estimators.values())
+        )
+        y, classes = clean_targets(
+            X,
+            y,
+            regression=self._kind == "regressor",
+            expects_1d=expects_1d,
+            unlabelled=any(semi) and all(semi),
+        )
+        if any(semi) and isinstance(classes, np.ndarray) and len(classes) > 2 and -1 in classes.tolist():
+            warnings.warn(
+                "-1 marks unlabelled rows for some members and is a class for the others, so it is among "
+                "classes_. To fit the others on the labelled rows alone, fit them first and pass them in "
+                "FrozenEstimator",
+                stacklevel=3,
+            )
         Columns.seen_in(type(self).__name__, X).record(self)
         self._n_outputs = y.shape[1] if y.ndim == 2 else 1
         return y, classes, clean_sample_weight(sample_weight, len(y))

@@ -5,6 +5,7 @@ from typing import Any
 from sklearn.utils import Tags
 
 from .base import BaseVotingClassifier, BaseVotingRegressor
+from .remedies import with_remedies
 from .search import Search
 from .voting import VotingClassifier, VotingRegressor
 
@@ -72,6 +73,7 @@ class VotingClassifierCV(BaseVotingClassifier, Search):
     __module__ = "fastvote"  # The path that pickles store.
     _plain = VotingClassifier
 
+    @with_remedies
     def __init__(
         self,
         classifiers: Any = None,
@@ -115,7 +117,7 @@ class VotingRegressorCV(BaseVotingRegressor, Search):
     regressors : list, default=None
         The members to choose from, as in `VotingRegressor`.
     rules : list of str, default=None
-        The rules to compare. None is all four.
+        The rules to compare. None is all, but "geometric" only if no prediction is negative.
     cv : int, splitter or iterable of splits, default=5
         As in scikit-learn. A number gives consecutive folds, not shuffled.
     scoring : str or callable, default=None
@@ -156,6 +158,7 @@ class VotingRegressorCV(BaseVotingRegressor, Search):
     __module__ = "fastvote"  # The path that pickles store.
     _plain = VotingRegressor
 
+    @with_remedies
     def __init__(
         self,
         regressors: Any = None,

@@ -14,17 +14,18 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Bunch
 
 from .._arrays.choices import check_rule
-from .._members.calling import Member
+from .._members.boosters import TrainedBooster, is_booster
+from .._members.calling import Member, blame
 from .._members.columns import Columns, agreed_columns
+from .._members.encoding import EncodedLabels
 from .._members.entries import Entries, check_kind, instance, is_drop, same_settings
 from .._members.fitting import fit_members, member_arguments, ready_to_fit, untrained
-from .._members.labels import EncodedLabels, are_codes, as_labels, distinct_labels, plain_labels, positions
+from .._members.labels import are_codes, as_labels, distinct_labels, plain_labels, positions
 from .._members.libraries import is_from
 from .._members.outputs import own_classes
-from .._members.tags import all_declare
 from .._members.targets import Classes, clean_sample_weight, clean_targets, per_output
 from .._members.trained import all_classes, check_known_classes, check_probabilities, check_trained
-from .._members.wrappers import fresh_copy, parts
+from .._members.wrappers import fresh_copy, parts, thawed
 from .._predict.ownership import is_held_elsewhere
 from .base import BaseVoting
 from .description import SelfDescribing
@@ -71,7 +72,7 @@ class Ensemble(SelfDescribing, BaseVoting):
         """
         with self._all_or_nothing():
             entries = self._checked_entries()
-            y, classes, sample_weight = self._checked_data(entries, X, y, sample_weight)
+            y, classes, sample_weight = self._training_data(entries, X, y, sample_weight)
             self._start(entries, "fit", X, y, classes, {**fit_params, "sample_weight": sample_weight})
         return self
 
@@ -90,12 +91,6 @@ class Ensemble(SelfDescribing, BaseVoting):
                 check_probabilities([Member(name, estimator, weights[name])], self._rule())
         return entries
 
-    def _checked_data(
-        self, entries: Entries, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[np.ndarray, Classes, Any]:
-        several = all_declare("target_tags.multi_output", entries.estimators.values())
-        return self._training_data(X, y, sample_weight, several_outputs=several)
-
     def _start(
         self,
         entries: Entries,
@@ -112,8 +107,8 @@ class Ensemble(SelfDescribing, BaseVoting):
                 name: each for name, each in entries.estimators.items() if isinstance(each, FrozenEstimator)
             }
             self.classes_ = all_classes(classes, frozen)
-        copies = ready_to_fit(entries.estimators, classes, self.random_state)
-        self._install(entries, self._run(entries, copies, method, X, y, params, **for_all))
+        copies = ready_to_fit(entries.estimators, X, self.random_state, classifies=classes is not None)
+        self._install(entries, self._run(entries, copies, method, X, y, params, classes, for_all))
 
     def _run(
         self,
@@ -123,14 +118,22 @@ class Ensemble(SelfDescribing, BaseVoting):
         X: Any,
         y: Any,
         params: dict[str, Any],
-        **for_all: Any,
+        classes: Classes = None,
+        for_all: dict[str, Any] | None = None,
     ) -> dict[str, Any]:
         arguments = member_arguments(
             partial(self._router, entries), estimators, list(entries.specs), params, method
         )
-        arguments = {name: {**for_all, **own} for name, own in arguments.items()}
+        arguments = {name: {**(for_all or {}), **own} for name, own in arguments.items()}
         return fit_members(
-            estimators, X, y, arguments, method=method, n_jobs=self.n_jobs, verbose=self.verbose
+            estimators,
+            X,
+            y,
+            arguments,
+            classes=classes,
+            method=method,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
         )
 
     def _partial_fit(self, X: Any, y: Any, classes: Any, sample_weight: Any, params: dict[str, Any]) -> Self:
@@ -139,7 +142,7 @@ class Ensemble(SelfDescribing, BaseVoting):
                 self._continue(X, y, classes, sample_weight, params)
                 return self
             entries = self._checked_entries()
-            y, seen, sample_weight = self._checked_data(entries, X, y, sample_weight)
+            y, seen, sample_weight = self._training_data(entries, X, y, sample_weight)
             params = {**params, "sample_weight": sample_weight}
             if seen is None:
                 self._start(entries, "partial_fit", X, y, None, params)
@@ -155,7 +158,7 @@ class Ensemble(SelfDescribing, BaseVoting):
         self._check_settings()
         entries = self._entries()
         members = self._members(entries)
-        Columns.of(self).check(X)
+        X = Columns.of(self).conformed(X, untrained({each.name: each.estimator for each in members}).values())
         y, seen = clean_targets(X, y, regression=self._kind == "regressor")
         if seen is not None:
             _check_labels(y, self.classes_)
@@ -177,6 +180,7 @@ class Ensemble(SelfDescribing, BaseVoting):
         Parameters
         ----------
         members : list of trained models or of (label, model) pairs, or a dict of them
+            A model may be a raw ``lightgbm.Booster``, ``lightgbm.CVBooster`` or ``xgboost.Booster``.
         combination_rule : str, default="average"
         **params
             The other parameters of the constructor.
@@ -186,6 +190,9 @@ class Ensemble(SelfDescribing, BaseVoting):
         entries = ensemble._entries()
         for name, model in entries.specs.items():
             if not is_drop(model):
+                if is_booster(thawed(model)):
+                    with blame(name):
+                        model = TrainedBooster.around(thawed(model), cls._kind)
                 if not isinstance(model, FrozenEstimator):
                     entries.specs[name] = FrozenEstimator(model)
                 check_trained(name, model)

@@ -15,6 +15,7 @@ from sklearn.utils.parallel import delayed
 
 from .._arrays.choices import check_rule
 from .._members.calling import Member
+from .._members.columns import Columns
 from .._members.entries import Entries
 from .._members.fitting import Arguments, member_arguments, routing_enabled, run_jobs
 from .._members.tags import all_declare
@@ -68,10 +69,10 @@ class Search(BaseVoting):
             rules, entries = self._requested_rules(), self._entries()
             estimators = entries.estimators
             self._check_frozen(estimators)
-            several = self._kind == "regressor" and all_declare(
-                "target_tags.multi_output", estimators.values()
+            several = self._kind == "regressor"
+            y, classes, sample_weight = self._training_data(
+                entries, X, y, sample_weight, several_outputs=several
             )
-            y, classes, sample_weight = self._training_data(X, y, sample_weight, several_outputs=several)
             if isinstance(classes, list):
                 raise ValueError(f"{type(self).__name__} needs one label a row, but y has shape {y.shape}")
             if classes is not None:
@@ -84,11 +85,16 @@ class Search(BaseVoting):
                 # Refuses a score that does not suit the problem, before any time is spent.
                 Metric(self.scoring, y, classes)
             params = {**fit_params, "sample_weight": sample_weight}
+            if routing_enabled() and super()._router(entries).consumes("fit", ["groups"]):
+                params["groups"] = groups if groups is None else np.asarray(groups)
             arguments = member_arguments(
                 partial(self._router, entries), estimators, list(entries.specs), params
             )
             (rows,) = indexable(X)
             folds = self._folds(entries, rows, y, groups, params)
+            if classes is not None and y.dtype.kind in "ifO" and -1 not in classes.tolist():
+                # Rows without a label are fitted on, but cannot be scored.
+                folds = as_folds([(train, test[y[test] != -1]) for train, test in folds], len(y))
             answers = self._out_of_fold(estimators, rows, y, classes, arguments, folds, rules)
             held_out = np.concatenate([test for _, test in folds])
             weights = (
@@ -138,7 +144,7 @@ class Search(BaseVoting):
             cv = (StratifiedGroupKFold if classifier else GroupKFold)(cv)
         elif hasattr(cv, "split") and routing_enabled():
             shared = {key: value for key, value in params.items() if value is not None and "__" not in key}
-            given = process_routing(self._router(entries), "fit", **shared, **given)["cv"]["split"]
+            given = process_routing(self._router(entries), "fit", **shared | given)["cv"]["split"]
         return as_folds(check_cv(cv, y, classifier=classifier).split(X, y, **given), len(y))
 
     def _out_of_fold(
@@ -159,6 +165,7 @@ class Search(BaseVoting):
             # A generator would give each job other numbers according to where it runs.
             "random_state": seed.randint(2**31 - 1) if isinstance(seed, np.random.RandomState) else seed,
             "native": bool(self.native),
+            "columns": Columns.of(self),
             "batch_size": self.batch_size,
             "n_jobs": None if self.n_jobs is None else 1,
         }

@@ -6,6 +6,7 @@ from sklearn.utils.metaestimators import available_if
 
 from .base import BaseVotingClassifier, BaseVotingRegressor
 from .ensemble import Ensemble, learns_in_pieces
+from .remedies import with_remedies
 
 
 class VotingClassifier(BaseVotingClassifier, Ensemble):
@@ -59,6 +60,7 @@ class VotingClassifier(BaseVotingClassifier, Ensemble):
 
     __module__ = "fastvote"  # The path that pickles store.
 
+    @with_remedies
     def __init__(
         self,
         classifiers: Any = None,
@@ -101,7 +103,7 @@ class VotingRegressor(BaseVotingRegressor, Ensemble):
     regressors : list, default=None
         The members. Each is a class name, a class, an instance, or a pair of a label and one of
         those or ``"drop"``. None means ``["GradientBoostingRegressor"]``.
-    combination_rule : {"average", "median", "max", "min"}, default="average"
+    combination_rule : {"average", "median", "max", "min", "geometric"}, default="average"
         How the members' predictions are combined.
     weights : array-like of shape (n_members,) or dict by name, default=None
         Weight 2 counts a member twice. A member of weight 0 is fitted, but never run.
@@ -140,6 +142,7 @@ class VotingRegressor(BaseVotingRegressor, Ensemble):
 
     __module__ = "fastvote"  # The path that pickles store.
 
+    @with_remedies
     def __init__(
         self,
         regressors: Any = None,

@@ -1,7 +1,7 @@
 """The columns of X: which ones an ensemble expects, and how much each matters to it."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from .calling import Member
+from .known import exact_class, known
 from .libraries import library
 from .wrappers import opened, unwrapped
 
@@ -37,8 +38,11 @@ class Columns(NamedTuple):
     @classmethod
     def seen_in(cls, title: str, X: Any) -> "Columns":
         bare = _bare_class(title)()
-        # scikit-learn would look up row 0 in a dict of inputs.
-        validate_data(bare, None if isinstance(X, Mapping) else X, skip_check_array=True)
+        # scikit-learn would look up row 0 in a dict of inputs. Series and images have no one number of
+        # columns.
+        validate_data(
+            bare, None if isinstance(X, Mapping) or getattr(X, "ndim", 2) > 2 else X, skip_check_array=True
+        )
         # Lists of tokens are not rows of a table.
         ragged = (
             isinstance(X, (list, tuple)) and hasattr(bare, "n_features_in_") and len(set(map(len, X))) > 1
@@ -51,11 +55,33 @@ class Columns(NamedTuple):
             if value is not None:
                 setattr(ensemble, attribute, value)
 
+    def conformed(self, X: Any, estimators: Iterable[Any]) -> Any:
+        """X as these members are to get it.
+
+        Other columns are refused, unless each is sure to read them rightly.
+        """
+        try:
+            self.check(X)
+        except ValueError:
+            if self.names is None or not hasattr(X, "columns"):
+                raise
+            others = [each for each in estimators if not picks_by_name(each)]
+            if not others:
+                return X
+            # Known code refuses more columns than it had. Other code is safest with exactly those.
+            more = set(_listed(X.columns)) > set(self.names.tolist())
+            if not more or any(known(_first_reader(each)) for each in others):
+                raise
+            return X[self.names.tolist()]
+        return X
+
     def check(self, X: Any) -> None:
         """Refuse other columns, with scikit-learn's errors."""
         if self.count is None or (
             self.names is None and type(X) is np.ndarray and X.shape[1:] == (self.count,)
         ):
+            return
+        if getattr(X, "ndim", 2) > 2:
             return
         if self.names is not None and hasattr(X, "columns"):
             given, expected = _listed(X.columns), self.names.tolist()
@@ -79,23 +105,73 @@ def _as_lightgbm_spells(names: Sequence[Any]) -> list[str]:
     return [str(name).replace(" ", "_") for name in names]
 
 
+def trained_names(estimator: Any) -> tuple[str, ...]:
+    """The columns that a member was trained on; empty if they had no names."""
+    reader = _reader(estimator)
+    return tuple(library(reader).feature_names(reader))
+
+
+def picks_by_name(estimator: Any) -> bool:
+    """Whether it begins with a ColumnTransformer, which finds its columns by name and checks them itself."""
+    first = _first_reader(estimator)
+    return exact_class(first) == ("sklearn", "ColumnTransformer") and hasattr(first, "feature_names_in_")
+
+
+def _first_reader(estimator: Any) -> Any:
+    steps, model = unwrapped(estimator)
+    return _first_reader(steps[0]) if steps else model
+
+
+def own_columns(estimator: Any, expected: Columns | None) -> tuple[str, ...] | None:
+    """The columns to pick from X for a trained member, where they are not those that its ensemble expects."""
+    if (
+        expected is None
+        or (expected.count is not None and expected.names is None)
+        or picks_by_name(estimator)
+    ):
+        return None
+    names = trained_names(estimator)
+    same = expected.names is not None and _as_lightgbm_spells(names) == _as_lightgbm_spells(
+        expected.names.tolist()
+    )
+    return names if names and not same else None
+
+
+class ColumnPicker(NamedTuple):
+    """A step that takes one member's columns from a frame."""
+
+    names: tuple[str, ...]
+
+    def transform(self, X: Any) -> Any:
+        if not hasattr(X, "columns"):
+            raise ValueError(
+                f"the members were trained on different columns, so X must be a frame, "
+                f"not a {type(X).__name__}"
+            )
+        given = _listed(X.columns)
+        found = dict(zip(_as_lightgbm_spells(given), given)) | {name: name for name in given}
+        if missing := [name for name in self.names if name not in found]:
+            raise ValueError(f"X lacks the columns {missing}, which it was trained on")
+        return X[[found[name] for name in self.names]]
+
+
 def agreed_columns(title: str, estimators: Mapping[str, Any]) -> Columns:
-    """The columns that trained members expect. They must agree on them."""
+    """The columns that trained members expect. Where their names differ there are none: each gets its own."""
     models = {name: _reader(estimator) for name, estimator in estimators.items()}
     counts = {name: count for name, each in models.items() if (count := getattr(each, "n_features_in_", 0))}
-    names = {name: found for name, each in models.items() if (found := library(each).feature_names(each))}
+    names = {name: found for name, each in models.items() if (found := trained_names(each))}
     spelt = {name: tuple(_as_lightgbm_spells(found)) for name, found in names.items()}
-    for seen in (counts, spelt):
-        if len(set(seen.values())) > 1:
-            if all(unwrapped(models[name])[0] for name in seen):
-                # Each has steps that may pick its own columns by name, and checks them itself.
-                return Columns(title)
-            first, *others = seen
-            other = next(name for name in others if seen[name] != seen[first])
-            raise ValueError(
-                f"members {first!r} and {other!r} were trained on different columns: "
-                f"{seen[first]} and {seen[other]}"
+    if len(set(counts.values())) > 1 or len(set(spelt.values())) > 1:
+        # One with steps but no names may pick its columns by position.
+        if unnamed := [name for name in counts if name not in names and not unwrapped(models[name])[0]]:
+            other = next(
+                (name for name in counts if counts[name] != counts[unnamed[0]]), next(iter(names), "")
             )
+            raise ValueError(
+                f"members {other!r} and {unnamed[0]!r} were trained on different columns, and those of "
+                f"{unnamed[0]!r} have no names to find them by"
+            )
+        return Columns(title)
     if names:
         # Where some have spaces, those are the true names.
         true_names = min(names.values())
@@ -120,8 +196,9 @@ def count_outputs(regressor: Any) -> int:
 def mean_importances(members: Sequence[Member]) -> np.ndarray:
     """The weighted mean of the members' importances, each scaled to sum to 1."""
     shares = [_importances(member.name, member.estimator) for member in members]
-    if len({each.shape for each in shares}) > 1:
-        raise AttributeError("the members' feature_importances_ are over different numbers of columns")
+    names = {tuple(_as_lightgbm_spells(trained_names(member.estimator))) for member in members} - {()}
+    if len({each.shape for each in shares}) > 1 or len(names) > 1:
+        raise AttributeError("the members' feature_importances_ are over different columns")
     shares = [each / (each.sum() or 1) for each in shares]
     return np.average(shares, axis=0, weights=[member.weight for member in members])
 

@@ -11,6 +11,7 @@ from sklearn.utils import get_tags
 
 from .. import _fastvote_core as core
 from .._arrays.choices import as_weights, in_order
+from .boosters import is_booster
 from .libraries import has_tags
 from .names import from_class, from_name
 from .wrappers import has_parameters, parameters, thawed
@@ -102,6 +103,10 @@ def instance(spec: Any, kind: str) -> Any:
 
 def check_kind(name: str, estimator: Any, kind: str) -> None:
     title = type(thawed(estimator)).__name__
+    if is_booster(thawed(estimator)):
+        raise ValueError(
+            f"member {name!r} is a raw booster; pass it to from_fitted, which makes an estimator of it"
+        )
     if has_tags(estimator):
         declared = get_tags(estimator).estimator_type
     else:

@@ -16,29 +16,39 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._arrays.choices import unknown
 from .calling import Member, blame, own_copy
+from .encoding import attempts, learnt_badly
 from .known import known
-from .labels import accepting
 from .libraries import library
+from .rows import category_columns, is_per_row, take_rows
+from .tags import all_declare
 from .targets import Classes
-from .wrappers import fresh_copy, has_parameters, opened, parameters
+from .wrappers import fresh_copy, has_parameters, opened, parameters, unwrapped
 
 Arguments = dict[str, dict[str, Any]]
+# The fit argument that stands for the weights of a member that takes none: how often to repeat each row.
+_REPEATS = "<repeats>"
+_MOST_REPEATS = 10
 
 
 def untrained(estimators: Mapping[str, Any]) -> dict[str, Any]:
     return {name: each for name, each in estimators.items() if not isinstance(each, FrozenEstimator)}
 
 
-def ready_to_fit(estimators: Mapping[str, Any], classes: Classes, random_state: Any) -> dict[str, Any]:
-    """Seeded copies that accept these classes. Frozen members stay as they are."""
+def ready_to_fit(
+    estimators: Mapping[str, Any], X: Any, random_state: Any, *, classifies: bool
+) -> dict[str, Any]:
+    """Seeded copies that accept X's categories. Frozen members stay as they are."""
     entropy = None if random_state is None else check_random_state(random_state).randint(2**31 - 1)
-    copies = dict(estimators)
+    copies, categories = dict(estimators), category_columns(X)
     for name, estimator in untrained(estimators).items():
         with blame(name):
             copy = fresh_copy(estimator)
             if entropy is not None:
-                _seed(copy, name, entropy, classes is not None)
-            copies[name] = copy if classes is None else accepting(copy, classes)
+                _seed(copy, name, entropy, classifies)
+            steps, model = unwrapped(copy)
+            if categories and not steps and (settings := library(model).category_settings(model, categories)):
+                model.set_params(**settings)
+            copies[name] = copy
     return copies
 
 
@@ -76,19 +86,59 @@ def fit_members(
     y: np.ndarray,
     arguments: Arguments,
     *,
+    classes: Classes,
     method: str = "fit",
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> dict[str, Any]:
-    """Fit what `ready_to_fit` returned. Use the result, which may hold copies."""
+    """Fit what `ready_to_fit` returned. Use the result, which may hold copies.
+
+    `classes` are those of a first fit; None in regression, and for members that have been fitted before.
+    """
     pending = untrained(estimators)
-    jobs = [delayed(fit_member)(name, each, X, y, arguments[name], method) for name, each in pending.items()]
+    jobs = [
+        delayed(fit_member)(name, each, X, y, arguments[name], classes, method)
+        for name, each in pending.items()
+    ]
     return {**estimators, **dict(zip(pending, run_jobs(jobs, n_jobs, verbose)))}
 
 
 def fit_member(
-    name: str, estimator: Any, X: Any, y: Any, arguments: dict[str, Any], method: str = "fit"
+    name: str,
+    estimator: Any,
+    X: Any,
+    y: Any,
+    arguments: dict[str, Any],
+    classes: Classes,
+    method: str = "fit",
 ) -> Any:
+    if _REPEATS in arguments:
+        rows = np.repeat(np.arange(len(y)), arguments[_REPEATS].astype(np.intp))
+        arguments = rows_of_arguments(
+            {key: arguments[key] for key in arguments if key != _REPEATS}, rows, len(y)
+        )
+        X, y = take_rows(X, rows), y[rows]
+    if classes is None:
+        return _fit_once(name, estimator, X, y, arguments, method)
+    fitted, failure = None, None
+    for form in attempts(estimator, classes, y):
+        try:
+            result = _fit_once(name, form, X, y, arguments, method)
+        except Exception as error:
+            if failure is not None and str(error) != str(failure):
+                failure.add_note(f"With the codes 0 to K-1 in place of the labels: {error!r}")
+            failure = failure or error
+            continue
+        with blame(name):
+            if not learnt_badly(result, classes):
+                return result
+        fitted = result if fitted is None and failure is None else fitted
+    if fitted is None and failure is not None:
+        raise failure
+    return fitted
+
+
+def _fit_once(name: str, estimator: Any, X: Any, y: Any, arguments: dict[str, Any], method: str) -> Any:
     if method == "partial_fit":
         # So that the ensemble can keep the old one if any member fails. A worker's arrays are read-only, too.
         with blame(name):
@@ -100,6 +150,13 @@ def fit_member(
     if not hasattr(estimator, "predict"):
         raise ValueError(f"member {name!r} ({type(estimator).__name__}) has no `predict` method")
     return estimator
+
+
+def rows_of_arguments(arguments: dict[str, Any], rows: np.ndarray, of: int) -> dict[str, Any]:
+    """The arguments that have a value for each of `of` rows are cut to these."""
+    return {
+        key: take_rows(value, rows) if is_per_row(value, of) else value for key, value in arguments.items()
+    }
 
 
 def run_jobs(jobs: list[Any], n_jobs: int | None, verbose: bool) -> list[Any]:
@@ -173,20 +230,33 @@ def member_arguments(
         )
     if weights is not None:
         for name, estimator in pending.items():
-            own[name].setdefault(_weight_argument(name, estimator, method), weights)
+            own[name].setdefault(
+                _weight_argument(estimator, method) or _repeats(name, estimator, weights), weights
+            )
     return {name: own[name] for name in pending}
 
 
-def _weight_argument(name: str, estimator: Any, method: str) -> str:
-    """What this member calls the weights of its last step."""
+def _weight_argument(estimator: Any, method: str) -> str | None:
+    """What this member calls the weights of its last step, if it takes them."""
     if (inside := opened(estimator)) is not None and inside.prefix is not None and inside.inner is not None:
-        return inside.prefix + _weight_argument(name, inside.inner, method)
-    if not _takes_weights(estimator, method):
+        inner = _weight_argument(inside.inner, method)
+        return inner and inside.prefix + inner
+    return "sample_weight" if _takes_weights(estimator, method) else None
+
+
+def _repeats(name: str, estimator: Any, weights: np.ndarray) -> str:
+    whole = (
+        (weights == weights.round()).all()
+        and weights.min() >= 0
+        and 0 < weights.sum() <= _MOST_REPEATS * len(weights)
+    )
+    if not whole or all_declare("input_tags.pairwise", [estimator]):
         raise TypeError(
-            f"member {name!r}: {type(estimator).__name__} does not support sample weights. To fit it without "
-            "them, turn on metadata routing and request sample_weight for the other members only"
+            f"member {name!r}: {type(unwrapped(estimator)[1]).__name__} does not support sample weights. "
+            f"Whole numbers become repeated rows for it, up to {_MOST_REPEATS} times the rows. To fit it "
+            "without weights, turn on metadata routing and request sample_weight for the other members only"
         )
-    return "sample_weight"
+    return _REPEATS
 
 
 def _takes_weights(estimator: Any, method: str) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .boosters import folds_of
 from .libraries import ClassKey, class_key
 from .wrappers import opened
 
@@ -66,6 +67,11 @@ def _searches_a_tree(settings: Settings) -> bool:
 
 def _has_a_kernel(settings: Settings) -> bool:
     return settings["kernel"] in ("linear", "poly", "rbf", "sigmoid")
+
+
+def _is_a_plain_booster(settings: Settings) -> bool:
+    boosters = [settings["booster"], *(fold for fold, _ in folds_of(settings["booster"]))]
+    return all((exact_class(each) or ("",))[0] in ("lightgbm", "xgboost") for each in boosters)
 
 
 def _transformers(settings: Settings) -> list[Any]:
@@ -141,6 +147,7 @@ _KNOWN: dict[ClassKey, Known] = {
     **_each("sklearn", "SVC NuSVC SVR NuSVR", Known(_has_a_kernel, thread_rows=128, skip_cost=50)),
     **_each("lightgbm", "LGBM", Known(_builtin("objective"), predicts_largest=True, openmp=True), _BOTH),
     **_each("xgboost", "XGB XGBRF", Known(openmp=True), _BOTH),
+    **_each("fastvote", "TrainedBooster", Known(_is_a_plain_booster, predicts_largest=True, openmp=True)),
     **_each("catboost", "CatBoost", Known(), _BOTH),
 }
 

@@ -79,8 +79,16 @@ class Library:
         """Whether it would refuse or mangle these labels."""
         return False
 
+    def rebuilds_from_parameters(self, model: Any) -> bool:
+        """Whether its `get_params` is known to mean what scikit-learn's does. pyGAM's, for one, does not."""
+        return hasattr(model, "__sklearn_tags__")
+
     def survives_clone(self, model: Any) -> bool:
-        return True
+        return self.rebuilds_from_parameters(model) or not hasattr(model, "get_params")
+
+    def category_settings(self, model: Any, columns: list[Any]) -> dict[str, Any]:
+        """The parameters that it needs, and has not been given, to take these columns of categories."""
+        return {}
 
     def seed_settings(self, model: Any, seed: Callable[[], int], classifies: bool) -> dict[str, Any]:
         """The parameters that seed it, apart from a `random_state` of None. Empty if the user has."""
@@ -109,6 +117,9 @@ class Library:
 
 
 class _Booster(Library):
+    def rebuilds_from_parameters(self, model: Any) -> bool:
+        return True
+
     def feature_names(self, model: Any) -> list[str]:
         return _unless_made_up(super().feature_names(model))
 
@@ -147,6 +158,9 @@ class _XGBoost(_Booster):
     def needs_codes(self, model: Any, classes: np.ndarray) -> bool:
         return is_from(model, "xgboost", "XGBClassifier")
 
+    def category_settings(self, model: Any, columns: list[Any]) -> dict[str, Any]:
+        return {"enable_categorical": True}
+
     def hidden_state(self, value: Any) -> tuple[Any, float] | None:
         if not is_from(value, "xgboost", "Booster"):
             return None
@@ -172,6 +186,9 @@ class _CatBoost(_Booster):
         # It passes numeric labels through float32.
         large = classes.dtype.kind in "iuf" and abs(classes * 1.0).max() > 2**24
         return large and is_from(model, "catboost", "CatBoostClassifier")
+
+    def category_settings(self, model: Any, columns: list[Any]) -> dict[str, Any]:
+        return {} if "cat_features" in model.get_params() else {"cat_features": columns}
 
     def survives_clone(self, model: Any) -> bool:
         # Its `get_params` copies lists such as `cat_features`, which `clone` takes for a fault.

@@ -7,7 +7,7 @@ import numpy as np
 from .._arrays.stacks import is_missing
 from .calling import Member, blame
 from .labels import UnknownLabel, as_labels, positions
-from .rows import row_count
+from .rows import has_rows, row_count
 
 
 def own_classes(estimator: Any) -> list[np.ndarray] | None:
@@ -91,8 +91,10 @@ def _numbers(member: Member, X: Any, returned: Any) -> np.ndarray:
 def _check_shape(member: Member, X: Any, returned: np.ndarray) -> None:
     if returned.ndim not in (1, 2):
         raise ValueError(f"member {member.name!r} returned shape {returned.shape}, not one result a row")
-    if (rows := row_count(X)) not in (None, len(returned)):
-        raise ValueError(f"member {member.name!r} returned {len(returned)} rows for the {rows} rows of X")
+    if not has_rows(X, len(returned)):
+        raise ValueError(
+            f"member {member.name!r} returned {len(returned)} rows for the {row_count(X)} rows of X"
+        )
 
 
 def one_hot(vote: np.ndarray, n_classes: int) -> np.ndarray:

@@ -7,6 +7,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
+from .._arrays.frames import is_frame
+
 
 def row_count(X: Any) -> int | None:
     """None if X has no rows that can be sliced, such as a dict of inputs or a library's own container."""
@@ -15,6 +17,33 @@ def row_count(X: Any) -> int | None:
         return None if X and getattr(X[0], "ndim", 0) > 1 and len(X) < 16 else len(X)
     known = isinstance(X, np.ndarray) or sparse.issparse(X) or hasattr(X, "iloc") or is_polars(X)
     return X.shape[0] if known and getattr(X, "shape", ()) else None
+
+
+def is_multi_indexed(X: Any) -> bool:
+    return hasattr(type(X), "iloc") and X.index.nlevels > 1
+
+
+def has_rows(X: Any, count: int) -> bool:
+    """Whether X may have this many samples.
+
+    A long table of series has a last level of its index for the time.
+    """
+    return row_count(X) in (None, count) or (
+        is_multi_indexed(X) and len(X.index.droplevel(-1).unique()) == count
+    )
+
+
+def is_per_row(argument: Any, n_rows: int) -> bool:
+    return (
+        not isinstance(argument, (str, dict)) and not np.isscalar(argument) and row_count(argument) == n_rows
+    )
+
+
+def category_columns(X: Any) -> list[Any]:
+    if not is_frame(X):
+        return []
+    kinds = ("CategoricalDtype", "Categorical", "Enum")
+    return [at for at, dtype in enumerate(X.dtypes) if type(dtype).__name__ in kinds]
 
 
 def is_polars(X: Any) -> bool:

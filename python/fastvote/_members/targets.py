@@ -8,22 +8,25 @@ from sklearn.exceptions import DataConversionWarning
 
 from .._arrays.stacks import is_missing
 from .labels import as_labels, distinct_labels, plain_labels
-from .rows import row_count
+from .rows import has_rows, row_count
 
 Classes = np.ndarray | list[np.ndarray] | None
 
 
 def clean_targets(
-    X: Any, y: Any, *, regression: bool, expects_1d: bool = False
+    X: Any, y: Any, *, regression: bool, expects_1d: bool = False, unlabelled: bool = False
 ) -> tuple[np.ndarray, Classes]:
-    """y as a plain array, and its classes: an array, a list of one for each output, or None in regression."""
+    """y as a plain array, and its classes: an array, a list of one for each output, or None in regression.
+
+    With `unlabelled`, -1 beside two or more classes is no class, and marks the rows that have no label.
+    """
     if y is None:
         raise ValueError("this ensemble requires y to be passed, but the target y is None")
     y = as_labels(y.toarray() if hasattr(y, "toarray") else y)
     if y.ndim not in (1, 2) or 0 in y.shape[1:]:
         raise ValueError(f"y must have shape (n_samples,) or (n_samples, n_outputs), not {y.shape}")
-    if (rows := row_count(X)) not in (None, len(y)):
-        raise ValueError(f"inconsistent numbers of samples: X has {rows} rows and y has {len(y)}")
+    if not has_rows(X, len(y)):
+        raise ValueError(f"inconsistent numbers of samples: X has {row_count(X)} rows and y has {len(y)}")
     if not len(y):
         raise ValueError("X and y have no rows (0 samples); at least one is needed")
     if y.dtype.kind == "c":
@@ -35,6 +38,13 @@ def clean_targets(
         y = y.ravel()
     if regression:
         return _numbers(y), None
+    if (
+        y.ndim == 1
+        and unlabelled
+        and y.dtype.kind in "ifO"
+        and len(classes := distinct_labels(y[y != -1])) > 1
+    ):
+        return y, classes
     if y.ndim == 1:
         classes = distinct_labels(y)
         return plain_labels(y, classes), classes

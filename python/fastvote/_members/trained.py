@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from .calling import Member
+from .calling import Member, blame
 from .labels import are_codes, united_classes
 from .libraries import library
 from .outputs import own_classes
@@ -43,7 +43,9 @@ def all_classes(classes: Classes, trained: Mapping[str, Any]) -> np.ndarray | li
     """The classes of y, if there is one, and those that the trained members know."""
     outputs = per_output(classes)
     for name, estimator in trained.items():
-        if (own := _classes_by_output(estimator)) is None:
+        with blame(name):
+            own = _classes_by_output(estimator)
+        if own is None:
             continue
         if outputs and len(own) != len(outputs):
             raise ValueError(f"member {name!r} has {len(own)} outputs where {len(outputs)} are expected")
@@ -55,7 +57,8 @@ def all_classes(classes: Classes, trained: Mapping[str, Any]) -> np.ndarray | li
             ) from None
     if not outputs:
         raise ValueError(
-            "no member has `classes_`; set it on one, or call `fit` with FrozenEstimator members"
+            f"no member has `classes_` ({', '.join(map(repr, trained))}); set it on one, or call `fit` "
+            "with FrozenEstimator members"
         )
     for name, estimator in trained.items():
         _warn_of_codes(name, estimator, outputs)

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
-from .libraries import ClassKey, library, lineage
+from .libraries import ClassKey, is_from, library, lineage
+
+_KEPT_BY_CLONE = ("_metadata_request", "_sklearn_output_config")
 
 
 class Opened(NamedTuple):
@@ -108,8 +110,12 @@ def fresh_copy(value: Any) -> Any:
 
 
 def _unfitted(part: Any) -> Any:
-    if not has_parameters(part) and not hasattr(part, "__sklearn_clone__"):
-        return deepcopy(part)
-    if isinstance(part, FrozenEstimator) or all(library(each).survives_clone(each) for each in parts(part)):
+    if isinstance(part, FrozenEstimator):
+        return clone(part)
+    if not has_parameters(part) or not library(part).rebuilds_from_parameters(part):
+        return part.__sklearn_clone__() if hasattr(type(part), "__sklearn_clone__") else deepcopy(part)
+    if is_from(part, "fastvote") or all(library(each).survives_clone(each) for each in parts(part)):
         return clone(part, safe=False)
-    return type(part)(**fresh_copy(parameters(part)))
+    new = type(part)(**fresh_copy(parameters(part)))
+    vars(new).update({name: deepcopy(vars(part)[name]) for name in _KEPT_BY_CLONE if name in vars(part)})
+    return new

@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import _fastvote_core as core
 from .._members.calling import Member
+from .._members.columns import ColumnPicker, Columns, own_columns
 from .._members.known import PLAIN_WRAPPERS, Known, exact_class, known
 from .._members.labels import positions
 from .._members.wrappers import opened
@@ -29,6 +30,7 @@ class Graph:
         self,
         members: Sequence[Member],
         classes: list[np.ndarray] | None,
+        columns: Columns | None,
         models: Models,
         *,
         native: bool,
@@ -47,7 +49,7 @@ class Graph:
         self._held: list[Any] = []
         self.predictions: list[Prediction] = []
         for self._member in members:
-            self.predictions.append(self.convert(self._member.estimator, self.X))
+            self.predictions.append(self.convert_member(self._member.estimator, columns, self.X))
         # Roughly what it costs each call to see that shared members' merged steps are still the same.
         self.merging_seconds = 0.0
         for host, step, state in self._steps:
@@ -71,6 +73,15 @@ class Graph:
         if self._member.shared:
             digest = core.digest(function(*arguments), None, self._held)[0]
             self._readings.append((lambda: core.digest(function(*arguments))[0], digest))
+
+    def convert_member(self, estimator: Any, columns: Columns | None, x: Host) -> Prediction:
+        """`convert`, for a member of an ensemble that expects these columns.
+
+        It may need others of its own.
+        """
+        if (names := self.read(own_columns, estimator, columns)) is not None:
+            x = self._host("transform", ColumnPicker(names), x, Known(), names)
+        return self.convert(estimator, x)
 
     def convert(self, estimator: Any, x: Host) -> Prediction:
         """The nodes for an estimator's predictions from `x`, in terms of `self.classes`."""

@@ -33,8 +33,34 @@ def predicts(
     if outputs.width == 1:
         # The only class is the first, whatever its score.
         return Prediction(outputs, ensemble("average", [1.0], [outputs], 1, labels=True), scores)
+    if function == "sigmoid":
+        # Each class has its own, and several can round to 1.
+        return Prediction(outputs, best(outputs), scores)
     data = {"width": scores.width, "zero_is_positive": zero_is_positive, "tie_margin": tie_margin / scale}
     return Prediction(outputs, Node("label", (scores,), data, "labels", outputs.width), scores)
+
+
+def averaged(predictions: Sequence[Prediction]) -> Prediction:
+    """The mean of several models' outputs."""
+    first = predictions[0].outputs
+    assert isinstance(first, Node)
+    if len(predictions) == 1:
+        return predictions[0]
+    mean = ensemble(
+        "average",
+        [1.0] * len(predictions),
+        [each.outputs for each in predictions],
+        first.width,
+        classifies=False,
+    )
+    mean.float32 = first.float32
+    return Prediction(mean, predictions[0].labels and best(mean))
+
+
+def best(outputs: Node) -> Node:
+    """The label of the first largest probability. Where rounding could decide, the member's own code does."""
+    data = {"width": outputs.width, "tie_margin": 1e-6 if outputs.float32 else 1e-9}
+    return Node("label", (outputs,), data, "labels", outputs.width)
 
 
 def aligned(prediction: Prediction, columns: np.ndarray, width: int) -> Prediction:

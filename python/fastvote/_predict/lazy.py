@@ -15,7 +15,7 @@ import sklearn
 
 from .._arrays.lazy import is_dask, map_rows
 from .._members.calling import Member
-from .._members.columns import Columns, count_outputs
+from .._members.columns import count_outputs
 from .._members.wrappers import parameters, parts
 from .settings import Settings
 
@@ -39,7 +39,7 @@ def predict_lazily(
     voters: Sequence[Member],
     settings: Settings,
     dtype: np.dtype,
-    columns: Columns | None,
+    conformed: Callable[[Any], Any],
     token: str,
 ) -> Any:
     """The `method` of the predictor `build(voters, settings)`. `dtype` is that of its predictions.
@@ -53,8 +53,10 @@ def predict_lazily(
     is_array = hasattr(X, "chunks")
     if not is_array and not hasattr(X, "index"):
         raise TypeError(f"X must be a Dask array, DataFrame or Series, not a {type(X).__name__}")
-    if columns is not None and not (is_array and any(map(isnan, X.shape[1:]))):
-        columns.check(np.empty((0, *X.shape[1:])) if is_array else X._meta)
+    if not is_array and (kept := conformed(X._meta)) is not X._meta:
+        X = X[list(kept.columns)]
+    elif is_array and not any(map(isnan, X.shape[1:])):
+        conformed(np.empty((0, *X.shape[1:])))
 
     # A worker's copies of the members are its own.
     members = [(member.name, member.estimator, member.weight) for member in voters]

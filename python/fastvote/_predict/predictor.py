@@ -1,6 +1,7 @@
 """Prediction with a fixed set of fitted members."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -11,7 +12,7 @@ from .._arrays.lazy import is_dask
 from .._members.calling import Member
 from .._members.columns import Columns
 from .._members.known import known
-from .._members.rows import row_count
+from .._members.rows import is_multi_indexed, row_count
 from .._native.graph import Graph, Models
 from .._native.nodes import Host, Node, Value
 from .._native.operations import voters
@@ -34,8 +35,16 @@ class _Compiled(NamedTuple):
 class Predictor:
     """Members are compiled on first use. Each method takes X, and gives what the estimator's method gives."""
 
-    def __init__(self, members: Sequence[Member], settings: Settings, columns: Columns | None = None) -> None:
+    def __init__(
+        self,
+        members: Sequence[Member],
+        settings: Settings,
+        columns: Columns | None = None,
+        *,
+        checks_columns: bool = True,
+    ) -> None:
         self._members, self._settings, self._columns = members, settings, columns
+        self._checks_columns = checks_columns
         self._voters = [member for member in members if member.weight > 0]
         self._is_private = not any(member.shared for member in self._voters)
         # By whether the steps of shared members are merged.
@@ -93,6 +102,12 @@ class Predictor:
         """Under the majority rule: `transform`, and what it would be under any other."""
         return self._fill("each", X)[0]
 
+    def conformed(self, X: Any) -> Any:
+        """X with its columns checked."""
+        if self._columns is None or not self._checks_columns:
+            return X
+        return self._columns.conformed(X, (member.estimator for member in self._voters))
+
     def plan(self) -> PredictionPlan:
         graph = self._current(np.inf).graph
         return plan_of(self._members, voters(graph.predictions, self._settings.rule))
@@ -102,10 +117,11 @@ class Predictor:
         # itself.
         if self._token is None or not all(known(each.estimator) for each in self._voters if each.shared):
             self._token = uuid4().hex
-        # The columns are checked here, so workers need nothing of the ensemble but its members.
+        # The columns are checked here, once, and not again for each chunk.
         settings = self._settings._replace(n_jobs=1, verbose=False)
+        build = partial(Predictor, columns=self._columns, checks_columns=False)
         dtype = common_dtype(settings.classes) if settings.classes else np.dtype(float)
-        return predict_lazily(method, X, Predictor, self._voters, settings, dtype, self._columns, self._token)
+        return predict_lazily(method, X, build, self._voters, settings, dtype, self.conformed, self._token)
 
     def _current(self, rows: float) -> _Compiled:
         """The graph of the members as they are now."""
@@ -118,6 +134,7 @@ class Predictor:
             graph = Graph(
                 self._voters,
                 settings.classes,
+                self._columns,
                 self._models,
                 native=settings.native,
                 merge_shared_steps=merge,
@@ -144,13 +161,15 @@ class Predictor:
 
     def _fill(self, request: str, X: Any) -> list[list[np.ndarray]]:
         """For each output, the arrays that the request writes."""
-        if self._columns is not None:
-            self._columns.check(X)
+        X = self.conformed(X)
         compiled = self._current(row_count(X) or 0)
         source, programs = compiled.graph.X, self._programs(request, compiled)
         for check in source.checks:
             check(X)
         whole, settings = Batch(source, X, self._settings.n_jobs), self._settings
+        if is_multi_indexed(X) and any(host.chain()[0].known is None for host in programs.hosts):
+            # A long table of time series has more rows than samples, and must not be cut.
+            whole.rows = None
         if settings.batch_size is None and (whole.rows or 0) > FIRST_ROWS:
             run_unknown_code(programs.hosts, whole, settings)
         written = self._written if request == "labels" else None

@@ -12,6 +12,7 @@ import numpy as np
 from .._arrays.choices import CLASSIFICATION_RULES, REGRESSION_RULES
 from .._arrays.functions import combine_proba, combine_values
 from .._members.calling import Member
+from .._members.columns import Columns
 from .._members.labels import positions
 from .._members.outputs import one_hot
 from .._members.rows import row_count
@@ -20,6 +21,7 @@ from .._predict.predictor import Predictor
 from .._predict.settings import Settings
 from .._predict.stored import vote_on
 from .scoring import Metric, as_targets, default_scoring
+from .stored import Stored
 
 # On fewer rows, one run does not repay making a member's native form.
 _NATIVE_FROM = 10_000
@@ -46,6 +48,7 @@ def ask(
     native: bool,
     batch_size: int | None,
     n_jobs: int | None,
+    columns: Columns,
 ) -> Answer:
     """A member's answers as an ensemble would get them."""
     settings = Settings(
@@ -56,7 +59,7 @@ def ask(
         n_jobs=n_jobs,
     )
     # It is used once, so nothing can go stale.
-    predictor = Predictor([Member(member.name, member.estimator)], settings)
+    predictor = Predictor([Member(member.name, member.estimator)], settings, columns, checks_columns=False)
     predictor.plan()  # Imports the member, which is no part of its time.
     start = perf_counter()
     if classes is None:
@@ -65,6 +68,25 @@ def ask(
     votes, output = predictor.labels_and_probabilities(X)
     soft = hasattr(member.estimator, "predict_proba")
     return Answer(output, votes.ravel().astype(np.uint32), perf_counter() - start, soft)
+
+
+def stored_answers(stored: Stored, n_jobs: int | None) -> "MemberAnswers":
+    """Predictions that the user holds.
+
+    A member's label is its most probable class, and its time is unknown.
+    """
+    classes, answers = stored.classes, []
+    order = slice(None) if classes is None else np.argsort(classes)
+    for given in stored.outputs:
+        output = np.ascontiguousarray(given if classes is None else given[:, order], np.float64)
+        if classes is not None:
+            output, votes = vote_on([output], None, np.ones(1), Settings([classes], "average", n_jobs=n_jobs))
+        answers.append(
+            Answer(
+                output, None if classes is None else votes.astype(np.uint32), np.nan, stored.has_probabilities
+            )
+        )
+    return MemberAnswers(stored.names, answers, None if classes is None else classes[order], "first", n_jobs)
 
 
 @dataclass(frozen=True)
@@ -92,7 +114,8 @@ class MemberAnswers:
     @property
     def usable_rules(self) -> tuple[str, ...]:
         if self.classes is None:
-            return REGRESSION_RULES
+            positive = all(output.min() >= 0 for output in self.outputs)
+            return tuple(rule for rule in REGRESSION_RULES if positive or rule != "geometric")
         return tuple(rule for rule in CLASSIFICATION_RULES if self._soft or rule not in NEED_PROBABILITIES)
 
     @property

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._members.calling import Member
-from .._members.fitting import fit_member, ready_to_fit, untrained
-from .._members.labels import distinct_labels
-from .._members.rows import row_count, take_rows
+from .._members.fitting import fit_member, ready_to_fit, rows_of_arguments, untrained
+from .._members.rows import take_rows
 from .._members.trained import check_probabilities
 from .answers import Answer, ask
 
@@ -52,10 +51,10 @@ def answer_fold(
 
     try:
         if untrained({name: estimator}):
-            seen = None if classes is None else distinct_labels(y[train])
-            estimator = ready_to_fit({name: estimator}, seen, random_state)[name]
-            own = {key: take_rows(v, train) if _per_row(v, len(y)) else v for key, v in arguments.items()}
-            fit_member(name, estimator, rows_of_X(train), y[train], own)
+            seen = None if classes is None else _among(classes, y[train])
+            estimator = ready_to_fit({name: estimator}, X, random_state, classifies=classes is not None)[name]
+            own = rows_of_arguments(arguments, train, len(y))
+            estimator = fit_member(name, estimator, rows_of_X(train), y[train], own, seen)
         member = Member(name, estimator)
         for rule in required_rules if classes is not None else ():
             check_probabilities([member], rule)
@@ -68,10 +67,9 @@ def answer_fold(
         raise
 
 
-def _per_row(argument: Any, n_rows: int) -> bool:
-    return (
-        not isinstance(argument, (str, dict)) and not np.isscalar(argument) and row_count(argument) == n_rows
-    )
+def _among(classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    found = set((labels if labels.dtype.kind == "O" else np.unique(labels)).tolist())
+    return classes[[label in found for label in classes.tolist()]]
 
 
 def joined(answers: Sequence[Answer]) -> Answer:

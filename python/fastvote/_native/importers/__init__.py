@@ -10,13 +10,13 @@ from typing import Any
 
 from ..._members.libraries import ClassKey
 from ..nodes import Prediction
-from . import lightgbm, linear, naive_bayes, sklearn_trees, wrappers, xgboost
+from . import boosters, lightgbm, linear, naive_bayes, sklearn_trees, wrappers, xgboost
 
 Importer = Callable[[Any, Any, Any], Prediction]
 
 MODELS: dict[ClassKey | None, Importer] = {
     key: importer
-    for family in (lightgbm, linear, naive_bayes, sklearn_trees, xgboost)
+    for family in (boosters, lightgbm, linear, naive_bayes, sklearn_trees, xgboost)
     for key, importer in family.IMPORTERS.items()
 }
 WRAPPERS: dict[ClassKey | None, Importer] = dict(wrappers.IMPORTERS.items())

@@ -9,16 +9,17 @@ from sklearn.base import is_classifier
 
 from ..model_graph import InputFormat, ModelGraph, Vocabulary
 from ..nodes import Node, Prediction, require
-from ..operations import predicts
+from ..operations import averaged, predicts
 from .fields import attributes, names, only
-from .trees import Tree, Trees
+from .trees import Tree, Trees, link_for
 
 # LightGBM reads any value of at most this size as zero.
 _ZERO = float(np.float32(1e-35))
 _MISSING_NONE, _MISSING_ZERO = 0, 1
 _LINKS = {
-    "binary": "logistic",
+    **dict.fromkeys(["binary", "cross_entropy"], "logistic"),
     "multiclass": "softmax",
+    "multiclassova": "sigmoid",
     **dict.fromkeys(["regression", "regression_l1", "huber", "fair", "quantile", "mape"], "identity"),
     **dict.fromkeys(["poisson", "gamma", "tweedie"], "exp"),
 }
@@ -64,8 +65,14 @@ def _lightgbm(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     for name, value in others.items():
         main = _parameter_names().get(name)
         require(not value or main is None or f"[{main}: " in training, f"it sets {name}")
-    stored = booster.pandas_categorical or []
-    vocabularies = [{name: float(code) for code, name in enumerate(names)} for names in stored]
+    return read_models([text], booster.pandas_categorical, graph, x, classifies=is_classifier(model))
+
+
+def read_models(
+    texts: list[str], categories: Any, graph: ModelGraph, x: Node, *, classifies: bool
+) -> Prediction:
+    """The mean of boosters that were trained on the same pandas categories."""
+    vocabularies = [{name: float(code) for code, name in enumerate(names)} for names in categories or ()]
 
     def in_order(positions: tuple[int, ...]) -> dict[int, Vocabulary]:
         require(len(positions) == len(vocabularies), "its categorical columns differ")
@@ -73,7 +80,7 @@ def _lightgbm(model: Any, graph: ModelGraph, x: Node) -> Prediction:
 
     graph.input_format, graph.call_seconds = InputFormat(in_order, integers_as_float32=True, absent=0.0), 4e-4
     graph.cycle_seconds = 6e-9
-    return read_model(text, graph, x, classifies=is_classifier(model))
+    return averaged([read_model(text, graph, x, classifies=classifies) for text in texts])
 
 
 def read_model(text: str, graph: ModelGraph, x: Node, *, classifies: bool) -> Prediction:
@@ -92,9 +99,14 @@ def read_model(text: str, graph: ModelGraph, x: Node, *, classifies: bool) -> Pr
     form.divisor = len(trees) // outputs if "average_output" in head else 1
     form.missing_within = {feature: [_ZERO] for feature, missing in zero_is_missing.items() if missing}
     scale = float(dict(option.partition(":")[::2] for option in options).get("sigmoid", 1))
-    require(classifies == (_LINKS[objective] in ("logistic", "softmax")), f"its objective is {objective}")
     scores = form.scores(graph, x, nan=True, huge=True)
-    return predicts(scores, _LINKS[objective], classifies=classifies, scale=scale, tie_margin=1e-14)
+    return predicts(
+        scores,
+        link_for(_LINKS[objective], objective, classifies=classifies),
+        classifies=classifies,
+        scale=scale,
+        tie_margin=1e-14,
+    )
 
 
 def _fields(section: str) -> dict[str, str]:

@@ -7,12 +7,20 @@ from typing import Any
 import numpy as np
 
 from ..model_graph import ModelGraph
-from ..nodes import Node
+from ..nodes import Node, require
 
 _PROBED_TREES = 32
 
 # For some nodes or features, a list of numbers each.
 Listed = dict[int, list[float]]
+
+
+def link_for(link: str, objective: str, *, classifies: bool) -> str:
+    """A booster's link. To a regressor, the probability of the second class is a value like any other."""
+    require(
+        link == "logistic" or classifies == (link in ("softmax", "sigmoid")), f"its objective is {objective}"
+    )
+    return "sigmoid" if link == "logistic" and not classifies else link
 
 
 def _by_position(listed: Listed) -> list[dict[str, Any]]:

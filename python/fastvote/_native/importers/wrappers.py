@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..._members.calling import with_openmp
-from ..._members.columns import Columns, count_outputs
+from ..._members.columns import Columns, count_outputs, picks_by_name
 from ..._members.known import PLAIN_WRAPPERS, THRESHOLDS, known
 from ..._members.labels import are_codes
 from ..._members.outputs import own_classes
@@ -89,21 +89,22 @@ def _ensemble(inner: Any, graph: "Graph", x: Host) -> Prediction:
     except ValueError as error:
         raise NotNative(str(error)) from None
     require(graph.native and settings.native and settings.batch_size is None, "it has settings of its own")
-    weights, rule = [member.weight for member in members], settings.rule
+    weights, rule, columns = [member.weight for member in members], settings.rule, Columns.of(inner)
     if graph.classes is None:
         width = inner._n_outputs or _targets(inner)
-        predictions = [graph.convert(member.estimator, x) for member in members]
+        predictions = [graph.convert_member(member.estimator, columns, x) for member in members]
         result = Prediction(ensemble(rule, weights, voters(predictions, rule), width, classifies=False))
     else:
         _one_output(graph)
         with graph.relabelled(inner.classes_):
-            predictions = [graph.convert(member.estimator, x) for member in members]
+            predictions = [graph.convert_member(member.estimator, columns, x) for member in members]
         width, tie_break = len(inner.classes_), settings.tie_break
         deciders = voters(predictions, rule, with_probabilities=tie_break == "average")
         outputs = ensemble(rule, weights, voters(predictions, rule), width)
         labels = ensemble(rule, weights, deciders, width, tie_break=tie_break, labels=True)
         result = graph.align(Prediction(outputs, labels), inner.classes_)
-    x.checks.append(Columns.of(inner).check)
+    if not all(picks_by_name(member.estimator) for member in members):
+        x.checks.append(columns.check)
     return result
 
 

@@ -13,10 +13,10 @@ from ..model_graph import InputFormat, ModelGraph, Vocabulary
 from ..nodes import Node, Prediction, require
 from ..operations import predicts
 from .fields import attributes, names, only
-from .trees import Tree, Trees
+from .trees import Tree, Trees, link_for
 
 _LINKS = {
-    "binary:logistic": "logistic",
+    **dict.fromkeys(["binary:logistic", "reg:logistic"], "logistic"),
     **dict.fromkeys(["multi:softprob", "multi:softmax"], "softmax"),
     **dict.fromkeys(["reg:squarederror", "reg:absoluteerror", "reg:pseudohubererror"], "identity"),
     **dict.fromkeys(["reg:squaredlogerror", "reg:quantileerror"], "identity"),
@@ -71,8 +71,7 @@ def read_model(text: bytes | bytearray | str, graph: ModelGraph, x: Node, *, cla
     only(model, _MODEL)
     outputs = max(int(shape["num_class"]), int(shape["num_target"]))
     link = _LINKS[objective]
-    require(link != "logistic" or outputs == 1, "it predicts several labels")
-    require(classifies == (link in ("logistic", "softmax")), f"its objective is {objective}")
+    require(link != "logistic" or outputs == 1 or not classifies, "it predicts several labels")
     # From XGBoost 3.4 they are sorted in each row.
     require(objective != "reg:quantileerror" or outputs == 1, "it predicts several quantiles")
 
@@ -94,6 +93,7 @@ def read_model(text: bytes | bytearray | str, graph: ModelGraph, x: Node, *, cla
         InputFormat(by_position, refuses_unseen=True, absent=math.nan),
         2e-4,
     )
+    link = link_for(link, objective, classifies=classifies)
     form = Trees(trees, base, int(shape["num_feature"]), float32_input=True, float32_sums=True)
     return predicts(
         form.scores(graph, x, nan=True), link, classifies=classifies, float32=True, tie_margin=1e-6

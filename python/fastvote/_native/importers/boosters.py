@@ -1,0 +1,25 @@
+"""LightGBM's and XGBoost's own boosters."""
+
+from typing import Any
+
+from ..._members.boosters import folds_of
+from ..._members.libraries import is_from
+from ..model_graph import ModelGraph
+from ..nodes import Node, Prediction, require
+from . import lightgbm, xgboost
+from .fields import attributes, only
+
+
+def _booster(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+    only(vars(model), attributes("booster kind"))
+    classifies = model.kind == "classifier"
+    if is_from(model.booster, "xgboost"):
+        return xgboost.read_model(model.booster.save_raw("json"), graph, x, classifies=classifies)
+    folds = folds_of(model.booster)
+    categories = folds[0][0].pandas_categorical
+    require(all(fold.pandas_categorical == categories for fold, _ in folds), "its folds' categories differ")
+    texts = [fold.model_to_string(rounds) for fold, rounds in folds]
+    return lightgbm.read_models(texts, categories, graph, x, classifies=classifies)
+
+
+IMPORTERS = {("fastvote", "TrainedBooster"): _booster}
