@@ -1,7 +1,7 @@
 //! Which instruction set runs.
 //!
-//! Every set runs the same arithmetic in the same order, without fused multiply-adds, so all give the
-//! same bits. Code compiles for a set only inside a `#[simd]` function or when inlined into one.
+//! Every set runs the same arithmetic in the same order, so all give the same bits. Only `ops::matrix` fuses
+//! its multiply-adds, which the sets before AVX2 cannot. Code compiles for a set only inside a `#[simd]` function or when inlined into one.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};

@@ -77,7 +77,7 @@ def test_what_one_call_reads_all_read(reader, form):
 def test_errors_use_the_names(reader, form):
     table = CHANCES.copy()
     table[1, 7] = np.nan
-    with pytest.raises(ValueError, match="member 'net'.*row 7"):
+    with pytest.raises(ValueError, match=r"member 'net'.*row 7"):
         READERS[reader](FORMS[form](table), None)
 
 
@@ -107,7 +107,7 @@ def test_one_probability_a_row_is_combined_as_two_classes(rule, weights, dtype):
 
 
 def test_one_probability_a_row_cannot_pass_one():
-    with pytest.raises(ValueError, match="member 1 .* row 0"):
+    with pytest.raises(ValueError, match=r"member 1 .* row 0"):
         combine_proba([[0.5], [7.0]])
 
 
@@ -157,7 +157,7 @@ def test_the_truth_and_the_row_weights_are_aligned_too(given):
 def test_a_column_of_ids_is_refused_by_name(library, ids):
     frame = library.DataFrame({"row": ids, "cat": [0.1, 0.2, 0.3], "dog": [0.9, 0.8, 0.7]})
     for call, given in [(combine_proba, [frame, frame]), (combine_values, frame)]:
-        with pytest.raises(ValueError, match="column 'row'.*set_index"):
+        with pytest.raises(ValueError, match=r"column 'row'.*set_index"):
             call(given)
 
 

@@ -35,7 +35,7 @@ def test_a_skorch_network_takes_any_labels(labels):
 
 
 def test_a_skorch_network_that_does_not_know_its_labels_is_named():
-    with pytest.raises(Exception, match="member.*'net'"):
+    with pytest.raises(Exception, match=r"member.*'net'"):
         VotingClassifier.from_fitted({"net": network(2).initialize()})
 
 

@@ -87,7 +87,7 @@ def test_a_scorer_that_names_a_label_still_sees_the_labels():
 
 
 def test_a_member_that_fails_on_codes_too_gives_its_first_error():
-    with pytest.raises(ValueError, match="'bad'.*'C' parameter"):
+    with pytest.raises(ValueError, match=r"'bad'.*'C' parameter"):
         VotingClassifier([("bad", LogisticRegression(C=-1))]).fit(X, np.array(["no", "yes"])[CODES])
 
 
@@ -151,7 +151,7 @@ def test_members_that_pick_columns_by_name_take_any_frame_that_has_those(given, 
         VotingClassifier.from_sklearn(expected) if converted else VotingClassifier(members).fit(FRAME, CODES)
     )
     assert_allclose(ours.predict_proba(given), expected.predict_proba(FRAME))
-    with pytest.raises(ValueError, match="missing.*'a'"):
+    with pytest.raises(ValueError, match=r"missing.*'a'"):
         ours.predict(FRAME.drop(columns="a"))
 
 
@@ -212,7 +212,7 @@ def test_whole_weights_are_repeated_rows_for_a_member_that_takes_none():
     expected = KNeighborsClassifier().fit(X.repeat(weights, axis=0), CODES.repeat(weights))
     assert_allclose(ours.predict_proba(X), expected.predict_proba(X))
     for refused in (weights / 2, weights * 10):
-        with pytest.raises(TypeError, match="'kneighborsclassifier'.*sample weights"):
+        with pytest.raises(TypeError, match=r"'kneighborsclassifier'.*sample weights"):
             ours.fit(X, CODES, sample_weight=refused)
 
 

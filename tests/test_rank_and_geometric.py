@@ -47,7 +47,7 @@ def test_rank_omits_missing_values_from_both_the_ranking_and_the_mean():
     table = [[1, np.nan, 3, np.nan], [4, 3, 2, np.nan]]
     expected = [(1 / 4 + 5 / 6) / 2, 1 / 2, (3 / 4 + 1 / 6) / 2, np.nan]
     assert_allclose(combine_values(table, "rank", nan_policy="omit"), expected)
-    with pytest.raises(ValueError, match="member 0 .* row 1"):
+    with pytest.raises(ValueError, match=r"member 0 .* row 1"):
         combine_values(table, "rank")
 
 
@@ -91,7 +91,7 @@ def test_geometric_is_exact_for_zeros_and_never_overflows():
 
 
 def test_geometric_refuses_a_negative_value_by_member_and_row():
-    with pytest.raises(ValueError, match="member 'b' .*negative.* row 2"):
+    with pytest.raises(ValueError, match=r"member 'b' .*negative.* row 2"):
         combine_values({"a": [1, 1, -0.0], "b": [1, 1, -1]}, "geometric")
 
 
@@ -103,5 +103,5 @@ def test_a_regressor_takes_the_geometric_rule(native):
     expected = gmean([each.predict(X) for each in ours.estimators_], weights=np.array([[1], [2], [3]]))
     assert_allclose(ours.predict(X), expected, rtol=1e-12)
     rows = np.vstack([X, -1000 * ours.estimators_[0].coef_])
-    with pytest.raises(ValueError, match="'ridge'.*negative.* row 300"):
+    with pytest.raises(ValueError, match=r"'ridge'.*negative.* row 300"):
         ours.predict(rows)

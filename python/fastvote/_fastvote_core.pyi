@@ -6,6 +6,7 @@ import numpy as np
 __version__: str
 RULES: list[tuple[str, bool, bool]]
 MAX_MEMBERS: int
+MAX_DENSE_FEATURES: int
 
 _Stack = np.ndarray | list[np.ndarray]
 
@@ -48,6 +49,7 @@ def ordered_pairs(
     positive: int,
     n_jobs: int | None,
 ) -> list[float]: ...
+def read_ubjson(data: bytes, /) -> Any: ...
 def digest(
     value: object, describe: Callable[[Any], object] | None = None, held: list[Any] | None = None
 ) -> tuple[bytes, int]: ...

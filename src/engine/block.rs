@@ -157,6 +157,9 @@ impl Block<'_, '_> {
                             Layout::load(simd, table, features, selection.as_ref(), self.start, &mut slot.data, doubts)
                         })?;
                     }
+                    (Given::Sparse(matrix), Shape::Sparse(features)) => {
+                        dispatch!(level(), simd => slot.sparse.load(simd, matrix, features, self.start, doubts))?;
+                    }
                     (Given::Numbers(all), Shape::Numbers(width)) => {
                         slot.output(doubts)?
                             .numbers

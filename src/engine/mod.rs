@@ -9,6 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use self::block::{Block, Memory};
 use crate::error::{Result, ensure};
 use crate::pool::Workers;
+use crate::program::sparse::Csr;
 use crate::program::table::Table;
 use crate::program::tiles::TILE;
 use crate::program::values::Shape;
@@ -22,6 +23,7 @@ const TASK_CYCLES: (f64, f64) = (1e5, 2e8);
 /// The value of a `Node::Given`, for all the rows.
 pub enum Given<'a> {
     Table(Table<'a>),
+    Sparse(Csr<'a>),
     Numbers(&'a [f64]),
     Labels(&'a [u32]),
 }
@@ -90,6 +92,7 @@ impl Program {
         for (at, (given, &shape)) in job.given.iter().zip(&self.given).enumerate() {
             let fits = match (given, shape) {
                 (Given::Table(table), Shape::Features(features)) => table.has_shape(rows, features),
+                (Given::Sparse(matrix), Shape::Sparse(_)) => matrix.starts.shape() == [rows + 1],
                 (Given::Numbers(numbers), Shape::Numbers(width)) => numbers.len() == rows * width,
                 (Given::Labels(labels), Shape::Labels(classes)) => {
                     labels.len() == rows && labels.iter().max().is_none_or(|&top| (top as usize) < classes)
@@ -123,7 +126,10 @@ impl Program {
     fn sizes(&self, job: &Job, threads: usize) -> (usize, usize) {
         // A later stage gets only the rows that are left, which must still be enough for it.
         let wanted = self.wanted_rows.max(128) * if self.stages.len() > 1 { 4 } else { 1 };
-        let affordable = ((BUDGET.0 / threads).min(BUDGET.1) / self.row_bytes).min(job.most_block_rows);
+        let entries =
+            |given: &Given| if let Given::Sparse(matrix) = given { matrix.values.shape()[0] } else { 0 };
+        let row_bytes = self.row_bytes + 12 * job.given.iter().map(entries).sum::<usize>() / job.rows.max(1);
+        let affordable = ((BUDGET.0 / threads).min(BUDGET.1) / row_bytes).min(job.most_block_rows);
         let (least, most) = ((TASK_CYCLES.0 / self.cost) as usize, (TASK_CYCLES.1 / self.cost) as usize);
         // Each thread gets the same number of blocks.
         let largest = wanted.min(affordable).min(most).max(1);

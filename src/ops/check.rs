@@ -32,7 +32,7 @@ impl Check {
 
 impl Op for Check {
     fn shape(&self, inputs: &[Shape]) -> Result<Shape> {
-        reads(inputs, Shape::Features(self.features), Shape::Nothing)
+        reads_table(inputs, self.features, true, 0).map(|_| Shape::Nothing)
     }
 
     fn cost(&self) -> f64 {
@@ -45,9 +45,9 @@ impl Op for Check {
     }
 
     fn run(&self, inputs: &Inputs, out: Output, _: &mut Scratch) -> Result<()> {
-        let tiles = inputs.tiles(0);
-        if !tiles.ordinary {
-            dispatch!(level(), simd => self.doubt(simd, &tiles, out.doubts));
+        // Sparse rows were checked as they were loaded.
+        if inputs.sparse(0).is_none() && !inputs.tiles(0).ordinary {
+            dispatch!(level(), simd => self.doubt(simd, &inputs.tiles(0), out.doubts));
         }
         Ok(())
     }

@@ -9,17 +9,20 @@ pub struct Ensemble {
     vote: Vote,
     /// Whether its value is its label, rather than its probabilities or values.
     labels: bool,
+    /// Whether its value must be one of its members' own. A median between two is then doubted.
+    picks_one: bool,
 }
 
 impl Ensemble {
     pub fn new(data: &Data, _: Workers) -> Result<Self> {
-        Ok(Self { vote: Vote::new(data)?, labels: data.flag("labels")? })
+        Ok(Self { vote: Vote::new(data)?, labels: data.flag("labels")?, picks_one: data.flag("picks_one")? })
     }
 }
 
 impl Op for Ensemble {
     fn shape(&self, inputs: &[Shape]) -> Result<Shape> {
         let (members, probabilities) = inputs.split_at(self.vote.members().min(inputs.len()));
+        ensure!(!self.picks_one || matches!(members, [Shape::Numbers(1), ..]), "only a value can be picked");
         self.vote.check(members, probabilities, self.labels)?;
         Ok(if self.labels { Shape::Labels(self.vote.width()) } else { Shape::Numbers(self.vote.width()) })
     }
@@ -29,8 +32,20 @@ impl Op for Ensemble {
     }
 
     fn run(&self, inputs: &Inputs, out: Output, scratch: &mut Scratch) -> Result<()> {
-        let (combined, labels) =
-            if self.labels { (None, Some(out.labels)) } else { (Some(out.numbers), None) };
-        self.vote.decide(inputs, &mut scratch.vote, combined, labels)
+        if self.labels {
+            return self.vote.decide(inputs, &mut scratch.vote, None, Some(out.labels));
+        }
+        self.vote.decide(inputs, &mut scratch.vote, Some(out.numbers), None)?;
+        if self.picks_one {
+            out.doubts.fill(1);
+            for member in 0..self.vote.members() {
+                let pairs = out.numbers.iter().zip(inputs.numbers(member).values);
+                out.doubts
+                    .iter_mut()
+                    .zip(pairs)
+                    .for_each(|(doubt, (value, own))| *doubt &= u8::from(value != own));
+            }
+        }
+        Ok(())
     }
 }

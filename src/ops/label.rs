@@ -1,7 +1,6 @@
 //! A classifier's label from its raw scores: the first largest, or the sign of a single one.
 
 use super::prelude::*;
-use crate::buffer::Buffer;
 use crate::combine::rows;
 
 pub struct Label {

@@ -3,7 +3,6 @@
 use std::f64::consts::LN_2;
 
 use super::prelude::*;
-use crate::buffer::Buffer;
 use crate::combine::rows;
 use crate::float::{any_outside, exp, log2, smaller};
 
@@ -13,11 +12,14 @@ const TOLERANCE: f64 = 1e-9;
 #[derive(Clone, Copy, PartialEq)]
 enum Function {
     Identity,
+    /// The same, for rows that are in order. Others are doubted.
+    Ascending,
     Exp,
     /// One score becomes `[1 - p, p]`, with `p = 1 / (1 + exp(-scale * score))`.
     Logistic,
     /// The same `p` alone.
     Sigmoid,
+    /// Of the scores times the scale.
     Softmax,
     /// Softmax as `exp(score - logsumexp(scores))`, which in float32 rounds differently.
     LogSoftmax,
@@ -38,10 +40,11 @@ impl Link {
         let (scale, width) = (data.number_or("scale", 1.0)?, width(data)?);
         let function = match data.text("function")? {
             "identity" => Function::Identity,
+            "ascending" => Function::Ascending,
             "exp" => Function::Exp,
             "logistic" if width == 1 && scale > 0.0 && scale.is_finite() => Function::Logistic,
             "sigmoid" if scale > 0.0 && scale.is_finite() => Function::Sigmoid,
-            "softmax" => Function::Softmax,
+            "softmax" if scale > 0.0 && scale.is_finite() => Function::Softmax,
             "log_softmax" => Function::LogSoftmax,
             name => {
                 return Err(Error::Invalid(format!(
@@ -56,13 +59,20 @@ impl Link {
     fn apply<S: Simd>(&self, simd: S, scores: Numbers, out: Output, spare: &mut Buffer) -> Result<()> {
         let &Self { function, scale, width, float32 } = self;
         doubt_infinite(scores.values, width, out.doubts);
-        if any_outside(scores.slack, TOLERANCE / 2.0, false) {
+        if any_outside(scores.slack, TOLERANCE / 2.0 / scale.max(1.0), false) {
             self.doubt_imprecise(scores, out.doubts);
         }
-        let (scores, out) = (scores.values, out.numbers);
+        let (scores, doubts, out) = (scores.values, out.doubts, out.numbers);
         let round = |x: f64| if float32 { f64::from(x as f32) } else { x };
         match function {
             Function::Identity => out.copy_from_slice(scores),
+            Function::Ascending => {
+                out.copy_from_slice(scores);
+                doubts
+                    .iter_mut()
+                    .zip(scores.chunks(width))
+                    .for_each(|(doubt, row)| *doubt |= u8::from(!row.is_sorted()));
+            }
             Function::Exp => {
                 for (out, &score) in out.iter_mut().zip(scores) {
                     *out = round(exp(score));
@@ -89,7 +99,7 @@ impl Link {
                 let (totals, powers) = rest.split_at_mut(padded);
                 rows::maxima(simd, scores, width, tops);
                 for ((power, &score), &top) in powers.iter_mut().zip(scores).zip(&*tops) {
-                    *power = exp(round(score - top));
+                    *power = exp(round(score - top) * scale);
                 }
                 rows::sums(simd, &powers[..scores.len()], width, totals);
                 if float32 && function == Function::LogSoftmax {
@@ -112,15 +122,17 @@ impl Link {
     #[cold]
     fn doubt_imprecise(&self, scores: Numbers, doubts: &mut [u8]) {
         for ((row, &slack), doubt) in scores.values.chunks_exact(self.width).zip(scores.slack).zip(doubts) {
-            let lead = match self.function {
-                Function::Identity => {
-                    *doubt |= u8::from(row.iter().any(|value| slack > TOLERANCE * value.abs().max(0.5)));
-                    continue;
-                }
-                Function::Exp | Function::Sigmoid => 0.0,
-                Function::Logistic => row[0].abs(),
-                Function::Softmax | Function::LogSoftmax => rows::lead(row).1,
-            };
+            let slack = slack * self.scale.max(1.0);
+            let lead = self.scale
+                * match self.function {
+                    Function::Identity | Function::Ascending => {
+                        *doubt |= u8::from(row.iter().any(|value| slack > TOLERANCE * value.abs().max(0.5)));
+                        continue;
+                    }
+                    Function::Exp | Function::Sigmoid => 0.0,
+                    Function::Logistic => row[0].abs(),
+                    Function::Softmax | Function::LogSoftmax => rows::lead(row).1,
+                };
             // Only the probability that the leader leaves to the others can move.
             let contested = (row.len() as f64 * (2.0 * slack - lead).exp()).min(1.0);
             *doubt |= u8::from(slack * contested > TOLERANCE / 2.0);

@@ -4,13 +4,22 @@
 //! rounding might change a label or move an output past the tolerance (the others). The caller then asks the
 //! member's own code about that row.
 
+mod affine;
 mod align;
 mod check;
+mod columns;
+mod curves;
 mod ensemble;
 mod gaussian;
+mod kernel;
 mod label;
 mod linear;
 mod link;
+mod matrix;
+mod neighbours;
+mod network;
+mod pairs;
+mod quadratic;
 mod threshold;
 mod trees;
 
@@ -29,15 +38,24 @@ mod prelude {
     pub use fearless_simd::{dispatch, prelude::*};
     pub use fearless_simd_macros::simd;
 
-    pub use super::{BUFFERS, Op, Scratch, doubt_infinite, features, reads, rounding, width};
+    pub use super::{
+        BUFFERS, MAX_DENSE_FEATURES, Op, Scratch, USUAL_FEATURES, doubt_infinite, features, reads,
+        reads_table, rounding, width,
+    };
+    pub use crate::buffer::Buffer;
     pub(crate) use crate::error::{Error, Result, ensure};
     pub use crate::pool::Workers;
     pub use crate::program::data::Data;
+    pub use crate::program::sparse::SparseRows;
     pub use crate::program::values::{Inputs, Numbers, Output, Shape};
     pub use crate::simd::level;
 }
 
-pub const MAX_FEATURES: usize = 50_000;
+pub const MAX_FEATURES: usize = 1 << 20;
+/// A tile of more would not fit the memory of a block.
+pub const MAX_DENSE_FEATURES: usize = 50_000;
+/// A wider table is most likely sparse, and costs no more than one of this width.
+pub const USUAL_FEATURES: usize = 1000;
 pub const BUFFERS: usize = 6;
 
 /// A validated operation on a block of rows.
@@ -73,13 +91,21 @@ pub fn build(tag: &str, data: &Data, workers: Workers) -> Result<Arc<dyn Op>> {
     // Rust aborts when an ordinary allocation fails. No op needs this much, so asking first is enough.
     drop(std::hint::black_box(reserved::<u8>(data.size().saturating_mul(40).saturating_add(4 << 20))?));
     Ok(match tag {
+        "affine" => Arc::new(affine::Affine::new(data, workers)?),
         "align" => Arc::new(align::Align::new(data, workers)?),
         "check" => Arc::new(check::Check::new(data, workers)?),
+        "columns" => Arc::new(columns::Columns::new(data, workers)?),
+        "curves" => Arc::new(curves::Curves::new(data, workers)?),
         "ensemble" => Arc::new(ensemble::Ensemble::new(data, workers)?),
         "gaussian" => Arc::new(gaussian::Gaussian::new(data, workers)?),
+        "kernel" => Arc::new(kernel::Kernel::new(data, workers)?),
         "label" => Arc::new(label::Label::new(data, workers)?),
         "linear" => Arc::new(linear::Linear::new(data, workers)?),
         "link" => Arc::new(link::Link::new(data, workers)?),
+        "neighbours" => Arc::new(neighbours::Neighbours::new(data, workers)?),
+        "network" => Arc::new(network::Network::new(data, workers)?),
+        "pairs" => Arc::new(pairs::Pairs::new(data, workers)?),
+        "quadratic" => Arc::new(quadratic::Quadratic::new(data, workers)?),
         "threshold" => Arc::new(threshold::Threshold::new(data, workers)?),
         "trees" => Arc::new(trees::Forest::new(data, workers)?),
         _ => return Err(Error::Invalid(format!("unknown op '{tag}'"))),
@@ -106,7 +132,18 @@ pub fn reads(inputs: &[Shape], input: Shape, output: Shape) -> Result<Shape> {
     Ok(output)
 }
 
+/// `Op::shape` for an op that makes `width` numbers from a table, which may be `sparse`.
+pub fn reads_table(inputs: &[Shape], features: usize, sparse: bool, width: usize) -> Result<Shape> {
+    let sparse = sparse && matches!(inputs, [Shape::Sparse(_)]);
+    reads(
+        inputs,
+        if sparse { Shape::Sparse(features) } else { Shape::Features(features) },
+        Shape::Numbers(width),
+    )
+}
+
 /// How far two orders of summing `terms` numbers can drift apart, as a share of the sum of their sizes.
+#[inline(always)]
 pub fn rounding(terms: usize) -> f64 {
     (2.0 + (terms as f64).sqrt()) * f64::EPSILON
 }

@@ -7,7 +7,7 @@ use ndarray::{ArrayView, Dimension, IxDyn};
 use num_traits::AsPrimitive;
 
 use crate::buffer::reserved;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
 
 /// An array of any of NumPy's usual number types, with any strides.
 #[derive(Clone)]
@@ -146,6 +146,14 @@ impl<'a> Data<'a> {
             _ => return Err(wrong(name, "an array")),
         }
         Ok(values.into())
+    }
+
+    /// Numbers whose products cannot overflow; with `len`, exactly so many.
+    pub fn finite(&self, name: &str, len: Option<usize>) -> Result<Vec<f64>> {
+        let values = self.array::<f64>(name)?.into_owned();
+        ensure!(len.is_none_or(|len| len == values.len()), "{name} of the wrong shape");
+        ensure!(values.iter().all(|x| x.abs() < 1e200), "{name} that are not finite");
+        Ok(values)
     }
 
     /// Positions, each of them below `of`.

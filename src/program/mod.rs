@@ -1,6 +1,7 @@
 //! A validated graph of nodes under one vote, with the order in which they run and the memory that each gets.
 
 pub mod data;
+pub mod sparse;
 mod stages;
 pub mod table;
 pub mod tiles;
@@ -174,7 +175,11 @@ fn shapes(nodes: &[Node]) -> Result<Vec<Shape>> {
 }
 
 fn cost(node: &Node, shape: Shape) -> f64 {
-    if let Node::Op(op, _) = node { op.cost() } else { shape.row_bytes() as f64 / 8.0 }
+    match (node, shape) {
+        (Node::Op(op, _), _) => op.cost(),
+        (_, Shape::Sparse(_)) => 100.0,
+        _ => shape.row_bytes() as f64 / 8.0,
+    }
 }
 
 /// Each node's slot, the last turn in `order` that reads each node, and each slot's bytes for a row.

@@ -161,6 +161,10 @@ impl<'a> Tiles<'a> {
         self.lanes.chunks_exact(self.features)
     }
 
+    pub fn tile(&self, tile: usize) -> &'a [Lanes] {
+        &self.lanes[tile * self.features..][..self.features]
+    }
+
     /// Where a feature is in a tile.
     #[inline(always)]
     pub fn slot(&self, feature: usize) -> usize {

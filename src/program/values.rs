@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::sparse::{SparseBlock, SparseRows};
 use super::tiles::{Lanes, Layout, TILE, Tiles};
 use crate::buffer::Buffer;
 use crate::error::Result;
@@ -11,6 +12,8 @@ use crate::error::Result;
 pub enum Shape {
     /// This many features, as tiles.
     Features(usize),
+    /// This many features, as sparse rows.
+    Sparse(usize),
     /// This many scores, probabilities or predicted values.
     Numbers(usize),
     /// A position among this many classes.
@@ -24,6 +27,8 @@ impl Shape {
         match self {
             Self::Features(width) => 8 * width,
             Self::Numbers(width) => 8 * width + 8,
+            // Without its entries, which only a job can count.
+            Self::Sparse(_) => 16,
             Self::Labels(_) => 4,
             Self::Nothing => 0,
         }
@@ -39,6 +44,7 @@ pub struct Numbers<'a> {
 
 /// Where an op writes. What its shape does not have is empty; `slack` and `doubts` start at zero.
 pub struct Output<'a> {
+    pub tiles: &'a mut [Lanes],
     pub numbers: &'a mut [f64],
     pub slack: &'a mut [f64],
     pub labels: &'a mut [u32],
@@ -51,6 +57,7 @@ pub struct Slot {
     pub shape: Shape,
     pub layout: Layout,
     pub data: Buffer,
+    pub sparse: SparseBlock,
     slack: Buffer,
 }
 
@@ -59,14 +66,18 @@ impl Slot {
     #[inline]
     pub fn output<'a>(&'a mut self, doubts: &'a mut [u8]) -> Result<Output<'a>> {
         let rows = doubts.len();
-        let mut out = Output { numbers: &mut [], slack: &mut [], labels: &mut [], doubts };
+        let mut out = Output { tiles: &mut [], numbers: &mut [], slack: &mut [], labels: &mut [], doubts };
         match self.shape {
             Shape::Numbers(width) => {
                 (out.numbers, out.slack) = (self.data.take(rows * width)?, self.slack.take(rows)?);
                 out.slack.fill(0.0);
             }
             Shape::Labels(_) => out.labels = self.data.take(rows)?,
-            Shape::Features(_) | Shape::Nothing => {}
+            Shape::Features(features) => {
+                self.layout = Layout { features, ..Layout::default() };
+                out.tiles = self.data.take(rows.div_ceil(TILE) * features)?;
+            }
+            Shape::Sparse(_) | Shape::Nothing => {}
         }
         Ok(out)
     }
@@ -99,13 +110,14 @@ impl Slot {
                 keep_rows::<f64>(self.slack.take(rows)?, 1, kept);
             }
             Shape::Labels(_) => keep_rows::<u32>(self.data.take(rows)?, 1, kept),
+            Shape::Sparse(_) => keep_rows::<[usize; 2]>(self.sparse.spans.take(rows)?, 1, kept),
             Shape::Nothing => {}
         }
         Ok(())
     }
 
     pub fn bytes(&self) -> usize {
-        self.data.bytes() + self.slack.bytes()
+        self.data.bytes() + self.slack.bytes() + self.sparse.bytes()
     }
 }
 
@@ -124,6 +136,18 @@ pub struct Inputs<'a> {
 }
 
 impl<'a> Inputs<'a> {
+    #[inline]
+    pub fn shape(&self, input: usize) -> Shape {
+        self.slots[self.places[input]].shape
+    }
+
+    /// None if the input is not sparse.
+    #[inline]
+    pub fn sparse(&self, input: usize) -> Option<SparseRows<'a>> {
+        let slot = &self.slots[self.places[input]];
+        matches!(slot.shape, Shape::Sparse(_)).then(|| slot.sparse.rows(self.rows))
+    }
+
     #[inline]
     pub fn tiles(&self, input: usize) -> Tiles<'a> {
         let slot = &self.slots[self.places[input]];

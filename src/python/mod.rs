@@ -6,6 +6,7 @@ mod digest;
 mod nodes;
 mod program;
 mod select;
+mod ubjson;
 mod views;
 
 use std::ffi::c_int;
@@ -46,10 +47,12 @@ fn _fastvote_core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("RULES", RULES.map(|(_, name, classes, values)| (name, classes, values)))?;
     module.add("MAX_MEMBERS", error::MAX_MEMBERS)?;
+    module.add("MAX_DENSE_FEATURES", crate::ops::MAX_DENSE_FEATURES)?;
     module.add_class::<nodes::Op>()?;
     module.add_class::<program::Program>()?;
     module.add_class::<program::Shortcut>()?;
     module.add_function(wrap_pyfunction!(digest::digest, module)?)?;
+    module.add_function(wrap_pyfunction!(ubjson::read_ubjson, module)?)?;
     module.add_function(wrap_pyfunction!(instruction_sets, module)?)?;
     module.add_function(wrap_pyfunction!(force_instruction_set, module)?)?;
     module.add_function(wrap_pyfunction!(thread_count, module)?)?;

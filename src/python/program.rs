@@ -13,6 +13,8 @@ use super::views::{Array, Output, bytes, bytes_mut, empty, numbers, slice};
 use crate::engine::vote::Vote;
 use crate::engine::{Given, Job};
 use crate::error::MAX_CLASSES;
+use crate::ops::{MAX_DENSE_FEATURES, MAX_FEATURES};
+use crate::program::sparse::Csr;
 use crate::program::table::{Column, Source, Table};
 use crate::program::values::Shape;
 use crate::program::{self, Node, Request};
@@ -39,6 +41,8 @@ enum GivenSpec<'py> {
     Array(Array<'py>),
     /// A table, and whether its integers are cast to float32.
     Table(SourceSpec<'py>, bool),
+    /// A CSR matrix's `data`, `indices` and `indptr`.
+    Sparse(Array<'py>, Array<'py>, Array<'py>),
 }
 
 impl GivenSpec<'_> {
@@ -46,6 +50,13 @@ impl GivenSpec<'_> {
         let (source, integers_as_float32) = match (self, shape) {
             (Self::Array(array), Shape::Numbers(_)) => return Ok(Given::Numbers(slice(array)?)),
             (Self::Array(array), Shape::Labels(_)) => return Ok(Given::Labels(slice(array)?)),
+            (Self::Sparse(values, columns, starts), _) => {
+                return Ok(Given::Sparse(Csr {
+                    values: numbers(values)?,
+                    columns: numbers(columns)?,
+                    starts: numbers(starts)?,
+                }));
+            }
             (Self::Array(matrix), _) => (Source::Matrix(numbers(matrix)?), false),
             (Self::Table(SourceSpec::Matrix(matrix), cast), _) => (Source::Matrix(numbers(matrix)?), *cast),
             (Self::Table(SourceSpec::Columns(columns), cast), _) => {
@@ -81,7 +92,8 @@ impl Program {
         let node = |spec| match spec {
             NodeSpec::Op(op, inputs) => Ok(Node::Op(Bound::<Op>::get(&op).0.clone(), inputs)),
             NodeSpec::Given(holds, width) => match (holds.as_str(), width) {
-                ("features", 1..=MAX_CLASSES) => Ok(Node::Given(Shape::Features(width))),
+                ("features", 1..=MAX_DENSE_FEATURES) => Ok(Node::Given(Shape::Features(width))),
+                ("sparse", 1..=MAX_FEATURES) => Ok(Node::Given(Shape::Sparse(width))),
                 ("numbers", 1..=MAX_CLASSES) => Ok(Node::Given(Shape::Numbers(width))),
                 ("labels", 1..=MAX_CLASSES) => Ok(Node::Given(Shape::Labels(width))),
                 _ => Err(PyValueError::new_err(format!("a value cannot hold {width} {holds}"))),

@@ -143,7 +143,7 @@ def _fit_once(name: str, estimator: Any, X: Any, y: Any, arguments: dict[str, An
         # So that the ensemble can keep the old one if any member fails. A worker's arrays are read-only, too.
         with blame(name):
             estimator = deepcopy(estimator)
-    if known(estimator) is None:
+    if (facts := known(estimator)) is None or facts.keeps_data:
         X, y = own_copy(X), own_copy(y)
     # Not every `fit` returns its estimator.
     Member(name, estimator).call(method, X, y, **arguments)

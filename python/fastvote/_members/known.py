@@ -33,6 +33,13 @@ class Known(NamedTuple):
     predicts_largest: bool = False
     # Whether it starts OpenMP threads.
     openmp: bool = False
+    # Whether a row's answer is the same in any batch. If not, it may still have a native form.
+    splits: Callable[[Settings], object] | None = None
+    # Whether it keeps X and y themselves when it is fitted.
+    keeps_data: bool = False
+    # Roughly the rows on which its native form saves the time of importing it; and more for a large model.
+    import_rows: int = 5000
+    more_import_rows: Callable[[Settings], int] | None = None
 
 
 def _builtin(*names: str) -> Callable[[Settings], bool]:
@@ -54,15 +61,22 @@ def _is_elementwise(settings: Settings) -> bool:
     )
 
 
-def _searches_a_tree(settings: Settings) -> bool:
-    # Brute search breaks ties by the size of the batch, and some metrics keep one buffer for all threads.
+def _has_a_plain_metric(settings: Settings) -> bool:
+    # Some metrics keep one buffer for all threads.
     metrics = ("euclidean", "l2", "manhattan", "cityblock", "l1", "chebyshev", "minkowski")
     return (
-        settings.get("_fit_method") != "brute"
-        and settings["metric"] in metrics
-        and not settings["metric_params"]
-        and not callable(settings["weights"])
+        settings["metric"] in metrics and not settings["metric_params"] and not callable(settings["weights"])
     )
+
+
+def _searches_a_tree(settings: Settings) -> bool:
+    # Brute search breaks ties by the size of the batch.
+    return settings.get("_fit_method") != "brute"
+
+
+def _rows_for_nodes(settings: Settings) -> int:
+    first = getattr(next(iter(settings.get("estimators_", ())), None), "tree_", settings.get("tree_"))
+    return getattr(first, "node_count", 0) // 2
 
 
 def _has_a_kernel(settings: Settings) -> bool:
@@ -93,6 +107,11 @@ def _calibrated(settings: Settings) -> list[Any]:
     return [pair.estimator for pair in settings.get("calibrated_classifiers_", ())] or [settings["estimator"]]
 
 
+def _combined(settings: Settings) -> list[Any]:
+    members = settings.get("estimators_") or [entry[1] for entry in settings["estimators"]]
+    return [*members, settings.get("final_estimator_", settings.get("final_estimator"))]
+
+
 def _each(package: str, names: str, known: Known, endings: Iterable[str] = ("",)) -> dict[ClassKey, Known]:
     return {(package, name + ending): known for name in names.split() for ending in endings}
 
@@ -111,16 +130,24 @@ LINEAR_REGRESSORS = """
     PassiveAggressiveRegressor QuantileRegressor Ridge RidgeCV SGDRegressor TheilSenRegressor
 """
 _OTHER_MODELS = """
-    BernoulliNB CategoricalNB ComplementNB DummyRegressor GammaRegressor GaussianNB LinearDiscriminantAnalysis
-    LinearSVC LogisticRegression LogisticRegressionCV MLPClassifier MLPRegressor MultinomialNB
-    PassiveAggressiveClassifier Perceptron PoissonRegressor QuadraticDiscriminantAnalysis RidgeClassifier
+    BernoulliNB CategoricalNB ComplementNB DummyRegressor GammaRegressor LinearDiscriminantAnalysis
+    LinearSVC LogisticRegression LogisticRegressionCV MultinomialNB
+    PassiveAggressiveClassifier Perceptron PoissonRegressor RidgeClassifier
     RidgeClassifierCV SGDClassifier TweedieRegressor
 """
-_FOREST = Known(thread_rows=2048, skip_cost=5, normalizes=False, predicts_largest=True)
-_META = Known(inner=_attributes("estimators_", "estimator"))
+_FOREST = Known(
+    thread_rows=2048,
+    skip_cost=5,
+    normalizes=False,
+    predicts_largest=True,
+    import_rows=500,
+    more_import_rows=_rows_for_nodes,
+)
+_META = Known(inner=_attributes("estimators_", "estimator"), import_rows=1000)
 
 _KNOWN: dict[ClassKey, Known] = {
-    **_each("sklearn", _STEPS + LINEAR_REGRESSORS + _OTHER_MODELS, Known()),
+    **_each("sklearn", _STEPS + LINEAR_REGRESSORS + _OTHER_MODELS, Known(import_rows=15_000)),
+    **_each("sklearn", "GaussianNB MLPClassifier MLPRegressor QuadraticDiscriminantAnalysis", Known()),
     **_each("sklearn", "OneHotEncoder", Known(_builtin("feature_name_combiner"))),
     **_each("sklearn", "Count Tfidf Hashing", Known(_reads_content), ["Vectorizer"]),
     **_each("sklearn", "FunctionTransformer", Known(_is_elementwise)),
@@ -128,7 +155,12 @@ _KNOWN: dict[ClassKey, Known] = {
     **_each(
         "sklearn", "DummyClassifier", Known(lambda own: own["strategy"] not in ("stratified", "uniform"))
     ),
-    **_each("sklearn", "DecisionTree ExtraTree", Known(predicts_largest=True), _BOTH),
+    **_each(
+        "sklearn",
+        "DecisionTree ExtraTree",
+        Known(predicts_largest=True, import_rows=10_000, more_import_rows=_rows_for_nodes),
+        _BOTH,
+    ),
     **_each("sklearn", "RandomForest ExtraTrees", _FOREST, _BOTH),
     **_each("imblearn", "BalancedRandomForestClassifier", _FOREST),
     **_each(
@@ -138,17 +170,31 @@ _KNOWN: dict[ClassKey, Known] = {
     **_each("sklearn", "AdaBoost", _META, _BOTH),
     **_each("sklearn", "Bagging", _META._replace(predicts_largest=True), _BOTH),
     **_each("sklearn", "CalibratedClassifierCV", Known(inner=_calibrated, predicts_largest=True)),
+    **_each("sklearn", "OneVsRestClassifier MultiOutputRegressor MultiOutputClassifier", _META),
+    **_each("sklearn", "Stacking Voting", Known(inner=_combined), _BOTH),
     **_each(
         "sklearn",
         "KNeighbors",
-        Known(_searches_a_tree, thread_rows=512, skip_cost=10, predicts_largest=True),
+        Known(
+            _has_a_plain_metric,
+            thread_rows=512,
+            skip_cost=10,
+            predicts_largest=True,
+            openmp=True,
+            splits=_searches_a_tree,
+            keeps_data=True,
+            import_rows=1000,
+            more_import_rows=lambda own: own.get("n_samples_fit_", 0) // 8,
+        ),
         _BOTH,
     ),
-    **_each("sklearn", "SVC NuSVC SVR NuSVR", Known(_has_a_kernel, thread_rows=128, skip_cost=50)),
+    **_each(
+        "sklearn", "SVC NuSVC SVR NuSVR", Known(_has_a_kernel, thread_rows=128, skip_cost=50, import_rows=200)
+    ),
     **_each("lightgbm", "LGBM", Known(_builtin("objective"), predicts_largest=True, openmp=True), _BOTH),
     **_each("xgboost", "XGB XGBRF", Known(openmp=True), _BOTH),
     **_each("fastvote", "TrainedBooster", Known(_is_a_plain_booster, predicts_largest=True, openmp=True)),
-    **_each("catboost", "CatBoost", Known(), _BOTH),
+    **_each("catboost", "CatBoost", Known(import_rows=400_000), _BOTH),
 }
 
 SEARCHES = [
@@ -183,25 +229,40 @@ def exact_class(estimator: Any) -> ClassKey | None:
     return key if methods.isdisjoint(getattr(estimator, "__dict__", ())) else None
 
 
-def known(estimator: Any) -> Known | None:
-    """What is known of an estimator as it is set now, or None."""
+def known(estimator: Any, *, in_batches: bool = True) -> Known | None:
+    """What is known of an estimator as it is set now, or None. Without `in_batches`, it need not split."""
     key = exact_class(estimator)
     if key in _WRAPPERS and (inside := opened(estimator)) is not None:
-        return _around(Known(), [*inside.steps, inside.inner])
+        return _around(Known(), [*inside.steps, inside.inner], in_batches)
     if key is None or (facts := _KNOWN.get(key)) is None:
         return None
     settings = vars(estimator)
     if (facts.holds and not facts.holds(settings)) or not all(settings.get(name, True) for name in _COPIES):
         return None
+    if facts.splits and facts.splits(settings):
+        # Only its other way of predicting starts threads.
+        facts = facts._replace(openmp=False)
+    elif facts.splits and in_batches:
+        return None
     if facts.thread_rows and settings.get("n_jobs") not in (None, 1):
         facts = facts._replace(thread_rows=0)
-    return _around(facts, facts.inner(settings)) if facts.inner else facts
+    if facts.more_import_rows:
+        facts = facts._replace(import_rows=facts.import_rows + facts.more_import_rows(settings))
+    return _around(facts, facts.inner(settings), in_batches) if facts.inner else facts
 
 
-def _around(facts: Known, estimators: Iterable[Any]) -> Known | None:
+def _around(facts: Known, estimators: Iterable[Any], in_batches: bool) -> Known | None:
     # A string or None stands for no estimator, or for a built-in one.
-    inner = [known(each) for each in estimators if not isinstance(each, str | None)]
-    if not all(inner):
+    found = [known(each, in_batches=in_batches) for each in estimators if not isinstance(each, str | None)]
+    inner = [each for each in found if each is not None]
+    if len(inner) < len(found):
         return None
-    openmp = any(each and each.openmp for each in inner)
-    return facts._replace(thread_rows=0, skip_cost=0.0, openmp=openmp) if inner else facts
+    if not inner:
+        return facts
+    return facts._replace(
+        thread_rows=0,
+        skip_cost=0.0,
+        openmp=any(each.openmp for each in inner),
+        keeps_data=any(each.keeps_data for each in inner),
+        import_rows=min(each.import_rows for each in (facts, *inner)),
+    )

@@ -10,6 +10,7 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn import get_config
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
@@ -112,8 +113,29 @@ class Library:
 
         Beside it, about how many seconds it took to get.
         """
-        is_tree = class_key(type(value)) == ("sklearn", "Tree")
-        return (value.__getstate__(), 2e-6) if is_tree else None
+        key = class_key(type(value))
+        if key in (("sklearn", "KDTree"), ("sklearn", "BallTree")):
+            return value.get_arrays(), 2e-6
+        return (value.__getstate__(), 2e-6) if key == ("sklearn", "Tree") else None
+
+    def rows_to_ask(self, model: Any, X: Any, rows: np.ndarray) -> np.ndarray | None:
+        """For a model whose answers depend on the batch: a smaller one that has these rows of X.
+
+        They get the answers that they get in all of X. None if there is no such batch.
+        """
+        plain = type(X) is np.ndarray and X.dtype.kind == "f"
+        if not (plain and is_from(model, "sklearn", "KNeighborsMixin") and X.dtype == model._fit_X.dtype):
+            return None
+        from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
+
+        # Brute search treats all full chunks alike, once each thread has more than four.
+        chunk = max(get_config()["pairwise_dist_chunk_size"], 20)
+        least, tail = (4 * _openmp_effective_n_threads() + 1) * chunk, len(X) // chunk * chunk
+        body = rows[rows < tail]
+        count = max(least, -(-len(body) // chunk) * chunk)
+        if 10 * count > 9 * len(X):
+            return None
+        return np.concatenate([body, np.arange(count - len(body)), np.arange(tail, len(X))])
 
 
 class _Booster(Library):
@@ -193,6 +215,12 @@ class _CatBoost(_Booster):
     def survives_clone(self, model: Any) -> bool:
         # Its `get_params` copies lists such as `cat_features`, which `clone` takes for a fault.
         return all(map(np.isscalar, model.get_params().values()))
+
+    def hidden_state(self, value: Any) -> tuple[Any, float] | None:
+        if not is_from(value, "catboost", "_CatBoostBase"):
+            return None
+        saved = value._object._serialize_model() if value.is_fitted() else b""
+        return (saved, value._init_params, list(vars(value))), 1e-4 + 1e-9 * len(saved)
 
     def seed_settings(self, model: Any, seed: Callable[[], int], classifies: bool) -> dict[str, Any]:
         # It lists only the parameters that were given.

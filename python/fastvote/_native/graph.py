@@ -102,8 +102,8 @@ class Graph:
             reason = "native=False"
         elif key in MODELS and len(self.classes or ()) > 1:
             reason = "the ensemble predicts several labels"
-        elif key in MODELS and facts is not None:
-            model = self._model(estimator, facts)
+        elif key in MODELS and (verified := facts or self.read(_known_whole, estimator)):
+            model = self._model(estimator, verified)
         elif reason is None:
             reason = f"{type(estimator).__name__} has no native form" + " with these options" * (
                 key in MODELS
@@ -172,12 +172,16 @@ class Graph:
         key = (id(estimator), self._member.shared, None if classes is None else tuple(classes.tolist()))
         model = self.models.get(key) or self._earlier_models.get(key)
         member = self._member._replace(estimator=estimator)
-        self.models[key] = model or NativeModel(member, classes, facts.openmp, self._n_jobs)
+        self.models[key] = model or NativeModel(member, classes, facts, self._n_jobs)
         return self.models[key]
 
 
 def _kind(estimator: Any) -> tuple[Known | None, Any]:
     return known(estimator), exact_class(estimator)
+
+
+def _known_whole(estimator: Any) -> Known | None:
+    return known(estimator, in_batches=False)
 
 
 def _attributes(wrapper: Any) -> dict[str, Any]:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .. import _fastvote_core as core
 from .._members.rows import is_polars
 from .model_graph import InputFormat, Vocabulary
-from .nodes import NotNative, require
+from .nodes import Holds, NotNative, require
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _READABLE = {np.dtype(code) for code in ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1")}
@@ -32,14 +33,17 @@ class Table:
         # The columns that are not numeric.
         self._named: tuple[int, ...] = ()
         self._given: dict[InputFormat, Any] = {}
-        self._dense: dict[float, np.ndarray] = {}
         # Equal for inputs that a model's own checks treat alike.
         self.schema: Any
         if type(X) in (np.ndarray, np.memmap):
             self.schema, self._dtypes = (X.dtype, X.shape[1]), {X.dtype}
         elif sparse.issparse(X):
-            require(X.format == "csr" and X.has_canonical_format, "X is not in canonical form")
-            self.schema, self._dtypes, self.is_sparse = (type(X), X.dtype, X.indices.dtype), {X.dtype}, True
+            require(X.format == "csr", "X is not in CSR form")
+            self.schema, self._dtypes, self.is_sparse = (
+                (type(X), X.dtype, X.indices.dtype, X.shape[1]),
+                {X.dtype},
+                True,
+            )
         elif hasattr(X, "iloc") or is_polars(X):
             own = tuple(X.dtypes) if is_polars(X) else tuple(X.dtypes.tolist())
             names = tuple(X.columns) if is_polars(X) else tuple(X.columns.tolist())
@@ -61,7 +65,7 @@ class Table:
         """Whether reading all of it at once would take memory in proportion to its size."""
         X = self.X
         if not self.is_frame:
-            return self.is_sparse or not _is_readable(X)
+            return not _is_readable(X.data if self.is_sparse else X)
         if is_polars(X):
             plain = not self._named and np.dtype(bool) not in self._dtypes
             return not plain or max(X.n_chunks("all")) > 1 or any(X.null_count().row(0))
@@ -78,18 +82,23 @@ class Table:
 
     def _read(self, input_format: InputFormat) -> Any:
         if self.is_sparse:
-            require(input_format.absent is not None, "X is sparse")
-            return self._densified(0.0) if input_format.absent == 0 else self._densified(np.nan)
+            require(input_format.sparse, "X is sparse")
+            require(
+                input_format.integers_as_float32 is False
+                or not self._has_wide_integers
+                or self._largest() <= 2**24,
+                "X has large integers",
+            )
+            return self._entries
+        require(input_format.dense and self.X.shape[1] <= core.MAX_DENSE_FEATURES, "X is dense")
         vocabularies = input_format.vocabularies(self._named) if input_format.vocabularies else {}
         require(len(vocabularies) == len(self._named), "X has columns that are not numeric")
-        rounds = input_format.integers_as_float32 and any(
-            d.kind in "iu" and d.itemsize > 2 for d in self._dtypes
-        )
+        rounds = input_format.integers_as_float32 is not False and self._has_wide_integers
+        if rounds and (input_format.integers_as_float32 is None or is_polars(self.X)):
+            # Which of polars' types the library reads through float32 depends on its version.
+            require(self._largest() <= 2**24, "X has large integers")
         if not self.is_frame:
             return (self._numbers[0], True) if rounds else self._matrix
-        if rounds and is_polars(self.X):
-            # Which of its types the library reads through float32 depends on its version.
-            require(self._largest() <= 2**24, "X has large integers")
         if not vocabularies:
             return self._numbers
         columns = list(self._numbers[0])
@@ -138,13 +147,13 @@ class Table:
     def _series(self) -> list[Any]:
         return self.X.get_columns() if is_polars(self.X) else [series for _, series in self.X.items()]
 
-    def _densified(self, absent: float) -> np.ndarray:
-        if absent not in self._dense:
-            require(self._largest(np.maximum, np.minimum) < 2**53, "X is not finite")
-            X, dense = self.X, np.full(self.X.shape, absent, _FLOAT32 if self.is_float32 else _FLOAT64)
-            dense[np.repeat(np.arange(X.shape[0]), np.diff(X.indptr)), X.indices] = X.data
-            self._dense[absent] = dense
-        return self._dense[absent]
+    @cached_property
+    def _entries(self) -> tuple[np.ndarray, ...]:
+        return _readable(self.X.data), _readable(self.X.indices), _readable(self.X.indptr)
+
+    @property
+    def _has_wide_integers(self) -> bool:
+        return any(dtype.kind in "iu" and dtype.itemsize > 2 for dtype in self._dtypes)
 
     def _coded(self, position: int, vocabulary: Vocabulary, input_format: InputFormat) -> Column:
         if is_polars(self.X):
@@ -164,6 +173,11 @@ class Table:
             numbers = _numbered(values.categories.tolist(), vocabulary, input_format)
             last = input_format.lookups[position] = (values.categories, numbers)
         return _readable(values.codes), last[1]
+
+
+def holds(given: Any) -> Holds:
+    """What the extension is to expect of a table that `Table.given` returned."""
+    return "sparse" if type(given) is tuple and len(given) == 3 else "features"
 
 
 def _numbered(names: list[Any], vocabulary: Vocabulary, input_format: InputFormat) -> np.ndarray:

@@ -2,26 +2,30 @@
 
 import warnings
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.base import is_classifier
 
 from .._members.calling import Member, guard, in_new_thread
-from .._members.libraries import class_key
+from .._members.known import Known
 from .._members.outputs import class_columns
 from .._members.rows import take_rows
 from .importers import MODELS
 from .inputs import Table
 from .model_graph import ModelGraph
-from .nodes import Node, NotNative, ancestors, require
+from .nodes import NotNative, ancestors, require
 from .operations import aligned
 from .state import State, state_of
-from .verify import agrees, probe_rows
+from .verify import compared, probe_rows
 
 T = TypeVar("T")
 _REAL_ROWS = 16
 _MAX_SCHEMAS = 64
+_FAILED = "its import failed the check"
+# If its own code must answer a larger share of the rows, it had better answer all.
+_MOST_DOUBTS = 0.7
 
 
 class Import:
@@ -30,8 +34,8 @@ class Import:
     def __init__(self, member: Member, classes: np.ndarray | None, float32: bool, n_jobs: int | None) -> None:
         estimator, self._member, self._classes, self._float32 = member.estimator, member, classes, float32
         require((classes is not None) == is_classifier(estimator), "it is the wrong kind of estimator")
-        self.graph = ModelGraph(float32)
-        prediction = MODELS[class_key(type(estimator))](estimator, self.graph, self.graph.x)
+        self.graph = ModelGraph(MODELS, float32)
+        prediction = self.graph.convert(estimator, self.graph.x)
         if classes is not None:
             prediction = aligned(prediction, class_columns(estimator, classes), len(classes))
         self.nodes: dict[str, Any] = {"outputs": prediction.outputs, "labels": prediction.labels}
@@ -40,9 +44,11 @@ class Import:
         self.graph.probes.clear()
         needed = ancestors([*self.graph.checks, *filter(None, self.nodes.values())])
         # Roughly the cycles that a row takes.
-        self.cost = self.graph.x.width + sum(node.build(n_jobs).cost for node in needed if node.op != "input")
-        # Whether a node agreed with the model: on the probe, under None, and on each schema's first rows.
-        self._agreed: dict[tuple[str, Hashable], bool] = {}
+        self.cost = min(self.graph.x.width, 100) + sum(
+            node.build(n_jobs).cost for node in needed if node.op != "input"
+        )
+        # Why a node may not be used, or "": after the probe, under None, and after each schema's first rows.
+        self._faults: dict[tuple[str, Hashable], str] = {}
 
     def saving(self, rows: float) -> float:
         """The seconds that it saves over the model's own code, at the least."""
@@ -53,29 +59,40 @@ class Import:
         input_format = self.graph.input_format
         require(table.X.shape[1] == self.graph.x.width, "X has another width")
         require(table.is_frame or not input_format.names, "it reads categories by name")
-        require(not table.is_sparse or 2 * self.graph.x.width < self.cost, "X is too sparse")
         return table.given(input_format)
 
-    def has_agreed(self, method: str, table: Table | None) -> bool | None:
+    def fault(self, method: str, table: Table | None) -> str | None:
         """None until `compare` has been called for such a table."""
-        return self._agreed.get((method, table and table.schema))
+        return self._faults.get((method, table and table.schema))
 
     def compare(self, method: str, table: Table | None) -> None:
         """Tries a node on the probe rows, and then lets the model itself judge a table's names and types."""
-        if (method, None) not in self._agreed:
-            self._agreed[method, None] = False
-            self._agreed[method, None] = self._agrees(self.nodes[method], *self._probe)
+        given, X = self._probe
+        # Rows like the probe's go to the model in the same call, which for a forest is most of the time.
+        if alike := table is not None and table.is_plain and given is X and table.X.dtype == X.dtype:
+            given = X = np.concatenate([X, table.X[:_REAL_ROWS]])  # type: ignore[union-attr]
+        if (method, None) not in self._faults:
+            if alike:
+                # If the model refuses the real rows, that is no fault of the import.
+                with suppress(Exception):
+                    self._faults[method, None] = self._faults[method, table.schema] = self._fault(
+                        method, given, X
+                    )  # type: ignore[union-attr]
+                    return
+            self._faults[method, None] = _FAILED
+            self._faults[method, None] = self._fault(method, *self._probe)
         if table is not None:
-            if len(self._agreed) > _MAX_SCHEMAS:
-                self._agreed = {key: agreed for key, agreed in self._agreed.items() if key[1] is None}
+            if len(self._faults) > _MAX_SCHEMAS:
+                self._faults = {key: fault for key, fault in self._faults.items() if key[1] is None}
             sample = Table(take_rows(table.X, slice(_REAL_ROWS)))
-            sound = self._agreed[method, None] and self._agrees(
-                self.nodes[method], self.given(sample), sample.X
+            self._faults[method, table.schema] = self._faults[method, None] or self._fault(
+                method, self.given(sample), sample.X
             )
-            self._agreed[method, table.schema] = sound
 
-    def _agrees(self, node: Node, given: Any, X: Any) -> bool:
-        return agrees(self.graph, node, self._member, self._classes, given, X)
+    def _fault(self, method: str, given: Any, X: Any) -> str:
+        agrees, doubted = compared(self.graph, self.nodes[method], self._member, self._classes, given, X)
+        hopeless = self.graph.probe_is_typical and X.shape[0] > _REAL_ROWS and doubted > _MOST_DOUBTS
+        return _FAILED if not agrees else "ties or rounding decide most of its rows" * hopeless
 
 
 class Version:
@@ -95,13 +112,17 @@ class Version:
 class NativeModel:
     """`classes` are those that its columns and labels must refer to, or None in regression."""
 
-    def __init__(self, member: Member, classes: np.ndarray | None, openmp: bool, n_jobs: int | None) -> None:
-        self._member, self._classes, self._openmp, self._n_jobs = member, classes, openmp, n_jobs
+    def __init__(self, member: Member, classes: np.ndarray | None, facts: Known, n_jobs: int | None) -> None:
+        self._member, self._classes, self._openmp, self._n_jobs = member, classes, facts.openmp, n_jobs
         self._version = Version(None)
+        # Most scripts predict once, so a first call with fewer rows than this is left to its own code.
+        self._least_rows = facts.import_rows
 
     def version(self, rows: float) -> Version | None:
         """That of the model as it is now. None if its own code would answer so few rows sooner."""
-        version = self._version
+        version, least, self._least_rows = self._version, self._least_rows, 0
+        if rows < least:
+            return None
         if not self._member.shared:
             return version
         if version.state is not None:
@@ -124,9 +145,10 @@ class NativeModel:
         if isinstance(found := version.imports[float32], str):
             raise NotNative(found)
         given = table and found.given(table)
-        if found.has_agreed(method, table) is None:
+        if found.fault(method, table) is None:
             self._call(self._alone, found.compare, method, table)
-        require(found.has_agreed(method, table), "its import failed the check")
+        if fault := found.fault(method, table):
+            raise NotNative(fault)
         if table is not None and given is table.X:
             version.plain[method, table.schema] = found
         return found, given

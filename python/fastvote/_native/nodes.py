@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .models import NativeModel
 
 # "numbers" are a model's raw scores, its probabilities or its predicted values.
-Holds = Literal["features", "numbers", "labels", "nothing"]
+Holds = Literal["features", "sparse", "numbers", "labels", "nothing"]
 
 
 class NotNative(Exception):

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .nodes import Node, Prediction, Value
+from .nodes import Node, Prediction, Value, require
 
 
 def link(scores: Node, function: str, *, scale: float = 1.0, float32: bool = False) -> Node:
     data = {"function": function, "scale": scale, "width": scores.width, "float32": float32}
-    return Node("link", (scores,), data, "numbers", 2 if function == "logistic" else scores.width, float32)
+    width = 2 if function == "logistic" else scores.width
+    return Node("link", (scores,), data, "numbers", width, float32 or scores.float32)
 
 
 def predicts(
@@ -36,8 +37,76 @@ def predicts(
     if function == "sigmoid":
         # Each class has its own, and several can round to 1.
         return Prediction(outputs, best(outputs), scores)
-    data = {"width": scores.width, "zero_is_positive": zero_is_positive, "tie_margin": tie_margin / scale}
-    return Prediction(outputs, Node("label", (scores,), data, "labels", outputs.width), scores)
+    return Prediction(outputs, label(scores, tie_margin / scale, zero_is_positive=zero_is_positive), scores)
+
+
+def label(scores: Node, tie_margin: float = 0.0, *, zero_is_positive: bool = False) -> Node:
+    """The first largest score's class, or the second of two for a single score above zero."""
+    if scores.float32 and scores.op == "affine":
+        # It has magnified its inputs' rounding.
+        tie_margin = max(tie_margin, 1e-6 * abs(scores.data["weights"]).sum())
+    data = {"width": scores.width, "zero_is_positive": zero_is_positive, "tie_margin": tie_margin}
+    return Node("label", (scores,), data, "labels", max(scores.width, 2))
+
+
+def affine(terms: Sequence[tuple[Any, np.ndarray]], intercepts: Any = 0.0, *, noise: float = 0.0) -> Node:
+    """The sum of each value times its `(columns, outputs)` matrix. A label has a column for each class."""
+    places = [np.nonzero(matrix) for _, matrix in terms]
+    width = terms[0][1].shape[1]
+    data = {
+        "inputs": np.repeat(range(len(terms)), [len(columns) for columns, _ in places]),
+        "columns": np.concatenate([columns for columns, _ in places]),
+        "outputs": np.concatenate([outputs for _, outputs in places]),
+        "weights": np.concatenate([matrix[own] for (_, matrix), own in zip(terms, places)]),
+        "intercepts": np.broadcast_to(intercepts, width),
+        "noise": noise,
+    }
+    values = tuple(value for value, _ in terms)
+    return Node(
+        "affine", values, data, "numbers", width, any(getattr(each, "float32", False) for each in values)
+    )
+
+
+def picked(value: Any, columns: Any) -> Node:
+    """Some of a value's columns or, given a matrix, its product with that."""
+    return affine([(value, columns if np.ndim(columns) == 2 else np.eye(value.width)[:, columns])])
+
+
+def one_hot(labels: Node) -> Node:
+    return Node(
+        "ensemble",
+        (labels,),
+        vote_data("majority", [1], labels.width, classifies=True, tie_break="first"),
+        "numbers",
+        labels.width,
+    )
+
+
+def side_by_side(values: Sequence[Any]) -> Node:
+    starts = np.cumsum([0, *(each.width for each in values)])
+    return affine([(each, np.eye(each.width, starts[-1], start)) for each, start in zip(values, starts)])
+
+
+def curves(scores: Node, listed: list[dict[str, Any]], **options: Any) -> Node:
+    """Probabilities from a curve over each score. The extension's `curves` op has the options."""
+    data = {"curves": listed, "tolerance": 1e-6 if scores.float32 else 5e-10, **options}
+    return Node("curves", (scores,), data, "numbers", max(scores.width, 2), scores.float32)
+
+
+def noise_of(value: Any) -> float:
+    """How far a value may be from the member's own beyond its slack, relative to its size."""
+    while value.op == "link" and value.data["function"] == "identity":
+        value = value.inputs[0]
+    # Leaves are summed in the member's own order.
+    return 0.0 if value.op == "trees" else 1.2e-7 if value.float32 else 1e-15
+
+
+def decision_scores(prediction: Prediction, classes: int) -> Node:
+    """What a classifier's `decision_function` gives."""
+    scores = prediction.scores
+    require(scores is not None and scores.width in (classes, 1), "its scores are not one for each class")
+    assert scores is not None
+    return picked(scores, np.array([[-1.0], [1.0]])) if scores.width == classes == 2 else scores
 
 
 def averaged(predictions: Sequence[Prediction]) -> Prediction:
@@ -45,7 +114,7 @@ def averaged(predictions: Sequence[Prediction]) -> Prediction:
     first = predictions[0].outputs
     assert isinstance(first, Node)
     if len(predictions) == 1:
-        return predictions[0]
+        return Prediction(first, predictions[0].labels and best(first))
     mean = ensemble(
         "average",
         [1.0] * len(predictions),
@@ -59,8 +128,7 @@ def averaged(predictions: Sequence[Prediction]) -> Prediction:
 
 def best(outputs: Node) -> Node:
     """The label of the first largest probability. Where rounding could decide, the member's own code does."""
-    data = {"width": outputs.width, "tie_margin": 1e-6 if outputs.float32 else 1e-9}
-    return Node("label", (outputs,), data, "labels", outputs.width)
+    return label(outputs, 1e-6 if outputs.float32 else 1e-9)
 
 
 def aligned(prediction: Prediction, columns: np.ndarray, width: int) -> Prediction:

@@ -3,21 +3,28 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .._members import outputs
 from .._members.calling import Member, guard
 from .build import Listing
+from .inputs import Table, holds
 from .model_graph import ModelGraph
 from .nodes import Node
 from .operations import vote_data
 
-_ROWS, _MOST_VALUES = 96, 400_000
+_ROWS, _MOST_VALUES = 96, 40_000
+# A model of more features than this is tried on sparse rows, if it takes those.
+_SPARSE_FEATURES = 1000
 
 
-def probe_rows(graph: ModelGraph, dtype: type) -> tuple[np.ndarray, np.ndarray]:
+def probe_rows(graph: ModelGraph, dtype: type) -> tuple[Any, Any]:
     """Rows made to show a wrong import: as numbers, and as the model's own code takes them."""
     count = min(_ROWS, max(4, _MOST_VALUES // graph.x.width))
     rows: np.ndarray = graph.probes[0](count, np.random.default_rng(0)).astype(dtype, copy=False)
+    if not graph.input_format.dense or (graph.x.width > _SPARSE_FEATURES and graph.input_format.sparse):
+        matrix = sparse.csr_matrix(np.nan_to_num(rows))
+        return Table(matrix).given(graph.input_format), matrix
     if not graph.input_format.names:
         return rows, rows
     named = rows.astype(object)
@@ -26,13 +33,15 @@ def probe_rows(graph: ModelGraph, dtype: type) -> tuple[np.ndarray, np.ndarray]:
     return rows, named
 
 
-def agrees(
+def compared(
     graph: ModelGraph, node: Node, member: Member, classes: np.ndarray | None, given: Any, X: Any
-) -> bool:
-    """Whether one of the model's nodes, reading `given`, has what the member's own code says of X."""
+) -> tuple[bool, float]:
+    """Whether a node, reading `given`, has what the member's own code says of X; and the share that it
+    doubts.
+    """
     listing, places, is_label = Listing(1), dict[Any, int](), node.holds == "labels"
     *_, place = (
-        listing.add(each, lambda _: listing.given(0, "features", graph.x.width), places)
+        listing.add(each, lambda _: listing.given(0, holds(given), graph.x.width), places)
         for each in (*graph.checks, node)
     )
     vote = vote_data(
@@ -50,4 +59,4 @@ def agrees(
     close = abs(native - own) <= tolerance * spread + rounding * abs(own)
     if doubted is not None:
         close[doubted[:, 0]] = True
-    return bool(close.all())
+    return bool(close.all()), 0.0 if doubted is None else len(doubted) / len(close)

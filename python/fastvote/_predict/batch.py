@@ -1,6 +1,7 @@
 """Rows of X, with each host node's value for them cached."""
 
 import math
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from .. import _fastvote_core as core
 from .._members import outputs
 from .._members.calling import configured, guard, own_copy, with_openmp
+from .._members.libraries import library
 from .._members.rows import as_rows, row_count, splits_cleanly, take_rows
 from .._native.inputs import Table
 from .._native.models import Import, NativeModel, Version
@@ -17,6 +19,7 @@ from .._native.nodes import Host, NotNative
 Rows = slice | np.ndarray
 # What a part has in place of a value whose rows cannot be taken. Its readers then run on the whole.
 _WHOLE = object()
+_MOST_REQUESTS = 4
 
 
 class Batch:
@@ -33,13 +36,14 @@ class Batch:
         self._natives: dict[Host, tuple[Import, Any] | None] = {}
         # Each model is compared with its import once for the whole call.
         self._versions: dict[NativeModel, Version | None] = {}
+        self._asked = Counter[Host]()
         self._all_rows = math.inf if self.rows is None else self.rows
 
     def part(self, rows: Rows, *, runs_unknown: bool = False) -> "Batch":
         part = Batch.__new__(Batch)
         vars(part).update(vars(self), _values={}, _tables={}, _natives={})
         part.rows = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
-        part._parent, part._runs_unknown = (self, rows), runs_unknown
+        part._parent, part._runs_unknown, part._asked = (self, rows), runs_unknown, Counter()
         return part
 
     def original_row(self, row: int) -> int:
@@ -106,6 +110,8 @@ class Batch:
         runs_here = not of_all and (host.known is not None or self._runs_unknown) and not parent.has(host)
         if runs_here and host.input and (X := self.value(host.input)) is not _WHOLE:
             return self._run(host, X)
+        if host.model is not None and not parent.has(host) and (few := self._of_few_rows(host)) is not None:
+            return few
         whole = parent.value(host)
         if host.method in ("outputs", "labels"):
             if len(whole[0]) != parent.rows:
@@ -117,6 +123,27 @@ class Batch:
         if hasattr(whole, "tocsr"):
             whole = parent._values[host] = whole.tocsr()
         return take_rows(whole, rows)
+
+    def _of_few_rows(self, host: Host) -> list[np.ndarray] | None:
+        """What a model that depends on its batch says of these rows, without asking it about all the
+        others.
+        """
+        batch, rows = self, np.arange(self.rows or 0)
+        while batch._parent is not None and not batch._runs_unknown:
+            batch, own = batch._parent
+            rows = own.start + rows if isinstance(own, slice) else own[rows]
+        model, X = host.member.estimator, batch.value(host.input or host)
+        # Many small requests would cost more than one for all the rows.
+        batch._asked[host] += 1
+        if (
+            batch._asked[host] > _MOST_REQUESTS
+            or row_count(X) != batch.rows
+            or (asked := library(model).rows_to_ask(model, X, rows)) is None
+        ):
+            return None
+        places = np.empty(len(X), np.intp)
+        places[asked] = np.arange(len(asked))
+        return [each[places[rows]] for each in batch.part(asked)._call(host, X[asked])]
 
     def _run(self, host: Host, X: Any) -> Any:
         if host.method == "rows":

@@ -5,11 +5,13 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from .. import _fastvote_core as core
 from .._native.build import Listing
+from .._native.inputs import holds
 from .._native.models import Import
-from .._native.nodes import Host, Node, Value, ancestors
+from .._native.nodes import Holds, Host, Node, Value, ancestors
 from .._native.operations import vote_data
 from .batch import Batch, wrong_rows
 from .settings import Settings
@@ -92,12 +94,13 @@ class Programs:
         for at, voter in enumerate(self._voters):
             if not waiting or at not in waiting:
                 _route(voter, batch, output, routes, given)
-        key = (output, *routes.values(), *waiting)
+        values = [value for _, value in given.values()]
+        forms = tuple(map(holds, values))
+        key = (output, forms, *routes.values(), *waiting)
         if (compiled := self._compiled.get(key)) is None:
             if len(self._compiled) >= _MOST_PROGRAMS:
                 self._compiled.clear()
-            compiled = self._compiled[key] = self._compile(output, routes, waiting)
-        values = [value for _, value in given.values()]
+            compiled = self._compiled[key] = self._compile(output, routes, forms, waiting)
         outs = allocate(compiled.width)
         try:
             unfinished = compiled.program.run(values, classes, *outs)
@@ -137,10 +140,8 @@ class Programs:
         """Runs the rows that were doubted or left open again, with more of the members' own answers."""
 
         def again(rows: np.ndarray, hosts: Sequence[Any], patient: bool = True) -> None:
-            step = max(
-                1,
-                2**21 // max(getattr(host.member.estimator, "n_features_in_", 1) or 1 for host in self.hosts),
-            )
+            widest = max(getattr(host.member.estimator, "n_features_in_", 1) or 1 for host in self.hosts)
+            step = max(1, 2**21 // (min(widest, 200) if sparse.issparse(batch.X) else widest))
             for start in range(0, len(rows), step):
                 some = rows[start : start + step].astype(np.intp)
                 part = batch.part(some)
@@ -167,7 +168,9 @@ class Programs:
         elif waiting:
             again(rows[bits == 0], [], patient=False)
 
-    def _compile(self, output: int, routes: dict[Host, Route], waiting: list[int]) -> Compiled:
+    def _compile(
+        self, output: int, routes: dict[Host, Route], forms: Sequence[Holds], waiting: list[int]
+    ) -> Compiled:
         settings, listing = self.settings, Listing(self.settings.n_jobs)
         places: dict[Value, int] = {}
         doubters: dict[int, dict[Host, None]] = defaultdict(dict)
@@ -182,7 +185,7 @@ class Programs:
             else:
                 for node in (*route.graph.checks, route.nodes[host.method]):
                     result = listing.add(
-                        node, lambda x: listing.given(position, "features", route.graph.x.width), own
+                        node, lambda x: listing.given(position, forms[position], route.graph.x.width), own
                     )
             for node_place in own.values():
                 doubters[node_place % 64][host] = None

@@ -56,7 +56,8 @@ def run_unknown_code(hosts: Sequence[Host], whole: Batch, settings: Settings) ->
         if not unknown:
             continue
         if host.known is None:
-            whole.value(host)
+            if whole.native(host) is None:
+                whole.value(host)
         elif len(hosts) > 2:
             is_label = host.method == "labels"
             alone = Settings(host.classes, "majority" if is_label else "average", n_jobs=settings.n_jobs)
@@ -97,9 +98,7 @@ def _most_rows(hosts: Sequence[Host], whole: Batch, width: int) -> int:
     X = whole.X
     features = math.prod(X.shape[1:]) if hasattr(X, "shape") else operator.length_hint(X[0], 1)
     if sparse.issparse(X):
-        first = whole.part(slice(0, _FEW_ROWS))
-        dense = any(host.reads_X and first.native(host) for host in hosts)
-        features = features if dense else 2 * X.nnz // X.shape[0]
+        features = 2 * X.nnz // X.shape[0]
     # What a step makes may be sparse, so its width counts only so far.
     made = {
         host.input: getattr(host.member.estimator, "n_features_in_", 0) for host in hosts if not host.reads_X

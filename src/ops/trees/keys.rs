@@ -13,6 +13,7 @@ use fearless_simd_macros::simd;
 use super::source::{Outline, Source, Tree};
 use crate::buffer::Buffer;
 use crate::error::{Result, ensure};
+use crate::program::sparse::SparseRows;
 use crate::program::tiles::{Lanes, TILE, Tiles};
 
 /// One above the key of infinity, and the largest key.
@@ -41,6 +42,9 @@ pub struct Keys {
     ranked: bool,
     float32_input: bool,
     has_missing_range: bool,
+    absent_is_missing: bool,
+    /// The two keys of each column where a sparse row has no entry.
+    absent: Vec<[u32; 2]>,
 }
 
 /// A block's keys, as `Keys::fill` wrote them.
@@ -90,7 +94,7 @@ impl Keys {
             }
         }
         used[1].extend(source.known_categories.clone());
-        let (mut columns, mut column_of) = (Vec::new(), vec![[0; 2]; features]);
+        let (mut columns, mut column_of) = (Vec::new(), vec![[u32::MAX; 2]; features]);
         let numeric = used[0].len();
         for (kind, used) in used.iter_mut().enumerate() {
             for (feature, column_of) in column_of.iter_mut().enumerate() {
@@ -111,14 +115,18 @@ impl Keys {
                 });
             }
         }
-        let keys = Self {
+        let mut keys = Self {
             columns,
             numeric,
             column_of,
             ranked,
             float32_input: source.float32_input,
             has_missing_range: !source.missing_within.is_empty(),
+            absent_is_missing: source.absent_is_missing,
+            absent: Vec::new(),
         };
+        let absent = if source.absent_is_missing { f64::NAN } else { 0.0 };
+        keys.absent = keys.columns.iter().map(|column| keys.both(column, absent)).collect();
         let sets: usize = source.trees.iter().map(|tree| tree.categories.len()).sum();
         ensure!(sets.saturating_mul(keys.most_categories() / 32) < MAX_SET_WORDS, "too many categories");
         Ok(keys)
@@ -171,6 +179,52 @@ impl Keys {
             right[key / 32] &= !(1 << (key % 32));
         }
         Test::Among { column, right }
+    }
+
+    /// A numeric value's two keys.
+    #[inline(always)]
+    fn both(&self, column: &Column, value: f64) -> [u32; 2] {
+        let value = if self.float32_input { f64::from(value as f32) } else { value };
+        if value.abs() > column.missing_within {
+            [if self.ranked { search(&column.cuts, &[value])[0] } else { ordered_bits(value as f32) }; 2]
+        } else {
+            [MISSING, 0]
+        }
+    }
+
+    /// Calls `visit` with each sparse row's number and its keys, which lie side by side: `[2 * columns()]`.
+    pub fn each_sparse(
+        &self,
+        rows: SparseRows,
+        buffer: &mut Buffer,
+        mut visit: impl FnMut(usize, Block),
+    ) -> Result<()> {
+        let (columns, missing) = (self.columns(), self.absent_is_missing || self.has_missing_range);
+        let keys: &mut [KeyLanes] = buffer.take((2 * columns).div_ceil(TILE))?;
+        let set = |keys: &mut [KeyLanes], column: usize, [high, low]: [u32; 2]| {
+            keys.as_flattened_mut()[column] = high;
+            if missing {
+                keys.as_flattened_mut()[columns + column] = low;
+            }
+        };
+        keys.fill([0; TILE]);
+        self.absent.iter().enumerate().for_each(|(column, &absent)| set(keys, column, absent));
+        let mut used = Vec::new();
+        for row in 0..rows.count() {
+            // Whether the trees use a word is too hard to foresee for a branch.
+            used.resize(used.len().max(rows.row(row).0.len() + 1), (0, 0.0));
+            let mut count = 0;
+            for (feature, value) in rows.entries(row) {
+                used[count] = (self.column_of[feature][0] as usize, value);
+                count += usize::from(used[count].0 < columns);
+            }
+            used[..count]
+                .iter()
+                .for_each(|&(column, value)| set(keys, column, self.both(&self.columns[column], value)));
+            visit(row, Block { keys, missing });
+            used[..count].iter().for_each(|&(column, _)| set(keys, column, self.absent[column]));
+        }
+        Ok(())
     }
 
     /// Fills `[tile][2 * columns()]`, or for a single row only its lane.

@@ -16,9 +16,8 @@ use self::masks::{CHUNK, Masks};
 use self::source::{Outline, Source, Tree};
 use self::walk::Nodes;
 use super::prelude::*;
-use crate::buffer::Buffer;
 use crate::float::Float;
-use crate::program::tiles::{TILE, Tiles};
+use crate::program::tiles::TILE;
 
 /// With fewer rows than this, it is trees that walk together.
 const FEW_ROWS: usize = 8;
@@ -150,13 +149,12 @@ impl Forest {
         &self,
         simd: S,
         values: &[A],
-        tiles: &Tiles,
+        inputs: &Inputs,
         [keys, sums, planes, leaves, open, ..]: &mut [Buffer; BUFFERS],
         scores: &mut [f64],
         doubts: &mut [u8],
     ) -> Result<()> {
-        let (rows, stride, width) = (tiles.rows, self.stride, self.leaf_width);
-        let block = self.keys.fill(simd, tiles, keys, doubts)?;
+        let (rows, stride, width) = (inputs.rows, self.stride, self.leaf_width);
         // `[output][row]` for leaves of one value, else `[row][stride]`.
         let sums: &mut [A] = sums.take(self.outputs() / width * rows * stride)?;
         for (sums, base) in sums.chunks_exact_mut(rows * stride).zip(self.base.chunks_exact(width)) {
@@ -167,9 +165,22 @@ impl Forest {
                 });
             }
         }
-        if rows < FEW_ROWS {
-            self.add_by_row(values, block, rows, leaves.take(self.trees.len())?, sums);
+        if let Some(sparse) = inputs.sparse(0) {
+            let leaves = leaves.take(self.trees.len())?;
+            self.keys.each_sparse(sparse, keys, |row, block| {
+                self.walk_trees(None, block, leaves);
+                self.add_row(values, leaves, row, rows, sums);
+            })?;
+        } else if rows < FEW_ROWS {
+            let (block, leaves) =
+                (self.keys.fill(simd, &inputs.tiles(0), keys, doubts)?, leaves.take(self.trees.len())?);
+            for row in 0..rows {
+                self.walk_trees(Some(row), block, leaves);
+                self.add_row(values, leaves, row, rows, sums);
+            }
         } else {
+            let tiles = &inputs.tiles(0);
+            let block = self.keys.fill(simd, tiles, keys, doubts)?;
             let mut first = 0;
             for run in self.trees.chunk_by(|a, b| a.splits.is_some() == b.splits.is_some()) {
                 if run[0].splits.is_some() {
@@ -197,32 +208,26 @@ impl Forest {
         Ok(())
     }
 
+    fn walk_trees(&self, row: Option<usize>, block: Block, leaves: &mut [u32]) {
+        match &self.walks {
+            Walks::Short(nodes) => nodes.walk_trees(row, block, leaves),
+            Walks::Long(nodes) => nodes.walk_trees(row, block, leaves),
+        }
+    }
+
+    /// Adds one row's leaf from each tree.
     #[inline(always)]
-    fn add_by_row<A: Float>(
-        &self,
-        values: &[A],
-        block: Block,
-        rows: usize,
-        leaves: &mut [u32],
-        sums: &mut [A],
-    ) {
-        for row in 0..rows {
-            match &self.walks {
-                Walks::Short(nodes) => nodes.walk_trees(row, block, leaves),
-                Walks::Long(nodes) => nodes.walk_trees(row, block, leaves),
-            }
-            let mut leaves = &*leaves;
-            for trees in self.trees.chunk_by(|a, b| a.output == b.output) {
-                let own = leaves.split_off(..trees.len()).unwrap_or_default();
-                let sums = &mut sums[(trees[0].output * rows + row) * self.stride..][..self.stride];
-                let starts =
-                    trees.iter().zip(own).map(|(tree, &leaf)| tree.first_value + leaf as usize * self.stride);
-                match self.stride {
-                    1 => leaves::add_row::<A, 1>(values, starts, sums),
-                    2 => leaves::add_row::<A, 2>(values, starts, sums),
-                    8 => leaves::add_row::<A, 8>(values, starts, sums),
-                    _ => leaves::add_row::<A, 4>(values, starts, sums),
-                }
+    fn add_row<A: Float>(&self, values: &[A], mut leaves: &[u32], row: usize, rows: usize, sums: &mut [A]) {
+        for trees in self.trees.chunk_by(|a, b| a.output == b.output) {
+            let own = leaves.split_off(..trees.len()).unwrap_or_default();
+            let sums = &mut sums[(trees[0].output * rows + row) * self.stride..][..self.stride];
+            let starts =
+                trees.iter().zip(own).map(|(tree, &leaf)| tree.first_value + leaf as usize * self.stride);
+            match self.stride {
+                1 => leaves::add_row::<A, 1>(values, starts, sums),
+                2 => leaves::add_row::<A, 2>(values, starts, sums),
+                8 => leaves::add_row::<A, 8>(values, starts, sums),
+                _ => leaves::add_row::<A, 4>(values, starts, sums),
             }
         }
     }
@@ -302,7 +307,7 @@ impl Forest {
 
 impl Op for Forest {
     fn shape(&self, inputs: &[Shape]) -> Result<Shape> {
-        reads(inputs, Shape::Features(self.features), Shape::Numbers(self.outputs()))
+        reads_table(inputs, self.features, self.keys.most_categories() == 0, self.outputs())
     }
 
     fn cost(&self) -> f64 {
@@ -322,10 +327,10 @@ impl Op for Forest {
     }
 
     fn run(&self, inputs: &Inputs, out: Output, scratch: &mut Scratch) -> Result<()> {
-        let (tiles, buffers) = (&inputs.tiles(0), &mut scratch.buffers);
+        let buffers = &mut scratch.buffers;
         dispatch!(level(), simd => match &self.values {
-            Values::Float32(values) => self.sum(simd, values, tiles, buffers, out.numbers, out.doubts),
-            Values::Float64(values) => self.sum(simd, values, tiles, buffers, out.numbers, out.doubts),
+            Values::Float32(values) => self.sum(simd, values, inputs, buffers, out.numbers, out.doubts),
+            Values::Float64(values) => self.sum(simd, values, inputs, buffers, out.numbers, out.doubts),
         })
     }
 }

@@ -40,6 +40,8 @@ pub struct Source<'a> {
     pub float32_sums: bool,
     /// Whether leaves hold probabilities. Early exit relies on their being at most 1.
     pub probabilities: bool,
+    /// Whether an entry that a sparse row lacks is missing, rather than zero.
+    pub absent_is_missing: bool,
     /// For these features, a category that is not listed is missing.
     pub known_categories: HashMap<usize, Vec<f64>>,
     /// For these features, a value of at most this size is missing.
@@ -98,6 +100,7 @@ impl<'a> Source<'a> {
             float32_input: data.flag("float32_input")?,
             float32_sums: data.flag("float32_sums")?,
             probabilities: data.flag("probabilities")?,
+            absent_is_missing: data.flag("absent_is_missing")?,
             known_categories: by_position(data, "known_categories")?,
             missing_within: near_zero.into_iter().map(|(at, size)| (at, size.iter().sum())).collect(),
         })

@@ -85,6 +85,7 @@ fn build(trees: &[Grown], width: usize, float32_input: bool) -> Result<Forest> {
         float32_input,
         float32_sums: false,
         probabilities: false,
+        absent_is_missing: false,
         known_categories: HashMap::new(),
         missing_within: HashMap::new(),
     };

@@ -2,7 +2,7 @@
 //!
 //! The loops read without bounds checks. They rely on what `Nodes::new` establishes: every `left`, and
 //! for a split `left + 1`, is a node of the same tree, and every `key` is the start of a column in a tile.
-//! And on `Keys::fill`, the only maker of a `Block`, which writes no key above `MISSING`, so that no walk goes right at a leaf.
+//! And on `Keys`, the only maker of a `Block`, which writes no key above `MISSING`, so that no walk goes right at a leaf.
 
 use super::keys::{Block, Keys, MISSING, Test};
 use super::source::{Outline, Tree};
@@ -89,9 +89,15 @@ impl<I: Index> Nodes<I> {
     }
 
     /// # Safety
-    /// `at` is a node of the tree that starts at `root`, and `row` points to a row's first key in a whole tile.
+    /// `at` is a node of the tree that starts at `root`, and `row` points to a row's first key in a whole tile;
+    /// or, if `PACKED`, to all of a row's keys side by side.
     #[inline(always)]
-    unsafe fn step<const SETS: bool>(&self, root: *const Node<I>, at: u32, row: *const u32) -> u32 {
+    unsafe fn step<const SETS: bool, const PACKED: bool>(
+        &self,
+        root: *const Node<I>,
+        at: u32,
+        row: *const u32,
+    ) -> u32 {
         debug_assert!(
             self.nodes.iter().any(|all| all.as_ptr_range().contains(&root.wrapping_add(at as usize)))
         );
@@ -100,7 +106,7 @@ impl<I: Index> Nodes<I> {
         let position = node.key.into() as usize;
         debug_assert!(position + TILE <= self.tile_len);
         // SAFETY: as above.
-        let key = unsafe { *row.add(position) };
+        let key = unsafe { *row.add(if PACKED { position / TILE } else { position }) };
         debug_assert!(key <= MISSING);
         let mut right = key > node.threshold;
         if SETS {
@@ -140,7 +146,7 @@ impl<I: Index> Nodes<I> {
             for _ in 0..common_steps {
                 for (lane, at) in at.iter_mut().enumerate() {
                     // SAFETY: `at` starts at the root and is only stepped; a group lies within one tile.
-                    *at = unsafe { self.step::<SETS>(nodes.as_ptr(), *at, first.add(lane)) };
+                    *at = unsafe { self.step::<SETS, false>(nodes.as_ptr(), *at, first.add(lane)) };
                 }
             }
             for (lane, (leaf, &at)) in leaves.iter_mut().zip(&at).enumerate() {
@@ -164,7 +170,7 @@ impl<I: Index> Nodes<I> {
                 for _ in 0..ROUND {
                     for lane in 0..WALKS {
                         // SAFETY: `open` holds only this call's rows, each with a node that it stepped to.
-                        at[lane] = unsafe { self.step::<SETS>(nodes.as_ptr(), at[lane], rows[lane]) };
+                        at[lane] = unsafe { self.step::<SETS, false>(nodes.as_ptr(), at[lane], rows[lane]) };
                     }
                 }
                 for (&[row, _], &at) in group.iter().zip(&at).take(walks - first) {
@@ -177,18 +183,21 @@ impl<I: Index> Nodes<I> {
         }
     }
 
-    /// The leaf that one row reaches in each tree.
-    pub fn walk_trees(&self, row: usize, block: Block, leaves: &mut [u32]) {
-        if self.sets.len() > 1 {
-            self.trees::<true>(row, block, leaves)
-        } else {
-            self.trees::<false>(row, block, leaves)
+    /// The leaf that one row reaches in each tree. Without a `row`, the block is one sparse row's keys.
+    pub fn walk_trees(&self, row: Option<usize>, block: Block, leaves: &mut [u32]) {
+        match row {
+            None => self.trees::<false, true>(0, block, leaves),
+            Some(row) if self.sets.len() > 1 => self.trees::<true, false>(row, block, leaves),
+            Some(row) => self.trees::<false, false>(row, block, leaves),
         }
     }
 
     #[inline(never)]
-    fn trees<const SETS: bool>(&self, row: usize, block: Block, leaves: &mut [u32]) {
-        let keys = self.checked(block, row + 1)[self.row_start(row)..].as_ptr();
+    fn trees<const SETS: bool, const PACKED: bool>(&self, row: usize, block: Block, leaves: &mut [u32]) {
+        let keys = match PACKED {
+            true => block.keys().as_flattened()[..self.tile_len / TILE].as_ptr(),
+            false => self.checked(block, row + 1)[self.row_start(row)..].as_ptr(),
+        };
         let nodes = &self.nodes[usize::from(block.missing())];
         for (roots, leaves) in self.roots.chunks(TREES).zip(leaves.chunks_mut(TREES)) {
             // Each open walk is its tree's first node, its own node, and its place in `leaves`.
@@ -202,7 +211,7 @@ impl<I: Index> Nodes<I> {
                 for _ in 0..steps {
                     for (start, at, _) in &mut open[..count] {
                         // SAFETY: `at` starts at the root and is only stepped; the row's keys are filled.
-                        *at = unsafe { self.step::<SETS>(nodes.as_ptr().add(*start), *at, keys) };
+                        *at = unsafe { self.step::<SETS, PACKED>(nodes.as_ptr().add(*start), *at, keys) };
                     }
                 }
                 for walk in 0..std::mem::take(&mut count) {

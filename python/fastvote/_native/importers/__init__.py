@@ -2,7 +2,8 @@
 
 An importer is a function `(estimator, graph, x) -> Prediction`. It raises NotNative for every option,
 attribute and key that it has not been verified with. A model's importer gets a `ModelGraph`, and makes
-native nodes. A wrapper's gets the ensemble's `Graph`, and calls `graph.convert` on the estimator inside.
+native nodes. A wrapper's gets the ensemble's `Graph`, whose values can also come from own code. Both have
+`convert`, for the estimators inside.
 """
 
 from collections.abc import Callable
@@ -10,13 +11,29 @@ from typing import Any
 
 from ..._members.libraries import ClassKey
 from ..nodes import Prediction
-from . import boosters, lightgbm, linear, naive_bayes, sklearn_trees, wrappers, xgboost
+from . import (
+    adaboost,
+    bagging,
+    boosters,
+    calibration,
+    catboost,
+    composites,
+    lightgbm,
+    linear,
+    naive_bayes,
+    neighbours,
+    networks,
+    sklearn_trees,
+    svm,
+    wrappers,
+    xgboost,
+)
 
 Importer = Callable[[Any, Any, Any], Prediction]
 
+_FAMILIES = [adaboost, bagging, boosters, calibration, catboost, composites, lightgbm, linear, naive_bayes]
+_FAMILIES += [neighbours, networks, sklearn_trees, svm, xgboost]
 MODELS: dict[ClassKey | None, Importer] = {
-    key: importer
-    for family in (boosters, lightgbm, linear, naive_bayes, sklearn_trees, xgboost)
-    for key, importer in family.IMPORTERS.items()
+    key: importer for family in _FAMILIES for key, importer in family.IMPORTERS.items()
 }
 WRAPPERS: dict[ClassKey | None, Importer] = dict(wrappers.IMPORTERS.items())

@@ -14,7 +14,7 @@ def _booster(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     only(vars(model), attributes("booster kind"))
     classifies = model.kind == "classifier"
     if is_from(model.booster, "xgboost"):
-        return xgboost.read_model(model.booster.save_raw("json"), graph, x, classifies=classifies)
+        return xgboost.read_model(model.booster, graph, x, classifies=classifies)
     folds = folds_of(model.booster)
     categories = folds[0][0].pandas_categorical
     require(all(fold.pandas_categorical == categories for fold, _ in folds), "its folds' categories differ")

@@ -1,6 +1,5 @@
 """LightGBM, from its text format; the JSON dump turns infinite thresholds into finite ones."""
 
-import re
 from functools import cache
 from typing import Any
 
@@ -11,7 +10,7 @@ from ..model_graph import InputFormat, ModelGraph, Vocabulary
 from ..nodes import Node, Prediction, require
 from ..operations import averaged, predicts
 from .fields import attributes, names, only
-from .trees import Tree, Trees, link_for
+from .trees import Tree, Trees, cut_into_trees, link_for
 
 # LightGBM reads any value of at most this size as zero.
 _ZERO = float(np.float32(1e-35))
@@ -78,13 +77,17 @@ def read_models(
         require(len(positions) == len(vocabularies), "its categorical columns differ")
         return dict(zip(positions, vocabularies))
 
-    graph.input_format, graph.call_seconds = InputFormat(in_order, integers_as_float32=True, absent=0.0), 4e-4
+    graph.input_format, graph.call_seconds = (
+        InputFormat(in_order, integers_as_float32=True, sparse=not vocabularies),
+        4e-4,
+    )
     graph.cycle_seconds = 6e-9
-    return averaged([read_model(text, graph, x, classifies=classifies) for text in texts])
+    predictions = [read_model(text, graph, x, classifies=classifies) for text in texts]
+    return averaged(predictions) if len(predictions) > 1 else predictions[0]
 
 
 def read_model(text: str, graph: ModelGraph, x: Node, *, classifies: bool) -> Prediction:
-    head, *sections = map(_fields, re.split(r"\nTree=\d+", text.partition("\nend of trees")[0]))
+    head, *sections = map(_fields, text.partition("\nend of trees")[0].split("\nTree="))
     only(head, _HEAD)
     require(head["version"] == "v4", f"its format is {head['version']}")
     objective, *options = head.get("objective", "custom").split()
@@ -93,11 +96,10 @@ def read_model(text: str, graph: ModelGraph, x: Node, *, classifies: bool) -> Pr
     )
     outputs = int(head["num_tree_per_iteration"])
     require(0 < outputs <= len(sections), "it has no trees")
-    zero_is_missing: dict[int, bool] = {}
-    trees = [_tree(fields, index % outputs, zero_is_missing) for index, fields in enumerate(sections)]
+    trees, zero_is_missing = _trees(sections, outputs)
     form = Trees(trees, [0.0] * outputs, int(head["max_feature_idx"]) + 1)
     form.divisor = len(trees) // outputs if "average_output" in head else 1
-    form.missing_within = {feature: [_ZERO] for feature, missing in zero_is_missing.items() if missing}
+    form.missing_within = {feature: [_ZERO] for feature in zero_is_missing}
     scale = float(dict(option.partition(":")[::2] for option in options).get("sigmoid", 1))
     scores = form.scores(graph, x, nan=True, huge=True)
     return predicts(
@@ -110,54 +112,66 @@ def read_model(text: str, graph: ModelGraph, x: Node, *, classifies: bool) -> Pr
 
 
 def _fields(section: str) -> dict[str, str]:
-    return dict(line.partition("=")[::2] for line in section.split("\n") if line)
+    """The first line is the tree's number, or the word "tree"."""
+    return dict(line.partition("=")[::2] for line in section.split("\n")[1:] if line)
 
 
-def _tree(fields: dict[str, str], output: int, zero_is_missing: dict[int, bool]) -> Tree:
-    require(fields.get("is_linear", "0") == "0", "it has linear trees")
-    only(fields, _TREE)
+def _trees(sections: list[dict[str, str]], outputs: int) -> tuple[list[Tree], set[int]]:
+    """And the features where zero is missing. All trees are read at once, which spares many small arrays."""
+    only(set().union(*sections), _TREE)
+    require(all(fields.get("is_linear", "0") == "0" for fields in sections), "it has linear trees")
 
-    def column(name: str, dtype: type = np.int64) -> np.ndarray:
-        return np.array(fields[name].split(), dtype)
+    def column(name: str, dtype: type = np.int64, among: list[dict[str, str]] = sections) -> np.ndarray:
+        return np.fromstring(" ".join(filter(None, (fields[name] for fields in among))), dtype, sep=" ")
 
     feature, threshold, kind = column("split_feature"), column("threshold", float), column("decision_type")
-    leaves = column("leaf_value", float)
     categorical, default_left, missing = kind & 1 == 1, kind & 2 == 2, kind >> 2 & 3
-    for used, zero in zip(feature[~categorical].tolist(), (missing[~categorical] == _MISSING_ZERO).tolist()):
-        require(
-            zero_is_missing.setdefault(used, zero) == zero, "its trees disagree on whether zero is missing"
-        )
-
-    categories: dict[int, Any] = {}
-    if categorical.any():
-        bounds = column("cat_boundaries") * 32
-        bits = np.unpackbits(column("cat_threshold").astype("<u4").view(np.uint8), bitorder="little")
-        for node in np.flatnonzero(categorical).tolist():
-            index = int(threshold[node])
-            categories[node] = np.flatnonzero(bits[bounds[index] : bounds[index + 1]]).tolist()
-
+    zero, others = (
+        {*feature[~categorical & among].tolist()}
+        for among in (missing == _MISSING_ZERO, missing != _MISSING_ZERO)
+    )
+    require(not zero & others, "its trees disagree on whether zero is missing")
     # Move a threshold out of the range that is read as zero, to the side that zero is not on.
     near_zero = np.where(threshold < 0, np.nextafter(-_ZERO, -1), _ZERO)
-    threshold = np.where(abs(threshold) <= _ZERO, near_zero, threshold)
-    missing_left = np.where(missing == _MISSING_NONE, threshold >= 0, default_left) & ~categorical
+    cuts = np.where(abs(threshold) <= _ZERO, near_zero, threshold)
+    missing_left = np.where(missing == _MISSING_NONE, cuts >= 0, default_left) & ~categorical
 
-    def with_leaves(splits: np.ndarray, fill: int = 0) -> np.ndarray:
-        return np.concatenate([splits, np.full(len(leaves), fill, splits.dtype)])
+    # Each tree's nodes are its splits, and then its leaves.
+    counts = column("num_leaves") - 1
+    is_split = np.repeat(np.tile([True, False], len(counts)), np.column_stack([counts, counts + 1]).ravel())
+
+    def spread(values: np.ndarray, where: np.ndarray = is_split, fill: int = 0) -> np.ndarray:
+        nodes = np.full(len(where), fill, values.dtype)
+        nodes[where] = values
+        return nodes
 
     def children(name: str) -> np.ndarray:
         child = column(name)
-        return with_leaves(np.where(child < 0, len(feature) + ~child, child), -1)
+        return spread(np.where(child < 0, np.repeat(counts, counts) + ~child, child), fill=-1)
 
-    return Tree(
-        feature=with_leaves(feature),
-        threshold=with_leaves(threshold),
+    trees = cut_into_trees(
+        2 * counts + 1,
+        np.arange(len(counts)) % outputs,
+        feature=spread(feature),
+        threshold=spread(cuts),
         left=children("left_child"),
         right=children("right_child"),
-        missing_left=with_leaves(missing_left),
-        values=np.concatenate([np.zeros(len(feature)), leaves]),
-        categories=categories,
-        output=output,
+        missing_left=spread(missing_left),
+        values=spread(column("leaf_value", float), ~is_split),
     )
+    for tree, fields, start, count in zip(trees, sections, np.cumsum(counts) - counts, counts):
+        if fields["num_cat"] != "0":
+            bounds = column("cat_boundaries", among=[fields]) * 32
+            words = column("cat_threshold", among=[fields]).astype("<u4")
+            bits = np.unpackbits(words.view(np.uint8), bitorder="little")
+            sets = {
+                node: int(threshold[start + node])
+                for node in np.flatnonzero(categorical[start : start + count]).tolist()
+            }
+            tree.set_categories(
+                {node: np.flatnonzero(bits[bounds[at] : bounds[at + 1]]) for node, at in sets.items()}
+            )
+    return trees, zero
 
 
 IMPORTERS = {("lightgbm", "LGBMClassifier"): _lightgbm, ("lightgbm", "LGBMRegressor"): _lightgbm}

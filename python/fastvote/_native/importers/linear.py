@@ -1,4 +1,4 @@
-"""scikit-learn's linear models."""
+"""scikit-learn's linear models and discriminant analysis."""
 
 from typing import Any
 
@@ -6,12 +6,14 @@ import numpy as np
 from scipy import sparse
 
 from ..._members.known import LINEAR_REGRESSORS
-from ..model_graph import ModelGraph
+from ..._members.libraries import library
+from ..model_graph import InputFormat, ModelGraph
 from ..nodes import Node, Prediction, require
-from ..operations import predicts
+from ..operations import affine, curves, label, noise_of, one_hot, predicts
 from .fields import attributes, only
+from .probes import unsaturated
 
-# Past these, BLAS's matrix product is the faster.
+# Past these, BLAS's product with a dense X is the faster.
 _MAX_FEATURES, _MAX_COEFFICIENTS = 1000, 20_000
 
 _ANY = """
@@ -45,19 +47,38 @@ _DISCRIMINANT = attributes(
 )
 
 
-def linear_scores(graph: ModelGraph, x: Node, coefficients: Any, intercepts: Any) -> Node:
+_MARGINS = _REGRESSOR | attributes(
+    "class_weight multi_class offset_ _expanded_class_weight _label_binarizer _loss_function_"
+)
+_QUADRATIC = _DISCRIMINANT | attributes("reg_param rotations_")
+
+
+def linear_scores(
+    graph: ModelGraph, x: Node, coefficients: Any, intercepts: Any, binarize: float | None = None
+) -> Node:
     """`X @ coefficients.T + intercepts`."""
     require(not sparse.issparse(coefficients), "its coefficients are sparse")
     matrix = np.atleast_2d(coefficients)
-    (outputs, features), largest = matrix.shape, abs(matrix).max(axis=0)
-    require(
-        features <= _MAX_FEATURES and matrix.size <= _MAX_COEFFICIENTS, "its own matrix product is faster"
-    )
+    outputs, features = matrix.shape
+    if x.op == "stacked":
+        require(binarize is None and matrix.dtype == np.float64, "its final estimator rounds its input")
+        stacked, *passed = x.inputs
+        assert isinstance(stacked, Node)
+        terms = [(stacked, matrix[:, : stacked.width].T)]
+        terms += [
+            (linear_scores(graph, each, matrix[:, stacked.width :], 0), np.eye(outputs)) for each in passed
+        ]  # type: ignore[arg-type]
+        scores = affine(terms, intercepts, noise=0 if stacked.float32 else noise_of(stacked))
+        require(
+            not scores.float32 or abs(terms[0][1]).sum(axis=0).max() < 30, "it magnifies float32 rounding"
+        )
+        return scores
     require(matrix.dtype != np.float32 or not graph.has_float32_input(), "it computes in float32")
-    # Scaled so that no probability saturates, and positive for the models that count.
-    graph.accept(x, features, lambda _, rng: rng.random((8, features)) / np.maximum(largest * features, 1e-6))
+    graph.accept(x, features, unsaturated(matrix))
+    small = features <= _MAX_FEATURES and matrix.size <= _MAX_COEFFICIENTS
+    graph.input_format = InputFormat(sparse=binarize is None or binarize >= 0, dense=small)
     data = {"features": features, "coefficients": matrix, "intercepts": np.broadcast_to(intercepts, outputs)}
-    return Node("linear", (x,), data, "numbers", outputs)
+    return Node("linear", (x,), data | {"binarize": binarize}, "numbers", outputs)
 
 
 def _classifier(model: Any, graph: ModelGraph, x: Node) -> Prediction:
@@ -69,6 +90,37 @@ def _classifier(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     require(binary or getattr(model, "solver", None) != "liblinear", "it is one-versus-rest")
     scores = linear_scores(graph, x, model.coef_, model.intercept_)
     return predicts(scores, "logistic" if binary else "softmax", classifies=True)
+
+
+def _by_margin(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+    only(vars(model), _MARGINS)
+    require(library(model).label_count(model) == 1, "it predicts several labels")
+    require(len(model.classes_) > 1, "it has one class")
+    scores = linear_scores(graph, x, model.coef_, model.intercept_)
+    labels = label(scores)
+    if not hasattr(model, "predict_proba"):
+        return Prediction(one_hot(labels), labels, scores)
+    curve = {"log_loss": {"slope": -1, "offset": 0}, "modified_huber": {"xs": [-1, 1], "ys": [0, 1]}}[
+        model.loss
+    ]
+    return Prediction(curves(scores, [curve] * scores.width, uniform=True), labels, scores)  # type: ignore[list-item]
+
+
+def _quadratic(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+    only(vars(model), _QUADRATIC)
+    means = model.means_
+    require(means.dtype != np.float32 or not graph.has_float32_input(), "it computes in float32")
+    classes = [
+        {
+            "mean": mean,
+            "axes": axes * sizes**-0.5,
+            "constant": np.log(prior) - 0.5 * np.log(sizes).sum().item(),
+        }
+        for mean, axes, sizes, prior in zip(means, model.rotations_, model.scalings_, model.priors_)
+    ]
+    graph.accept(x, means.shape[1], lambda _, rng: rng.dirichlet(np.ones(len(means)), 8) @ means)
+    scores = Node("quadratic", (x,), {"features": x.width, "classes": classes}, "numbers", len(classes))
+    return predicts(scores, "softmax", classifies=True)
 
 
 def _regressor(model: Any, graph: ModelGraph, x: Node) -> Prediction:
@@ -89,6 +141,9 @@ IMPORTERS = {
         (LINEAR_REGRESSORS, _regressor),
         ("GammaRegressor PoissonRegressor TweedieRegressor", _generalized),
         ("LinearDiscriminantAnalysis LogisticRegression LogisticRegressionCV", _classifier),
+        ("LinearSVC PassiveAggressiveClassifier Perceptron RidgeClassifier RidgeClassifierCV", _by_margin),
+        ("SGDClassifier", _by_margin),
+        ("QuadraticDiscriminantAnalysis", _quadratic),
     ]
     for name in listed.split()
 }

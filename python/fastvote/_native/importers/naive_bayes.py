@@ -12,13 +12,31 @@ from .linear import linear_scores
 
 _GAUSSIAN = attributes("class_count_ class_prior_ epsilon_ priors theta_ var_ var_smoothing")
 _COUNTING = attributes(
-    "alpha class_count_ class_log_prior_ class_prior feature_count_ feature_log_prob_ fit_prior force_alpha"
+    "alpha class_count_ class_log_prior_ class_prior feature_count_ feature_log_prob_ fit_prior force_alpha",
+    "binarize feature_all_ norm",
 )
 
 
 def _multinomial(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     only(vars(model), _COUNTING)
     scores = linear_scores(graph, x, model.feature_log_prob_, model.class_log_prior_)
+    return predicts(scores, "log_softmax", classifies=True)
+
+
+def _complement(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+    only(vars(model), _COUNTING)
+    return predicts(linear_scores(graph, x, model.feature_log_prob_, 0), "log_softmax", classifies=True)
+
+
+def _bernoulli(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+    only(vars(model), _COUNTING)
+    threshold, absent = model.binarize, np.log(1 - np.exp(model.feature_log_prob_))
+    exact = threshold is None or float(np.float32(threshold)) == threshold
+    require(exact or not graph.has_float32_input(), "it compares in float32")
+    intercepts = model.class_log_prior_ + absent.sum(axis=1)
+    scores = linear_scores(graph, x, model.feature_log_prob_ - absent, intercepts, threshold)
+    if x is graph.x:
+        graph.probes[-1] = lambda _, rng: (threshold or 0) + rng.integers(2, size=(4, x.width))
     return predicts(scores, "log_softmax", classifies=True)
 
 
@@ -48,4 +66,9 @@ def _gaussian(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     return predicts(scores, "log_softmax", classifies=True, float32=float32)
 
 
-IMPORTERS = {("sklearn", "GaussianNB"): _gaussian, ("sklearn", "MultinomialNB"): _multinomial}
+IMPORTERS = {
+    ("sklearn", "BernoulliNB"): _bernoulli,
+    ("sklearn", "ComplementNB"): _complement,
+    ("sklearn", "GaussianNB"): _gaussian,
+    ("sklearn", "MultinomialNB"): _multinomial,
+}

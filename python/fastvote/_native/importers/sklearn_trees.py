@@ -25,7 +25,8 @@ _FOREST = attributes(
     """
     bootstrap estimator estimator_ estimator_params estimators_ max_samples n_estimators
     oob_decision_function_ oob_prediction_ oob_score oob_score_ _n_samples _n_samples_bootstrap
-    _sample_weight
+    _sample_weight base_sampler_ pipelines_ replacement samplers_ sampling_strategy _n_features
+    _sampling_strategy
     """,
 )
 _STAGES = (
@@ -61,10 +62,13 @@ _TREE_CLASSES = [
 ]
 
 
-def _tree(estimator: Any, *, rate: float = 1.0, output: int = 0) -> Tree:
-    require(exact_class(estimator) in _TREE_CLASSES, "its trees are custom")
+def is_plain_tree(estimator: Any) -> bool:
+    return exact_class(estimator) in _TREE_CLASSES and vars(estimator).get("is_categorical_") is None
+
+
+def read_tree(estimator: Any, *, rate: float = 1.0, output: int = 0) -> Tree:
+    require(is_plain_tree(estimator), "its trees are custom or categorical")
     only(vars(estimator), _TREE)
-    require(getattr(estimator, "is_categorical_", None) is None, "it has categorical splits")
     state = estimator.tree_.__getstate__()
     nodes, values = state["nodes"], state["values"]
     only(nodes.dtype.names, _NODE)
@@ -84,13 +88,19 @@ def _forest(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     only(vars(model), _FOREST if hasattr(model, "estimators_") else _TREE)
     require(not classifies or model.n_outputs_ == 1, "it predicts several labels")
     require(getattr(model, "is_categorical_", None) is None, "it has categorical splits")
-    trees, first = [_tree(estimator) for estimator in estimators], estimators[0]
+    return averaged_trees(model, list(map(read_tree, estimators)), graph, x)
+
+
+def averaged_trees(
+    model: Any, trees: list[Tree], graph: ModelGraph, x: Node, *, tie_margin: float = 0.0
+) -> Prediction:
+    first, classifies = getattr(model, "estimators_", [model])[0], is_classifier(model)
     width = trees[0].values[0].size
     form = Trees(trees, [0.0] * width, model.n_features_in_, width, len(trees), float32_input=True)
     form.probabilities = classifies
-    graph.input_format, graph.call_seconds = InputFormat(absent=0.0), 4e-5 + 2e-5 * (len(trees) - 1)
+    graph.input_format, graph.call_seconds = InputFormat(sparse=True), 4e-5 + 2e-5 * (len(trees) - 1)
     scores = form.scores(graph, x, nan=get_tags(first).input_tags.allow_nan and first.monotonic_cst is None)
-    return predicts(scores, "identity", classifies=classifies)
+    return predicts(scores, "identity", classifies=classifies, tie_margin=tie_margin)
 
 
 def _boosted(model: Any, scores: Node, *, zero_is_positive: bool = False) -> Prediction:
@@ -112,9 +122,11 @@ def _gradient_boosting(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     require(getattr(start, "strategy", None) not in ("stratified", "uniform"), "it starts at random")
     require(isinstance(model.loss, str), "it has a custom loss")
     rate = model.learning_rate
-    trees = [_tree(tree, rate=rate, output=k) for stage in model.estimators_ for k, tree in enumerate(stage)]
+    trees = [
+        read_tree(tree, rate=rate, output=k) for stage in model.estimators_ for k, tree in enumerate(stage)
+    ]
     base = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0].tolist()
-    graph.input_format, graph.call_seconds = InputFormat(absent=0.0), 1e-4
+    graph.input_format, graph.call_seconds = InputFormat(sparse=True), 1e-4
     scores = Trees(trees, base, model.n_features_in_, float32_input=True).scores(graph, x, nan=False)
     return _boosted(model, scores, zero_is_positive=True)
 
@@ -192,4 +204,4 @@ IMPORTERS = {
         ("GradientBoosting", _gradient_boosting),
         ("HistGradientBoosting", _hist_gradient_boosting),
     ]
-}
+} | {("imblearn", "BalancedRandomForestClassifier"): _forest}

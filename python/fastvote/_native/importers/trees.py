@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,10 @@ import numpy as np
 from ..model_graph import ModelGraph
 from ..nodes import Node, require
 
-_PROBED_TREES = 32
+_PROBED_TREES = 12
 
 # For some nodes or features, a list of numbers each.
-Listed = dict[int, list[float]]
+Listed = dict[int, Any]
 
 
 def link_for(link: str, objective: str, *, classifies: bool) -> str:
@@ -47,7 +48,23 @@ class Tree:
     ) -> None:
         self.feature, self.threshold, self.left, self.right = feature, threshold, left, right
         self.missing_left = missing_left.view(np.uint8) if missing_left.dtype == bool else missing_left
-        self.values, self.categories, self.output = values, _by_position(categories or {}), output
+        self.values, self.categories, self.output = (
+            values,
+            _by_position(categories) if categories else [],
+            output,
+        )
+
+    def set_categories(self, categories: Listed) -> None:
+        self.categories = _by_position(categories)
+
+
+def cut_into_trees(sizes: Any, outputs: Any, **nodes: np.ndarray) -> list[Tree]:
+    """From the arrays of all trees' nodes, end to end."""
+    spans = zip(pairwise([0, *np.cumsum(sizes).tolist()]), np.asarray(outputs).tolist())
+    return [
+        Tree(**{name: each[start:end] for name, each in nodes.items()}, output=output)
+        for (start, end), output in spans
+    ]
 
 
 @dataclass
@@ -62,11 +79,15 @@ class Trees:
     float32_input: bool = False  # X is cast to float32.
     float32_sums: bool = False
     probabilities: bool = False  # Whether the leaves hold those.
+    absent_is_missing: bool = False  # Else what a sparse row lacks is zero.
     known_categories: Listed = field(default_factory=dict)  # Any other is missing.
     missing_within: Listed = field(default_factory=dict)  # A value this near zero is missing.
 
     def scores(self, graph: ModelGraph, x: Node, *, nan: bool, huge: bool = False) -> Node:
         graph.accept(x, self.features, partial(self._probe, nan), nan=nan, huge=huge)
+        graph.input_format.sparse &= not self.known_categories and not any(
+            tree.categories for tree in self.trees
+        )
         listed = {name: _by_position(getattr(self, name)) for name in ("known_categories", "missing_within")}
         return Node("trees", (x,), vars(self) | listed, "numbers", len(self.base), self.float32_sums)
 

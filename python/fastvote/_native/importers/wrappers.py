@@ -11,10 +11,13 @@ from ..._members.labels import are_codes
 from ..._members.outputs import own_classes
 from ..._members.wrappers import Opened, opened
 from ..nodes import Host, Node, NotNative, Prediction, require
-from ..operations import ensemble, voters
+from ..operations import affine, ensemble, label, one_hot, voters
+from .fields import attributes, only
 
 if TYPE_CHECKING:
     from ..graph import Graph
+
+_VOTING = attributes("estimators estimators_ flatten_transform le_ named_estimators_ voting weights")
 
 
 def _inside(wrapper: Any) -> Opened:
@@ -108,6 +111,38 @@ def _ensemble(inner: Any, graph: "Graph", x: Host) -> Prediction:
     return result
 
 
+def _theirs(vote: Any, graph: "Graph", x: Host) -> Prediction:
+    """scikit-learn's own voting ensembles. Their members predict codes."""
+    only(vars(vote), _VOTING)
+    require(graph.native and known(vote, in_batches=False), "it has unverified members")
+    graph.read(known, vote)
+    members = vote.estimators_
+    weights = np.ones(len(members)) if vote.weights is None else np.array(vote._weights_not_none, float)
+    require(len(weights) == len(members) and (weights > 0).all(), "it has weights that are not positive")
+    if graph.classes is None:
+        values = [graph.convert(each, x).outputs for each in members]
+        return Prediction(ensemble("average", weights.tolist(), values, 1, classifies=False))
+    _one_output(graph)
+    classes, whole, codes = vote.le_.classes_, graph.own_code(vote, x), np.arange(len(vote.le_.classes_))
+    require(
+        len(codes) > 1 and all(graph.read(_labels_of, each) == codes.tolist() for each in members),
+        "its members' classes are no codes",
+    )
+    with graph.relabelled(codes):
+        parts = [graph.convert(each, x) for each in members]
+    if vote.voting == "soft":
+        outputs = ensemble(
+            "average", weights.tolist(), voters(parts, "average"), len(codes), classifies=False
+        )
+        # Its own code settles the rows where rounding decides, also that of members in float32.
+        native = graph.align(Prediction(outputs, label(outputs, 1e-6)), classes)
+        return Prediction(native.outputs, graph.with_stand_in(whole.labels, native.labels))
+    labels = label(
+        affine([(part.labels, weight * np.eye(len(codes))) for part, weight in zip(parts, weights)])
+    )
+    return graph.align(Prediction(one_hot(labels), labels), classes)
+
+
 def _targets(inner: Any) -> int:
     """For a regressor of trained members, which was never told how many targets there are."""
     members = [member.estimator for member in inner._voters()]
@@ -120,6 +155,7 @@ IMPORTERS = {
     **dict.fromkeys(PLAIN_WRAPPERS, _plain),
     **dict.fromkeys(THRESHOLDS, _thresholded),
     ("fastvote", "EncodedLabels"): _encoded,
+    **{("sklearn", f"Voting{kind}"): _theirs for kind in ("Classifier", "Regressor")},
     **{
         ("fastvote", f"Voting{kind}{cv}"): _ensemble
         for kind in ("Classifier", "Regressor")

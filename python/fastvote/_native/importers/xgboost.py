@@ -1,6 +1,5 @@
-"""XGBoost, from its JSON format."""
+"""XGBoost, from its binary JSON format."""
 
-import json
 import math
 from functools import cache
 from itertools import pairwise
@@ -9,11 +8,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from ... import _fastvote_core as core
 from ..model_graph import InputFormat, ModelGraph, Vocabulary
 from ..nodes import Node, Prediction, require
 from ..operations import predicts
 from .fields import attributes, names, only
-from .trees import Tree, Trees, link_for
+from .trees import Tree, Trees, cut_into_trees, link_for
 
 _LINKS = {
     **dict.fromkeys(["binary:logistic", "reg:logistic"], "logistic"),
@@ -35,9 +35,9 @@ _ATTRIBUTES = attributes(
     """
 )
 _LEARNER = names("attributes feature_names feature_types gradient_booster learner_model_param objective")
-_BOOSTER = names("model name")
+_BOOSTER = names("gbtree model name weight_drop")
 _SHAPE = names("base_score boost_from_average num_class num_feature num_target")
-_MODEL = names("cats gbtree_model_param iteration_indptr tree_info trees")
+_MODEL = names("cats gbtree_model_param iteration_indptr tree_info trees weight_drop")
 _OBJECTIVE = names(
     "name poisson_regression_param pseudo_huber_param quantile_loss_param reg_loss_param",
     "softmax_multiclass_param tweedie_regression_param",
@@ -54,32 +54,37 @@ def _xgboost(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     require(not callable(model.objective), "it has a custom objective")
     require(model.booster != "gblinear", "its booster is gblinear")
     require(model.missing is None or math.isnan(model.missing), f"it reads {model.missing} as missing")
-    return read_model(model.get_booster().save_raw("json"), graph, x, classifies=is_classifier(model))
+    return read_model(model.get_booster(), graph, x, classifies=is_classifier(model))
 
 
-def read_model(text: bytes | bytearray | str, graph: ModelGraph, x: Node, *, classifies: bool) -> Prediction:
-    learner = json.loads(text)["learner"]
-    kind, objective = learner["gradient_booster"]["name"], learner["objective"]["name"]
-    require(kind == "gbtree", f"its booster is {kind}")
+def read_model(booster: Any, graph: ModelGraph, x: Node, *, classifies: bool) -> Prediction:
+    learner = core.read_ubjson(bytes(booster.save_raw("ubj")))["learner"]
+    outer, objective, shape = (
+        learner["gradient_booster"],
+        learner["objective"]["name"],
+        learner["learner_model_param"],
+    )
+    require(outer["name"] in ("gbtree", "dart"), f"its booster is {outer['name']}")
     require(objective in _LINKS, f"its objective is {objective}")
-    model, shape = learner["gradient_booster"]["model"], learner["learner_model_param"]
-    require("weight_drop" not in model.keys() | learner["gradient_booster"].keys(), "its booster is dart")
+    # Before XGBoost 3.3, dart has a booster of trees inside.
+    model = outer.get("gbtree", outer)["model"]
     only(learner, _LEARNER)
-    only(learner["gradient_booster"], _BOOSTER)
+    only(outer, _BOOSTER)
     only(learner["objective"], _OBJECTIVE)
     only(shape, _SHAPE)
     only(model, _MODEL)
     outputs = max(int(shape["num_class"]), int(shape["num_target"]))
     link = _LINKS[objective]
     require(link != "logistic" or outputs == 1 or not classifies, "it predicts several labels")
-    # From XGBoost 3.4 they are sorted in each row.
-    require(objective != "reg:quantileerror" or outputs == 1, "it predicts several quantiles")
 
     count = len(model["trees"])
     if "best_iteration" in learner["attributes"]:
         count = model["iteration_indptr"][int(learner["attributes"]["best_iteration"]) + 1]
-    trees = [_tree(tree, output) for tree, output in zip(model["trees"][:count], model["tree_info"])]
-    require(outputs <= len(trees), "it has no trees, or several values in a leaf")
+    require(outputs <= count, "it has no trees, or several values in a leaf")
+    weights = outer.get("weight_drop", model.get("weight_drop"))
+    trees = _trees(
+        model["trees"][:count], model["tree_info"], np.ones(count) if weights is None else weights[:count]
+    )
     scores = np.array(shape["base_score"].strip("[]").split(","), np.float32)
     base = [_margin(score, link) for score in np.broadcast_to(scores, outputs)]
     encodings = model.get("cats", {}).get("enc", [])
@@ -90,14 +95,19 @@ def read_model(text: bytes | bytearray | str, graph: ModelGraph, x: Node, *, cla
         return {position: _vocabulary(encodings[position]) for position in positions}
 
     graph.input_format, graph.call_seconds = (
-        InputFormat(by_position, refuses_unseen=True, absent=math.nan),
+        InputFormat(by_position, refuses_unseen=True, sparse=True),
         2e-4,
     )
     link = link_for(link, objective, classifies=classifies)
     form = Trees(trees, base, int(shape["num_feature"]), float32_input=True, float32_sums=True)
-    return predicts(
-        form.scores(graph, x, nan=True), link, classifies=classifies, float32=True, tie_margin=1e-6
-    )
+    form.absent_is_missing, graph.cycle_seconds = True, 1e-9
+    sums = form.scores(graph, x, nan=True)
+    if objective == "reg:quantileerror" and outputs > 1:
+        # Newer versions sort each row's quantiles, which changes only the rows where they cross.
+        return Prediction(
+            Node("link", (sums,), {"function": "ascending", "width": outputs}, "numbers", outputs, True)
+        )
+    return predicts(sums, link, classifies=classifies, float32=True, tie_margin=1e-6)
 
 
 def _margin(score: np.float32, link: str) -> float:
@@ -108,7 +118,7 @@ def _margin(score: np.float32, link: str) -> float:
 
 
 def _vocabulary(encoding: dict[str, Any]) -> Vocabulary:
-    listed = encoding["values"]
+    listed = np.asarray(encoding["values"]).tolist()
     if "offsets" in encoding:
         # XGBoost counts characters but stores bytes, so what it matches is no longer the name.
         require(all(0 < byte < 128 for byte in listed), "a category's name is not ASCII")
@@ -116,31 +126,42 @@ def _vocabulary(encoding: dict[str, Any]) -> Vocabulary:
     return {name: float(code) for code, name in enumerate(listed)}
 
 
-def _tree(tree: dict[str, Any], output: int) -> Tree:
-    require(int(tree["tree_param"]["size_leaf_vector"]) <= 1, "it has several values in a leaf")
-    only(tree, _TREE)
-    # A leaf keeps its value where a split keeps its threshold.
-    numbers = np.array(tree["split_conditions"], np.float32).astype(np.float64)
-    left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
-    missing_left = np.array(tree["default_left"], bool)
-    spans = zip(tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"])
-    categories = {
-        node: tree["categories"][start : start + size] for node, start, size in spans if left[node] >= 0
-    }
-    # It sends the listed categories right.
-    swapped = list(categories)
-    left[swapped], right[swapped] = right[swapped], left[swapped]
-    missing_left[swapped] ^= True
-    return Tree(
-        feature=np.array(tree["split_indices"]),
-        threshold=np.nextafter(numbers, -np.inf),  # Its test is x < t.
-        left=left,
-        right=right,
-        missing_left=missing_left,
-        values=numbers,
-        categories=categories,
-        output=output,
+def _trees(saved: list[dict[str, Any]], outputs: Any, weights: Any) -> list[Tree]:
+    require(
+        all(int(tree["tree_param"]["size_leaf_vector"]) <= 1 for tree in saved),
+        "it has several values in a leaf",
     )
+    only(set().union(*saved), _TREE)
+
+    def column(name: str, dtype: type) -> np.ndarray:
+        return np.concatenate([tree[name] for tree in saved]).astype(dtype)
+
+    # A leaf keeps its value where a split keeps its threshold.
+    numbers, sizes = column("split_conditions", np.float64), [len(tree["left_children"]) for tree in saved]
+    trees = cut_into_trees(
+        sizes,
+        outputs,
+        feature=column("split_indices", np.int64),
+        threshold=np.nextafter(numbers, -np.inf),  # Its test is x < t.
+        left=column("left_children", np.int64),
+        right=column("right_children", np.int64),
+        missing_left=column("default_left", np.uint8),
+        values=numbers * np.repeat(weights, sizes),
+    )
+    for tree, own in zip(trees, saved):
+        if len(own["categories_nodes"]):
+            spans = zip(own["categories_nodes"].tolist(), own["categories_segments"], own["categories_sizes"])
+            sets = {
+                node: own["categories"][start : start + size]
+                for node, start, size in spans
+                if tree.left[node] >= 0
+            }
+            tree.set_categories(sets)
+            # It sends the listed categories right.
+            nodes = list(sets)
+            tree.left[nodes], tree.right[nodes] = tree.right[nodes], tree.left[nodes]
+            tree.missing_left[nodes] ^= 1
+    return trees
 
 
 IMPORTERS = {

@@ -1,0 +1,114 @@
+"""CatBoost, from its JSON export."""
+
+import json
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from ..._members.libraries import is_from
+from ..model_graph import ModelGraph
+from ..nodes import Node, Prediction, require
+from ..operations import affine, predicts
+from .fields import attributes, names, only
+from .trees import Tree, Trees
+
+_ATTRIBUTES = attributes(
+    """
+    _canonized_params _init_params _is_fitted_ _learning_rate _loss_value_change _n_features_in _object
+    _prediction_values_change _random_seed _tree_count
+    """
+)
+_EXPORT = names("features_info model_info oblivious_trees scale_and_bias trees")
+_LINKS = {
+    "Logloss": "logistic",
+    "CrossEntropy": "logistic",
+    "MultiClass": "softmax",
+    "MultiClassOneVsAll": "sigmoid",
+}
+_VALUE_LINKS = {"RawFormulaVal": "identity", "Exponent": "exp"}
+_MOST_LEAVES = 1 << 22
+
+
+def _catboost(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+    only(vars(model), _ATTRIBUTES)
+    require(not model.get_cat_feature_indices(), "it has categorical features")
+    require(
+        not model.get_text_feature_indices() + model.get_embedding_feature_indices(), "it has text features"
+    )
+    require(model.get_tree_leaf_counts().sum() <= _MOST_LEAVES, "its trees are too deep")
+    classifies = is_from(model, "catboost", "CatBoostClassifier")
+    loss = model._object._get_loss_function_name() if classifies else model._get_default_prediction_type()
+    link = (_LINKS if classifies else _VALUE_LINKS).get(loss)
+    require(link, f"its loss is {loss}")
+    with TemporaryDirectory() as folder:
+        model.save_model(str(path := Path(folder, "model.json")), format="json")
+        export = json.loads(path.read_bytes())
+    only(export, _EXPORT)
+    only(export["features_info"], names("float_features"))
+    floats = export["features_info"]["float_features"]
+    columns = np.array([each["flat_feature_index"] for each in floats])
+    nan_left = np.array([each["nan_value_treatment"] != "AsTrue" for each in floats])
+    scale, bias = export["scale_and_bias"]
+    width = len(bias)
+
+    trees = []
+    for tree in export.get("oblivious_trees") or export["trees"]:
+        splits, places, left, values = (_symmetric if "oblivious_trees" in export else _nested)(tree, width)
+        require(
+            all(split["split_type"] == "FloatFeature" for split in splits), "it has splits of another kind"
+        )
+        # A leaf has the place -1.
+        features = np.array([*(split["float_feature_index"] for split in splits), 0])[places]
+        borders = np.array([*(split["border"] for split in splits), 0], np.float32)[places]
+        trees.append(
+            Tree(
+                feature=columns[features],
+                threshold=borders,
+                left=left,
+                right=left + 1,
+                missing_left=nan_left[features],
+                values=values,
+            )
+        )
+    graph.call_seconds, graph.cycle_seconds = 3e-4, 1e-10
+    sums = Trees(trees, [0.0] * width, len(floats), width, float32_input=True).scores(graph, x, nan=True)
+    scores = affine([(sums, scale * np.eye(width))], bias, noise=1e-15)
+    prediction = predicts(scores, link or "", classifies=classifies, tie_margin=1e-14)
+    if link == "logistic":
+        require(model.get_probability_threshold() == 0.5, "it has a probability threshold of its own")
+    return prediction
+
+
+# A tree's splits; and for each node the place of its split, its left child and its values. The right is next.
+_Layout = tuple[list[Any], np.ndarray, np.ndarray, np.ndarray]
+
+
+@cache
+def _perfect(depth: int) -> tuple[np.ndarray, np.ndarray]:
+    """Split `d` sets bit `d` of the leaf's number, so the last split is the root's."""
+    places = np.repeat(np.arange(depth - 1, -2, -1), 2 ** np.arange(depth + 1))
+    return places, np.where(places < 0, -2, 2 * np.arange(len(places)) + 1)
+
+
+def _symmetric(tree: dict[str, Any], width: int) -> _Layout:
+    splits = tree["splits"] or []
+    values = np.concatenate([np.zeros((2 ** len(splits) - 1) * width), tree["leaf_values"]])
+    return splits, *_perfect(len(splits)), values
+
+
+def _nested(root: dict[str, Any], width: int) -> _Layout:
+    nodes, splits, places, left = [root], list[Any](), [], []
+    for node in nodes:
+        places.append(len(splits) if "split" in node else -1)
+        left.append(len(nodes) if "split" in node else -2)
+        if "split" in node:
+            splits.append(node["split"])
+            nodes += node["left"], node["right"]
+    values = [np.broadcast_to(node.get("value", 0.0), width) for node in nodes]
+    return splits, np.array(places), np.array(left), np.array(values)
+
+
+IMPORTERS = {("catboost", f"CatBoost{kind}"): _catboost for kind in ("Classifier", "Regressor")}

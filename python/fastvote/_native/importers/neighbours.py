@@ -1,0 +1,51 @@
+"""scikit-learn's nearest neighbours."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import is_classifier
+
+from ..model_graph import ModelGraph
+from ..nodes import Node, Prediction, require
+from ..operations import predicts
+from .fields import attributes, only
+from .probes import like_rows
+
+_ATTRIBUTES = attributes(
+    """
+    algorithm effective_metric_ effective_metric_params_ leaf_size metric metric_params n_neighbors
+    n_samples_fit_ outputs_2d_ p radius weights _fit_method _fit_X _tree _y
+    """
+)
+_POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1}
+
+
+def _neighbours(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+    only(vars(model), _ATTRIBUTES)
+    brute, classifies, power = (
+        model._fit_method == "brute",
+        is_classifier(model),
+        _POWERS.get(model.effective_metric_),
+    )
+    # Some of its methods read the parameters, and others what `fit` made of them.
+    require(power and power == _POWERS.get(model.metric, model.p), f"its metric is {model.effective_metric_}")
+    require(model.weights in (None, "uniform", "distance"), f"its weights are {model.weights}")
+    require(not sparse.issparse(model._fit_X), "it was fitted on sparse rows")
+    require(not classifies or not model.outputs_2d_, "it predicts several labels")
+    points = model._fit_X if brute else np.asarray(model._tree.data)
+    features, narrow = points.shape[1], points.dtype == np.float32 and graph.has_float32_input()
+    graph.accept(x, features, like_rows(points))
+    graph.call_seconds, graph.cycle_seconds, graph.probe_is_typical = 3e-4, 5e-10, True
+    rounding = (2 + features**0.5) * float(np.finfo(np.float32 if narrow else np.float64).eps)
+    data = {"features": features, "points": points, "k": model.n_neighbors, "manhattan": power == 1}
+    # Brute search expands the square of a difference, so its error grows with the row's distance from zero.
+    data |= {"relative_error": 2 * rounding, "cancelling_error": 4 * rounding * (brute and power == 2)}
+    width = len(model.classes_) if classifies else model._y[0].size
+    data |= {"classes" if classifies else "targets": model._y, "width": width}
+    float32 = model._y.dtype == np.float32
+    scores = Node("neighbours", (x,), data | {"by_distance": model.weights == "distance"}, "numbers", width)
+    return predicts(scores, "identity", classifies=classifies, float32=float32)
+
+
+IMPORTERS = {("sklearn", f"KNeighbors{kind}"): _neighbours for kind in ("Classifier", "Regressor")}

@@ -1,0 +1,42 @@
+"""scikit-learn's multilayer perceptrons."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from ..model_graph import InputFormat, ModelGraph
+from ..nodes import Node, Prediction, require
+from ..operations import predicts
+from .fields import attributes, only
+from .probes import unsaturated
+
+_ATTRIBUTES = attributes(
+    """
+    activation alpha batch_size best_loss_ best_validation_score_ beta_1 beta_2 coefs_ early_stopping epsilon
+    hidden_layer_sizes intercepts_ learning_rate learning_rate_init loss loss_ loss_curve_ max_fun max_iter
+    momentum n_iter_ n_iter_no_change n_layers_ n_outputs_ nesterovs_momentum out_activation_ power_t shuffle
+    solver t_ tol validation_fraction validation_scores_ _best_coefs _best_intercepts _coef_indptr
+    _intercept_indptr _label_binarizer _no_improvement_count _optimizer _random_state
+    """
+)
+
+
+def _network(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+    only(vars(model), _ATTRIBUTES)
+    first, classifies = model.coefs_[0], is_classifier(model)
+    require(first.dtype != np.float32 or not graph.has_float32_input(), "it computes in float32")
+    if classifies:
+        require(model._label_binarizer.y_type_ in ("binary", "multiclass"), "it predicts several labels")
+        require(len(model.classes_) > 1, "it has one class")
+    graph.accept(x, len(first), unsaturated(first.T / len(first) ** 0.5))
+    graph.input_format, graph.call_seconds = InputFormat(sparse=True), 6e-5
+    layers = [
+        {"weights": weights, "biases": biases} for weights, biases in zip(model.coefs_, model.intercepts_)
+    ]
+    data = {"features": len(first), "activation": model.activation, "layers": layers}
+    scores = Node("network", (x,), data, "numbers", model.n_outputs_)
+    return predicts(scores, model.out_activation_, classifies=classifies, tie_margin=1e-14)
+
+
+IMPORTERS = {("sklearn", f"MLP{kind}"): _network for kind in ("Classifier", "Regressor")}

@@ -1,0 +1,87 @@
+"""scikit-learn's support vector machines, from the arrays that it gives libsvm."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import is_classifier
+
+from ..model_graph import InputFormat, ModelGraph
+from ..nodes import Node, Prediction, require
+from ..operations import affine, label, one_hot, predicts
+from .fields import attributes, only
+from .probes import like_rows
+
+_ATTRIBUTES = attributes(
+    """
+    break_ties C cache_size class_weight class_weight_ coef0 decision_function_shape degree dual_coef_ epsilon
+    fit_status_ gamma intercept_ kernel max_iter n_iter_ nu probability shape_fit_ shrinking support_
+    support_vectors_ tol _dual_coef_ _effective_probability _gamma _intercept_ _n_support _num_iter _probA
+    _probB _sparse
+    """
+)
+
+
+def _decisions(model: Any, graph: ModelGraph, x: Node) -> Node:
+    """One for each pair of classes, with libsvm's sign."""
+    only(vars(model), _ATTRIBUTES)
+    vectors, counts, intercepts = model.support_vectors_, model._n_support, model._intercept_
+    require(vectors.shape[0], "it has no support vectors")
+    # libsvm reads the stored entries as if none were left out.
+    weights = (model._dual_coef_.data if model._sparse else model._dual_coef_).reshape(-1, vectors.shape[0])
+    if not is_classifier(model):
+        counts = np.array([vectors.shape[0], 0])
+    features = vectors.shape[1]
+    graph.accept(x, features, like_rows(vectors))
+    graph.input_format = InputFormat(
+        sparse=model._sparse, dense=not model._sparse or model.kernel == "linear"
+    )
+    graph.call_seconds, graph.cycle_seconds = 1e-4, 5e-9
+    data = {"features": features, "intercepts": intercepts}
+    if model.kernel == "linear":
+        own = np.split(np.arange(vectors.shape[0]), np.cumsum(counts)[:-1])
+        pairs = combinations(range(len(counts)), 2)
+        planes = [
+            weights[j - 1, own[i]] @ vectors[own[i]] + weights[i, own[j]] @ vectors[own[j]] for i, j in pairs
+        ]
+        data |= {"coefficients": np.array(planes), "magnitudes": abs(weights).max(axis=0) @ abs(vectors)}
+        return Node("linear", (x,), data, "numbers", len(intercepts))
+    data |= {"function": model.kernel, "gamma": model._gamma, "offset": model.coef0, "degree": model.degree}
+    data |= {"counts": counts, "coefficients": weights, "vectors": vectors}
+    if sparse.issparse(vectors):
+        require(vectors.has_canonical_format, "its support vectors are not in canonical form")
+        data |= {"vectors": vectors.data, "columns": vectors.indices, "starts": vectors.indptr}
+    return Node("kernel", (x,), data, "numbers", len(intercepts))
+
+
+def _classifier(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+    decisions, classes = _decisions(model, graph, x), len(model.classes_)
+    by_pair = model.decision_function_shape != "ovr"
+    require(not (model.break_ties and by_pair), "it breaks ties between pairs, which it refuses")
+
+    def of_pairs(gives: str, **more: Any) -> Node:
+        return Node("pairs", (decisions,), {"gives": gives, "width": classes, **more}, "numbers", classes)
+
+    scores = (
+        affine([(decisions, -np.ones((1, 1)))])
+        if classes == 2
+        else decisions
+        if by_pair
+        else of_pairs("scores")
+    )
+    labels = label(scores if model.break_ties and classes > 2 else of_pairs("votes"))
+    if not hasattr(model, "predict_proba"):
+        return Prediction(one_hot(labels), labels, scores)
+    return Prediction(of_pairs("probabilities", slopes=model._probA, offsets=model._probB), labels, scores)
+
+
+def _regressor(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+    return predicts(_decisions(model, graph, x), "identity", classifies=False)
+
+
+IMPORTERS = {
+    ("sklearn", start + name): importer
+    for start in ("", "Nu")
+    for name, importer in [("SVC", _classifier), ("SVR", _regressor)]
+}

@@ -1,0 +1,279 @@
+//! A kernel machine's decision values: one for each pair of classes, in libsvm's order.
+
+use std::f64::consts::LOG2_E;
+
+use super::matrix::{self, GROUP, Products, VECTORS, lane_starts, load, store};
+use super::pairs::{MAX_CLASSES, pair_of};
+use super::prelude::*;
+use crate::program::tiles::{Lanes, TILE, scatter};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Function {
+    Radial,
+    Polynomial(usize),
+    Sigmoid,
+}
+
+/// The support vectors, scaled so that a product is the function's argument.
+enum Vectors {
+    /// `[group][feature]`, less the centre, which keeps a distance from cancelling.
+    Dense(Vec<[f64; GROUP]>, Vec<f64>),
+    /// For each feature, the vectors that have it and their values.
+    Sparse(Vec<Vec<(u32, f64)>>),
+}
+
+pub struct Kernel {
+    function: Function,
+    features: usize,
+    classes: usize,
+    vectors: Vectors,
+    /// For each group, which holds vectors of one class: that class, and what its products start from.
+    groups: Vec<(usize, [f64; GROUP])>,
+    /// `[group][classes]`: the coefficient against each other class, and then the largest size of those.
+    coefficients: Vec<[f64; GROUP]>,
+    intercepts: Vec<f64>,
+    gamma: f64,
+    offset: f64,
+    /// The largest squared length of a vector, and the Euclidean norm of the coefficients.
+    longest: f64,
+    norm: f64,
+}
+
+impl Kernel {
+    pub fn new(data: &Data, _: Workers) -> Result<Self> {
+        let (features, gamma, offset) = (features(data)?, data.number("gamma")?, data.number("offset")?);
+        let (function, scale) = match data.text("function")? {
+            "rbf" => (Function::Radial, 2.0 * gamma * LOG2_E),
+            "poly" => (Function::Polynomial(data.count("degree", 1000)?), gamma),
+            "sigmoid" => (Function::Sigmoid, gamma),
+            name => return Err(Error::Invalid(format!("the kernel '{name}'"))),
+        };
+        ensure!((0.0..1e100).contains(&gamma) && offset.abs() < 1e100, "a kernel's parameter out of range");
+        let counts = data.positions("counts", data.size())?;
+        let (classes, count) = (counts.len(), counts.iter().sum::<usize>());
+        ensure!((2..=MAX_CLASSES).contains(&classes) && count > 0, "{classes} classes with {count} vectors");
+        let given = data.finite("coefficients", Some((classes - 1) * count))?;
+        let intercepts = data.finite("intercepts", Some(classes * (classes - 1) / 2))?;
+        // The vector in each place. Each class starts a new group.
+        let (mut places, mut owners, mut next) = (Vec::new(), Vec::new(), 0);
+        for (class, &own) in counts.iter().enumerate() {
+            places.extend((next..next + own).map(Some));
+            places.resize(places.len().next_multiple_of(GROUP), None);
+            owners.resize(places.len() / GROUP, class);
+            next += own;
+        }
+        let mut lengths = vec![0.0; places.len()];
+        let vectors = if data.has("starts") {
+            let (values, columns) = (data.finite("vectors", None)?, data.positions("columns", features)?);
+            let starts = data.positions("starts", values.len().min(columns.len()) + 1)?;
+            ensure!(starts.len() == count + 1 && starts.is_sorted(), "damaged sparse vectors");
+            let mut lists = vec![Vec::new(); features];
+            for (place, vector) in places.iter().enumerate() {
+                for at in vector.map_or(0..0, |vector| starts[vector]..starts[vector + 1]) {
+                    lists[columns[at]].push((place as u32, values[at] * scale));
+                    lengths[place] += values[at] * values[at];
+                }
+            }
+            Vectors::Sparse(lists)
+        } else {
+            let values = data.finite("vectors", Some(count * features))?;
+            let mean = |feature| values[feature..].iter().step_by(features).sum::<f64>() / count as f64;
+            let centre: Vec<f64> =
+                (0..features).map(|at| if function == Function::Radial { mean(at) } else { 0.0 }).collect();
+            let value = |place: usize, at: usize| {
+                places[place].map_or(0.0, |vector| values[vector * features + at] - centre[at])
+            };
+            lengths = (0..places.len())
+                .map(|place| (0..features).map(|at| value(place, at).powi(2)).sum())
+                .collect();
+            Vectors::Dense(
+                matrix::grouped(places.len(), features, |place, at| value(place, at) * scale),
+                centre,
+            )
+        };
+        let start = |place: usize, _| {
+            if function == Function::Radial { -0.5 * scale * lengths[place] } else { offset }
+        };
+        let coefficient =
+            |place: usize, other: usize| places[place].map_or(0.0, |vector| given[other * count + vector]);
+        let largest =
+            |place| (0..classes - 1).fold(0.0, |top: f64, other| top.max(coefficient(place, other).abs()));
+        Ok(Self {
+            groups: owners.into_iter().zip(matrix::grouped(places.len(), 1, start)).collect(),
+            coefficients: matrix::grouped(places.len(), classes, |place, at| {
+                if at + 1 < classes { coefficient(place, at) } else { largest(place) }
+            }),
+            longest: lengths.iter().copied().fold(0.0, f64::max),
+            norm: (0..places.len()).map(|place| largest(place).powi(2)).sum::<f64>().sqrt(),
+            function,
+            features,
+            classes,
+            vectors,
+            intercepts,
+            gamma,
+            offset,
+        })
+    }
+
+    #[simd]
+    fn decide<S: Simd>(
+        &self,
+        simd: S,
+        inputs: &Inputs,
+        out: Output,
+        [copy, sums, ..]: &mut [Buffer; BUFFERS],
+    ) -> Result<()> {
+        let (pairs, width) = (self.intercepts.len(), VECTORS * S::f64s::LEN);
+        // The last row has the sum of the terms' sizes.
+        let sums: &mut [Lanes] = sums.take(pairs + 1)?;
+        for (tile, (scores, slack)) in
+            out.numbers.chunks_mut(TILE * pairs).zip(out.slack.chunks_mut(TILE)).enumerate()
+        {
+            sums.fill([0.0; TILE]);
+            let mut lengths = [0.0; TILE];
+            match (&self.vectors, inputs.sparse(0)) {
+                (Vectors::Sparse(lists), Some(rows)) => {
+                    let products: &mut [f64] = copy.take(self.groups.len() * GROUP * width)?;
+                    for first in lane_starts::<S, f64>(slack.len()) {
+                        products.fill(0.0);
+                        for lane in first..slack.len().min(first + width) {
+                            lengths[lane] = add_products(
+                                lists,
+                                rows,
+                                tile * TILE + lane,
+                                &mut products[lane - first..],
+                                width,
+                            );
+                        }
+                        for (group, products) in products.chunks_exact(GROUP * width).enumerate() {
+                            let mut values = [[S::f64s::splat(simd, 0.0); VECTORS]; GROUP];
+                            for (row, values) in values.iter_mut().enumerate() {
+                                let ([low, high], start) =
+                                    (load(simd, products, row * width), self.groups[group].1[row]);
+                                *values = [low + start, high + start];
+                            }
+                            self.add(simd, group, values, &lengths, first, sums);
+                        }
+                    }
+                }
+                (Vectors::Dense(vectors, centre), _) => {
+                    let centred: &mut [Lanes] = copy.take(self.features)?;
+                    matrix::centre(inputs.tiles(0).tile(tile), centre, centred);
+                    lengths = matrix::squares(centred);
+                    for first in lane_starts::<S, f64>(slack.len()) {
+                        for (group, vectors) in vectors.chunks_exact(self.features).enumerate() {
+                            let values =
+                                matrix::products(simd, centred, first, (vectors, &self.groups[group].1));
+                            self.add(simd, group, values, &lengths, first, sums);
+                        }
+                    }
+                }
+                _ => unreachable!("`shape` pairs sparse vectors with sparse rows"),
+            }
+            for (pair, (sums, intercept)) in sums.iter().zip(&self.intercepts).enumerate() {
+                scatter(&sums.map(|sum| sum + intercept), pair, pairs, scores);
+            }
+            for ((slack, size), length) in slack.iter_mut().zip(&sums[pairs]).zip(lengths) {
+                *slack =
+                    0.25 * size * rounding(GROUP * self.groups.len()) + self.norm * self.kernel_error(length);
+            }
+        }
+        Ok(())
+    }
+
+    /// Turns a group's products into kernel values, and adds them to the sums of the pairs that it is in.
+    #[inline(always)]
+    fn add<S: Simd>(
+        &self,
+        simd: S,
+        group: usize,
+        mut values: Products<S, f64>,
+        lengths: &Lanes,
+        first: usize,
+        sums: &mut [Lanes],
+    ) {
+        match self.function {
+            Function::Radial => {
+                let lengths = load(simd, lengths, first);
+                for values in &mut values {
+                    for (value, length) in values.iter_mut().zip(lengths) {
+                        *value = length.mul_add(-self.gamma * LOG2_E, *value);
+                    }
+                }
+                matrix::exp2(simd, &mut values);
+            }
+            Function::Polynomial(degree) => {
+                let bases = std::mem::replace(&mut values, [[S::f64s::splat(simd, 1.0); VECTORS]; GROUP]);
+                for _ in 0..degree {
+                    for (value, &base) in values.as_flattened_mut().iter_mut().zip(bases.as_flattened()) {
+                        *value *= base;
+                    }
+                }
+            }
+            Function::Sigmoid => matrix::tanh(simd, &mut values),
+        }
+        let (class, coefficients) =
+            (self.groups[group].0, &self.coefficients[group * self.classes..][..self.classes]);
+        for (other, coefficients) in coefficients.iter().enumerate() {
+            let mut pair = pair_of(class, other + usize::from(other >= class), self.classes);
+            if other + 1 == self.classes {
+                pair = self.intercepts.len();
+                values.as_flattened_mut().iter_mut().for_each(
+                    #[inline(always)]
+                    |value| *value = value.abs(),
+                );
+            }
+            let mut totals = load(simd, &sums[pair], first);
+            for (values, &coefficient) in values.iter().zip(coefficients) {
+                totals =
+                    [values[0].mul_add(coefficient, totals[0]), values[1].mul_add(coefficient, totals[1])];
+            }
+            store::<S, f64>(totals, &mut sums[pair], first);
+        }
+    }
+
+    /// How far rounding can move a kernel value, for a row of this squared length.
+    #[inline(always)]
+    fn kernel_error(&self, length: f64) -> f64 {
+        let argument = self.gamma * (length * self.longest).sqrt() + self.offset.abs();
+        rounding(self.features.min(USUAL_FEATURES))
+            * match self.function {
+                // Only vectors about as long as the row are near enough to count.
+                Function::Radial => 1.0 + 2.0 * self.gamma * length,
+                Function::Polynomial(degree) => degree as f64 * argument.powi(degree as i32),
+                Function::Sigmoid => 1.0 + argument,
+            }
+    }
+}
+
+/// Adds a row's product with each vector to every `stride`th number. Returns its squared length.
+#[inline(never)]
+fn add_products(
+    lists: &[Vec<(u32, f64)>],
+    rows: SparseRows,
+    row: usize,
+    products: &mut [f64],
+    stride: usize,
+) -> f64 {
+    for (column, x) in rows.entries(row) {
+        lists[column].iter().for_each(|&(place, value)| products[place as usize * stride] += x * value);
+    }
+    rows.entries(row).map(|(_, x)| x * x).sum()
+}
+
+impl Op for Kernel {
+    fn shape(&self, inputs: &[Shape]) -> Result<Shape> {
+        let sparse = matches!(self.vectors, Vectors::Sparse(_));
+        let input = if sparse { Shape::Sparse(self.features) } else { Shape::Features(self.features) };
+        reads(inputs, input, Shape::Numbers(self.intercepts.len()))
+    }
+
+    fn cost(&self) -> f64 {
+        let terms = if let Vectors::Sparse(_) = self.vectors { 200 } else { self.features };
+        (GROUP * self.groups.len() * (terms + self.classes + 20)) as f64 / 12.0
+    }
+
+    fn run(&self, inputs: &Inputs, out: Output, scratch: &mut Scratch) -> Result<()> {
+        dispatch!(level(), simd => self.decide(simd, inputs, out, &mut scratch.buffers))
+    }
+}
