@@ -83,9 +83,10 @@ def fitted(description, kind, classes, rows, versions):
 
 
 def case(number):
-    """Every other classifier has three classes."""
+    """Every other classifier has three classes, except that scikit-learn's majority then fails on CatBoost."""
     row = ROWS[number]
     classes = 0 if row["rule"] == "regression" else 2 + number % 2
+    classes = 2 if row["rule"] == "hard" and "CatBoost" in row["members"] else classes
     _, y, X = data(row["input"], classes)
     members = [fitted(each, row["input"], classes, len(y), VERSIONS) for each in row["members"].split(" + ")]
     if classes:

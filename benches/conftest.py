@@ -32,15 +32,16 @@ def race(benchmark):
         benchmark.extra_info.update(against)
         for label in ours:
             RESULTS[f"{group}: {label}"] = {"group": group, "case": label, **timed[label], "rivals": against}
+        return {name: each["seconds"] for name, each in timed.items()}
 
     return run
 
 
 @pytest.fixture
 def limit():
-    def record(case, value, *, most, unit):
-        """Records a figure that has a ceiling, such as memory."""
-        RESULTS[case] = {"case": case, "value": value, "most": most, "unit": unit}
+    def record(case, value, *, unit, most=None, least=None):
+        """Records a figure that has a ceiling, such as memory, or a floor."""
+        RESULTS[case] = {"case": case, "value": value, "most": most, "least": least, "unit": unit}
 
     return record
 

@@ -32,16 +32,16 @@ def markdown(results):
         rows = [row for group, races in groups.items() for row in _targets(group, races)]
         parts.append(f"### Speed-ups and targets\n\n{_table(header, rows)}")
     if figures:
-        rows = [
-            [
-                f["case"],
-                *(f"{f[key]:.3g} {f['unit']}" for key in ("value", "most")),
-                _met(f["value"] <= f["most"]),
-            ]
-            for f in figures
-        ]
-        parts.append(f"### Limits\n\n{_table(['Figure', 'Measured', 'At most', 'Result'], rows)}")
+        rows = list(map(_figure, figures))
+        parts.append(f"### Limits\n\n{_table(['Figure', 'Measured', 'Target', 'Result'], rows)}")
     return "\n\n".join(parts) + "\n"
+
+
+def _figure(figure):
+    value, most, unit = figure["value"], figure["most"], figure["unit"]
+    target = f"at least {figure['least']:.3g}" if most is None else f"at most {most:.3g}"
+    met = value >= figure["least"] if most is None else value <= most
+    return [figure["case"], f"{value:.3g} {unit}", f"{target} {unit}", _met(met)]
 
 
 def _cases(races):

@@ -66,6 +66,22 @@ pub struct Workers<'a> {
 impl Workers<'_> {
     pub const SERIAL: Workers<'static> = Workers { threads: 1, interrupted: &|| false };
 
+    /// The results of `run`, in order.
+    pub fn map<Task: Send, T: Send>(
+        &self,
+        tasks: impl Iterator<Item = Task>,
+        work: impl Fn(Task) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let mut slots: Vec<_> = tasks.map(|task| (Some(task), None)).collect();
+        let step = slots.len().div_ceil(32 * self.threads).max(1);
+        self.run(slots.chunks_mut(step), |(): &mut (), slots| {
+            slots
+                .iter_mut()
+                .try_for_each(|(task, result)| task.take().map(&work).transpose().map(|done| *result = done))
+        })?;
+        Ok(slots.into_iter().filter_map(|(_, result)| result).collect())
+    }
+
     /// Runs every task, giving each thread one `State`. The error is that of the earliest task that fails.
     pub fn run<Task, State: Default>(
         &self,

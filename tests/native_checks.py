@@ -18,11 +18,13 @@ from fastvote._members.wrappers import unwrapped
 ONE, FEW, MANY = 1, 7, 1203
 
 
+def classifies(member):
+    return is_classifier(member) or type(member).__name__ == "CatBoostClassifier"
+
+
 def alone(member, rule="average"):
     """With a private copy of the member, so that even one row is predicted natively."""
-    return deepcopy(
-        (VotingClassifier if is_classifier(member) else VotingRegressor).from_fitted([member], rule)
-    )
+    return deepcopy((VotingClassifier if classifies(member) else VotingRegressor).from_fitted([member], rule))
 
 
 def runs_natively(ensemble):
@@ -32,10 +34,15 @@ def runs_natively(ensemble):
 
 def rows_in_own_code(ensemble, member, method, X):
     final = unwrapped(member)[1]
-    own = getattr(type(final), method)
-    with mock.patch.object(type(final), method, autospec=True, side_effect=own) as spy:
+    own, rows = getattr(type(final), method), []
+
+    def counted(self, X, **options):
+        rows.append(X.shape[0])
+        return own(self, X, **options)
+
+    with mock.patch.object(type(final), method, counted):
         getattr(ensemble, method)(X)
-    return sum(call.args[1].shape[0] for call in spy.call_args_list)
+    return sum(rows)
 
 
 def batches(rows):
@@ -53,17 +60,21 @@ def assert_agrees(member, X, *, native=True, tolerance=None, hands_back=0.0):
     if tolerance is None:
         tolerance = 1e-6 if type(member).__module__.startswith("xgboost") else 1e-9
     calls = [(alone(member), "predict")]
-    if is_classifier(member):
+    if classifies(member):
         calls = [(alone(member), "predict_proba"), (alone(member, "majority"), "predict")]
+        calls = calls[not hasattr(member, "predict_proba") :]
     parts = [(rows, _safe_indexing(X, rows)) for rows in batches(X.shape[0])]
     for ensemble, method in calls:
+        # It imports the member, which a first call with few rows would not.
+        assert runs_natively(ensemble) == native, ensemble.prediction_plan()
         expected = getattr(member, method)(X)
+        expected = expected[:, 0] if expected.shape[1:] == (1,) and method == "predict" else expected
         if method == "predict_proba":
             expected = expected / expected.sum(axis=1, keepdims=True, dtype=float)
         for _ in each_instruction_set():
             for rows, part in parts:
                 result = getattr(ensemble, method)(part)
-                if method == "predict" and is_classifier(member):
+                if method == "predict" and classifies(member):
                     assert_array_equal(result, expected[rows])
                 else:
                     scale = max(np.abs(expected).max(), 1)
@@ -72,7 +83,7 @@ def assert_agrees(member, X, *, native=True, tolerance=None, hands_back=0.0):
         # The plan is for the member. This shows that the input did not send it back to its own code.
         rows, part = parts[0]
         allowed = hands_back * len(rows)
-        if method == "predict" and is_classifier(member) and hasattr(member, "predict_proba"):
+        if method == "predict" and classifies(member) and hasattr(member, "predict_proba"):
             ranked = np.sort(member.predict_proba(part))
             allowed += np.sum(ranked[:, -1] - ranked[:, -2] < 1e-5)
         in_own_code = rows_in_own_code(ensemble, member, method, part)
@@ -85,7 +96,7 @@ def assert_agrees(member, X, *, native=True, tolerance=None, hands_back=0.0):
 def assert_both_refuse(member, X):
     with pytest.raises((ValueError, TypeError)) as refusal:
         member.predict(X)
-    for rule in ("average", "majority") if is_classifier(member) else ("average",):
+    for rule in ("average", "majority") if classifies(member) else ("average",):
         ensemble = alone(member, rule)
         assert runs_natively(ensemble)
         for part in (X, _safe_indexing(X, np.arange(MANY) % X.shape[0])):

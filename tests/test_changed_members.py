@@ -134,11 +134,12 @@ def test_the_native_form_is_neither_pickled_nor_kept_past_the_ensemble():
 
 
 def test_the_plan_says_why_a_member_is_not_native():
-    members = [("lr", SCALED), ("svm", "LinearSVC"), ("nb", GaussianNB())]
+    members = [("lr", SCALED), ("near", "NearestCentroid"), ("nb", GaussianNB())]
     ensemble = VotingClassifier(members, weights=[1, 1, 0]).fit(X, y)
     assert str(ensemble.prediction_plan()).splitlines() == [
         "lr: native, after 1 pipeline step",
-        "svm: own code, because LinearSVC has no native form",
+        "near: own code, because NearestCentroid has no native form; it has unverified code, which gets all "
+        "rows at once",
         "nb: skipped, because its weight is 0",
     ]
     assert ensemble.set_params(native=False).prediction_plan()[0].reason == "native=False"

@@ -1,25 +1,39 @@
 """Mutated models give an error or an answer: never a crash, a panic or a hang."""
 
 import copy
-import json
 import random
 import re
+import warnings
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
-from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
+from catboost import CatBoostRegressor
+from scipy.sparse import csr_matrix
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.ensemble import (
+    AdaBoostRegressor,
+    BaggingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    StackingClassifier,
+)
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.neural_network import MLPClassifier
+from sklearn.svm import SVC
 
 from fastvote import _fastvote_core as core
-from fastvote import combine_labels, combine_proba
-from fastvote._members.libraries import class_key
+from fastvote import combine_labels, combine_proba, combine_values
 from fastvote._native.build import Listing
 from fastvote._native.importers import MODELS, lightgbm, xgboost
 from fastvote._native.importers.trees import Tree
-from fastvote._native.model_graph import ModelGraph
+from fastvote._native.model_graph import Kind, ModelGraph
 from fastvote._native.nodes import Node, ancestors
 from fastvote._native.operations import aligned, ensemble, vote_data
 
@@ -42,12 +56,12 @@ def xgboost_model():
     from xgboost import XGBClassifier
 
     model = XGBClassifier(n_estimators=2, max_depth=3, feature_types=list("cqqq"), enable_categorical=True)
-    return json.loads(model.fit(X, Y).get_booster().save_raw("json"))
+    return bytes(model.fit(X, Y).get_booster().save_raw("ubj"))
 
 
-def imported(read, *arguments, **options):
+def imported(read, *arguments, sparse=False, **options):
     """The model's nodes, each after those that it reads, with a few more on top so that every op has one."""
-    graph = ModelGraph(float32=False)
+    graph = ModelGraph(None, MODELS, Kind(sparse=sparse))
     prediction = read(*arguments, graph, graph.x, **options)
     tops = [prediction.outputs]
     if prediction.labels:
@@ -76,7 +90,44 @@ def imported_models():
         LogisticRegression().fit(X, Y == 0),
         GaussianNB().fit(X, Y),
     ]
-    return [imported(MODELS[class_key(type(model))], model) for model in models]
+    linear, matrix = LogisticRegression(), csr_matrix(X[:90].clip(0))
+    others = [
+        SVC(probability=True),
+        SVC(kernel="poly", break_ties=True),
+        KNeighborsClassifier(weights="distance"),
+        KNeighborsRegressor(1, p=1),
+        MLPClassifier((5,), max_iter=2),
+        QuadraticDiscriminantAnalysis(),
+        BaggingClassifier(linear, 2, max_features=2),
+        AdaBoostRegressor(n_estimators=3),
+        CalibratedClassifierCV(linear, method="isotonic", cv=2),
+        StackingClassifier([("a", SVC()), ("b", GaussianNB())], cv=2),
+    ]
+    with warnings.catch_warnings(action="ignore"):
+        models += [model.fit(X[:90], Y[:90]) for model in others]
+        on_sparse = [model.fit(matrix, Y[:90]) for model in (SVC(), RandomForestClassifier(9))]
+
+    named = pd.DataFrame(X).astype({0: int}).assign(flag=Y == 1).astype({"flag": int}).drop(columns=3)
+    models.append(
+        CatBoostRegressor(9, depth=2, cat_features=[0, 3], verbose=0, allow_writing_files=False).fit(
+            named, X[:, 0] + Y
+        )
+    )
+
+    def convert(model, graph, x):
+        return graph.convert(model, x)
+
+    return [
+        imported(convert, model, sparse=any(model is each for each in on_sparse))
+        for model in models + on_sparse
+    ]
+
+
+def mutate_bytes(saved, rng):
+    at = rng.randrange(len(saved))
+    return saved[:at] + rng.choice(
+        [bytes([rng.choice([0, 1, 127, 255, *b"[{$#dlL"])]) + saved[at + 1 :]] * 9 + [b""]
+    )
 
 
 def mutate_text(text, rng):
@@ -101,9 +152,7 @@ def mutate(value, rng):
         changed = copy.copy(value)
         keys = list(value) if isinstance(value, dict) else range(len(value))
         # Most of a model is in its trees.
-        key = rng.choices(keys, [20 if key in ("trees", "model", "gradient_booster") else 1 for key in keys])[
-            0
-        ]
+        key = rng.choices(keys, [20 if key in ("trees",) else 1 for key in keys])[0]
         if rng.random() > 0.1:
             changed[key] = mutate(value[key], rng)
         elif isinstance(key, int) and isinstance(value, dict):
@@ -143,10 +192,12 @@ TARGETS = {
         mutate_text,
         lambda text: imported(lightgbm.read_model, text, classifies=True),
     ),
-    "XGBoost's JSON": (
+    "XGBoost's bytes": (
         xgboost_model,
-        mutate,
-        lambda model: imported(xgboost.read_model, json.dumps(model), classifies=True),
+        mutate_bytes,
+        lambda saved: imported(
+            xgboost.read_model, SimpleNamespace(save_raw=lambda _: saved), classifies=True
+        ),
     ),
     "the validator": (imported_models, mutate_import, lambda one: one[0]),
 }
@@ -157,8 +208,12 @@ def outcome(read, damaged):
     try:
         nodes, listing, places = read(damaged), Listing(1), {}
         features, last = nodes[0].width, nodes[-1]
+        sparse = any(node.data.get("sparse") or "starts" in node.data for node in nodes)
         *_, place = (
-            listing.add(node, lambda _: listing.given(0, "features", features), places) for node in nodes
+            listing.add(
+                node, lambda _: listing.given(0, "sparse" if sparse else "features", features), places
+            )
+            for node in nodes
         )
         is_label = last.holds == "labels"
         vote = vote_data(
@@ -169,10 +224,16 @@ def outcome(read, damaged):
         raise
     except Exception:
         return "refused"
-    for rows in (ROWS[:3], ROWS, X[:70].astype(np.float32), X[:70].astype(np.int16)):
+    for rows in (ROWS[:3], ROWS, np.tile(ROWS, (8, 1)), X[:70].astype(np.float32), X[:70].astype(np.int16)):
         out = np.empty((len(rows), 1 if is_label else last.width))
         try:
-            program.run([np.resize(rows, (len(rows), features))], np.arange(last.width), out)
+            given = np.resize(rows, (len(rows), features))
+            matrix = csr_matrix(given)
+            program.run(
+                [(matrix.data, matrix.indices, matrix.indptr) if sparse else given],
+                np.arange(last.width),
+                out,
+            )
         except ValueError:
             return "refused"
     return "answered"
@@ -208,8 +269,8 @@ def exercise_unsafe_code():
         for model in imported_models():
             assert outcome(copy.copy, model) == "answered"
         for members in (tensor, tensor[::-1, ::-2, ::3], list(np.asfortranarray(tensor, np.float32))):
-            for rule, *_ in core.RULES:
-                combine_proba(members, rule)
+            for rule, of_classes, _ in core.RULES:
+                (combine_proba if of_classes else combine_values)(members, rule)
         combine_labels((tensor[:, ::-1, 0] * 3).astype(int).astype(str))
     combine_proba(RNG.random((3, 100_000, 2)), n_jobs=2)
 

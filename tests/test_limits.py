@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import psutil
 import pytest
+from native_checks import rows_in_own_code
 from numpy.testing import assert_array_equal
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.tree import DecisionTreeRegressor
@@ -98,7 +99,8 @@ def test_a_tree_past_the_limit_is_refused():
 def test_a_member_with_too_many_features_runs_its_own_code():
     wide = RNG.normal(size=(4, 50_001))
     ensemble = VotingRegressor(["DecisionTreeRegressor"]).fit(wide, Y[:4])
-    assert "limit is 50000" in str(ensemble.prediction_plan())
+    ensemble.prediction_plan()
+    assert rows_in_own_code(ensemble, ensemble.estimators_[0], "predict", wide) == 4
     assert_array_equal(ensemble.predict(wide), ensemble.estimators_[0].predict(wide))
 
 

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
 from native_checks import assert_agrees, rows_on_thresholds
+from other_families import FAMILIES
 from scipy import sparse
 from sklearn import ensemble, linear_model, tree
 from sklearn.base import clone, is_classifier
@@ -96,17 +97,20 @@ LINEAR = {
 
 # Every class in the importers' table is tested: with the options above or, if it has none there, with these.
 CLASSES = {("sklearn", name): cls for name, cls in all_estimators()}
-CLASSES |= {(cls.__module__.partition(".")[0], cls.__name__): cls for cls in TREES}
+CLASSES |= {(cls.__module__.partition(".")[0], cls.__name__): cls for cls in TREES | FAMILIES}
 LINEAR |= {
-    CLASSES[key]: INTERCEPT for key in sorted(MODELS) if key in CLASSES and CLASSES[key] not in TREES | LINEAR
+    CLASSES[key]: INTERCEPT
+    for key in sorted(MODELS)
+    if key in CLASSES and "MultiOutput" not in key[1] and CLASSES[key] not in TREES | LINEAR | FAMILIES
 }
 
 
 def test_every_class_with_an_importer_has_cases():
-    # scikit-learn means to remove the first, and the second has a file of its own.
-    assert {key for key in MODELS if CLASSES.get(key) not in TREES | LINEAR} <= {
+    # scikit-learn means to remove the first, and the others have tests of their own.
+    assert {key for key in MODELS if CLASSES.get(key) not in TREES | LINEAR | FAMILIES} <= {
         ("sklearn", "PassiveAggressiveRegressor"),
         ("fastvote", "TrainedBooster"),
+        ("sklearn", "MultiOutputClassifier"),
     }
 
 
@@ -191,7 +195,7 @@ def test_wide_models(family, features, classes):
     X, y = sample(member, np.random.default_rng(0), 300, features, classes)
     X = np.abs(X)
     left_to_blas = features > 1000 and family in LINEAR and family is not GaussianNB
-    assert_agrees(member.fit(X, y), X, native=not left_to_blas)
+    assert_agrees(member.fit(X, y), X, hands_back=float(left_to_blas))
 
 
 @pytest.mark.parametrize(
@@ -275,7 +279,7 @@ def test_frames_and_sparse_matrices(family, form):
         "polars": pl.DataFrame(mixed_columns(X)),
         "sparse": sparse.csr_matrix(X),
     }[form]
-    assert_agrees(member.fit(X, y), X, hands_back=float(form == "sparse" and family in LINEAR))
+    assert_agrees(member.fit(X, y), X, hands_back=float(form == "sparse" and family is GaussianNB))
 
 
 CATEGORICAL = [
@@ -321,7 +325,6 @@ def test_categories(member, levels, form):
         if library == "lightgbm":
             # LightGBM 4.7 aborts the process when it is fitted on polars' categorical types.
             X, fit_params = X.with_columns(pl.all().to_physical()), {"categorical_feature": [1, 2]}
-    # scikit-learn takes polars' null for a category, and XGBoost reads polars' categories itself.
+    # scikit-learn takes polars' null for a category.
     native = not (form == "polars" and library == "sklearn" and missing.any())
-    own_code = form == "polars" and library == "xgboost"
-    assert_agrees(member.fit(X, y, **fit_params), X, native=native, hands_back=float(own_code))
+    assert_agrees(member.fit(X, y, **fit_params), X, native=native)

@@ -301,7 +301,7 @@ EIGHT = {"n_estimators": 8}
         (LGBMRegressor(linear_tree=True, **QUIET), VALUES, False),
         (LGBMRegressor(reg_sqrt=True, **QUIET), VALUES, False),
         (LGBMRegressor(objective=squared_loss, **QUIET), VALUES, False),
-        (XGBClassifier(booster="dart", rate_drop=0.5, **EIGHT), THREE, False),
+        (XGBClassifier(booster="dart", rate_drop=0.5, **EIGHT), THREE, True),
         (XGBClassifier(booster="gblinear", **EIGHT), BINARY, False),
         (XGBClassifier(objective="multi:softmax", **EIGHT), THREE, True),
         (XGBClassifier(multi_strategy="multi_output_tree", **EIGHT), THREE, False),
@@ -311,7 +311,6 @@ EIGHT = {"n_estimators": 8}
         (XGBRegressor(objective=squared_loss, **EIGHT), VALUES, False),
         (XGBRegressor(objective="reg:logistic", **EIGHT), BINARY, True),
         (XGBRegressor(objective="reg:quantileerror", quantile_alpha=0.2, **EIGHT), VALUES, True),
-        (XGBRegressor(objective="reg:quantileerror", quantile_alpha=[0.2, 0.8], **EIGHT), VALUES, False),
         (GradientBoostingRegressor(init=DecisionTreeRegressor(max_depth=2), **EIGHT), VALUES, False),
         (GradientBoostingClassifier(init=GaussianNB(), **EIGHT), THREE, False),
         (GradientBoostingClassifier(loss="exponential", **EIGHT), BINARY, True),
@@ -340,6 +339,11 @@ def test_a_model_with_an_attribute_that_the_importer_does_not_know_runs_its_own_
     member.fit(X, THREE).from_a_later_release_ = 1
     assert_agrees(member, X, native=False)
     assert "'from_a_later_release_' is unknown" in alone(member).prediction_plan()[0].reason
+
+
+def test_quantiles_that_cross_are_left_to_xgboost():
+    member = XGBRegressor(objective="reg:quantileerror", quantile_alpha=[0.3, 0.6], **EIGHT).fit(X, VALUES)
+    assert_agrees(member, X, hands_back=0.3)
 
 
 def test_a_subclass_runs_its_own_code():

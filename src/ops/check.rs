@@ -8,12 +8,19 @@ pub struct Check {
     accepts_nan: bool,
     /// The largest size of a value that the member takes.
     limit: f64,
+    /// A sparse row is doubted if it stores a value other than zero of at most this size.
+    tiny: f64,
 }
 
 impl Check {
     pub fn new(data: &Data, _: Workers) -> Result<Self> {
         let limit = if data.flag("accepts_huge")? { f64::INFINITY } else { f32::MAX.into() };
-        Ok(Self { features: features(data)?, accepts_nan: data.flag("accepts_nan")?, limit })
+        Ok(Self {
+            features: features(data)?,
+            accepts_nan: data.flag("accepts_nan")?,
+            limit,
+            tiny: data.number_or("tiny", 0.0)?,
+        })
     }
 
     #[simd]
@@ -45,9 +52,19 @@ impl Op for Check {
     }
 
     fn run(&self, inputs: &Inputs, out: Output, _: &mut Scratch) -> Result<()> {
-        // Sparse rows were checked as they were loaded.
-        if inputs.sparse(0).is_none() && !inputs.tiles(0).ordinary {
-            dispatch!(level(), simd => self.doubt(simd, &inputs.tiles(0), out.doubts));
+        match inputs.sparse(0) {
+            // They were screened for the rest as they were loaded.
+            Some(rows) => {
+                for (row, doubt) in out.doubts.iter_mut().enumerate().filter(|_| self.tiny > 0.0) {
+                    *doubt = rows
+                        .row(row)
+                        .1
+                        .iter()
+                        .fold(0, |any, x| any | u8::from((x.abs() <= self.tiny) & (*x != 0.0)));
+                }
+            }
+            None if inputs.tiles(0).ordinary => {}
+            None => dispatch!(level(), simd => self.doubt(simd, &inputs.tiles(0), out.doubts)),
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ mod affine;
 mod align;
 mod check;
 mod columns;
+mod counters;
 mod curves;
 mod ensemble;
 mod gaussian;
@@ -95,6 +96,7 @@ pub fn build(tag: &str, data: &Data, workers: Workers) -> Result<Arc<dyn Op>> {
         "align" => Arc::new(align::Align::new(data, workers)?),
         "check" => Arc::new(check::Check::new(data, workers)?),
         "columns" => Arc::new(columns::Columns::new(data, workers)?),
+        "counters" => Arc::new(counters::Counters::new(data, workers)?),
         "curves" => Arc::new(curves::Curves::new(data, workers)?),
         "ensemble" => Arc::new(ensemble::Ensemble::new(data, workers)?),
         "gaussian" => Arc::new(gaussian::Gaussian::new(data, workers)?),

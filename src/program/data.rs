@@ -49,7 +49,9 @@ macro_rules! numbers {
         impl Number for $number {
             #[inline(always)]
             fn cast<T: AsPrimitive<f64> + AsPrimitive<i64>>(value: T) -> Self {
-                AsPrimitive::<$wide>::as_(value) as Self
+                // Out of range, an index must not wrap around to one that is valid.
+                let value = AsPrimitive::<$wide>::as_(value);
+                if size_of::<Self>() < 8 { value.clamp(Self::MIN as $wide, Self::MAX as $wide) as Self } else { value as Self }
             }
             fn borrowed<'a>(array: &Array<'a>) -> Option<&'a [Self]> {
                 if let Array::$kind(view) = array { view.to_slice() } else { None }
@@ -57,7 +59,7 @@ macro_rules! numbers {
         }
     )+};
 }
-numbers!(f64: F64 through f64, i64: I64 through i64, u8: U8 through i64);
+numbers!(f64: F64 through f64, i64: I64 through i64, i32: I32 through i64, u8: U8 through i64);
 
 impl<D: Dimension> Array<'_, D> {
     pub fn shape(&self) -> &[usize] {

@@ -33,6 +33,12 @@ fn thread_count(n_jobs: Option<i64>) -> PyResult<usize> {
     Ok(pool::thread_count(n_jobs)?)
 }
 
+/// CatBoost's hash of each category's name.
+#[pyfunction]
+fn category_hashes(names: Vec<pyo3::pybacked::PyBackedStr>) -> Vec<i32> {
+    names.iter().map(|name| naive_cityhash::cityhash64(name.as_bytes()) as i32).collect()
+}
+
 /// threadpoolctl recognises the library by this symbol, and calls it through ctypes.
 #[unsafe(no_mangle)]
 extern "C" fn fastvote_limit_threads(limit: c_int) {
@@ -53,6 +59,7 @@ fn _fastvote_core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<program::Shortcut>()?;
     module.add_function(wrap_pyfunction!(digest::digest, module)?)?;
     module.add_function(wrap_pyfunction!(ubjson::read_ubjson, module)?)?;
+    module.add_function(wrap_pyfunction!(category_hashes, module)?)?;
     module.add_function(wrap_pyfunction!(instruction_sets, module)?)?;
     module.add_function(wrap_pyfunction!(force_instruction_set, module)?)?;
     module.add_function(wrap_pyfunction!(thread_count, module)?)?;

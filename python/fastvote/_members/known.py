@@ -38,6 +38,7 @@ class Known(NamedTuple):
     # Whether it keeps X and y themselves when it is fitted.
     keeps_data: bool = False
     # Roughly the rows on which its native form saves the time of importing it; and more for a large model.
+    # It is 0 where an import is so quick that the same bits on every call are worth more.
     import_rows: int = 5000
     more_import_rows: Callable[[Settings], int] | None = None
 
@@ -130,9 +131,9 @@ LINEAR_REGRESSORS = """
     PassiveAggressiveRegressor QuantileRegressor Ridge RidgeCV SGDRegressor TheilSenRegressor
 """
 _OTHER_MODELS = """
-    BernoulliNB CategoricalNB ComplementNB DummyRegressor GammaRegressor LinearDiscriminantAnalysis
+    BernoulliNB CategoricalNB ComplementNB DummyRegressor GammaRegressor GaussianNB LinearDiscriminantAnalysis
     LinearSVC LogisticRegression LogisticRegressionCV MultinomialNB
-    PassiveAggressiveClassifier Perceptron PoissonRegressor RidgeClassifier
+    PassiveAggressiveClassifier Perceptron PoissonRegressor QuadraticDiscriminantAnalysis RidgeClassifier
     RidgeClassifierCV SGDClassifier TweedieRegressor
 """
 _FOREST = Known(
@@ -146,8 +147,8 @@ _FOREST = Known(
 _META = Known(inner=_attributes("estimators_", "estimator"), import_rows=1000)
 
 _KNOWN: dict[ClassKey, Known] = {
-    **_each("sklearn", _STEPS + LINEAR_REGRESSORS + _OTHER_MODELS, Known(import_rows=15_000)),
-    **_each("sklearn", "GaussianNB MLPClassifier MLPRegressor QuadraticDiscriminantAnalysis", Known()),
+    **_each("sklearn", _STEPS + LINEAR_REGRESSORS + _OTHER_MODELS, Known(import_rows=0)),
+    **_each("sklearn", "MLP", Known(), _BOTH),
     **_each("sklearn", "OneHotEncoder", Known(_builtin("feature_name_combiner"))),
     **_each("sklearn", "Count Tfidf Hashing", Known(_reads_content), ["Vectorizer"]),
     **_each("sklearn", "FunctionTransformer", Known(_is_elementwise)),
@@ -264,5 +265,5 @@ def _around(facts: Known, estimators: Iterable[Any], in_batches: bool) -> Known 
         skip_cost=0.0,
         openmp=any(each.openmp for each in inner),
         keeps_data=any(each.keeps_data for each in inner),
-        import_rows=min(each.import_rows for each in (facts, *inner)),
+        import_rows=min(facts.import_rows, max(each.import_rows for each in inner)),
     )

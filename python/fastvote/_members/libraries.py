@@ -123,8 +123,18 @@ class Library:
 
         They get the answers that they get in all of X. None if there is no such batch.
         """
-        plain = type(X) is np.ndarray and X.dtype.kind == "f"
-        if not (plain and is_from(model, "sklearn", "KNeighborsMixin") and X.dtype == model._fit_X.dtype):
+        if not is_from(model, "sklearn", "KNeighborsMixin") or not (
+            type(X) is np.ndarray or hasattr(X, "iloc")
+        ):
+            return None
+        dtype, points = np.asarray(X[:1]).dtype, model._fit_X
+        if dtype.kind in "iu" and points.dtype.kind in "iu":
+            # Small integers have exact distances, and then it sorts each row on its own.
+            largest = max(
+                abs(float(end(each))) for each in (np.asarray(X), points) for end in (np.min, np.max)
+            )
+            return rows if 4 * largest**2 * points.shape[1] < 2**53 else None
+        if dtype.kind != "f" or dtype != points.dtype:
             return None
         from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 

@@ -20,12 +20,6 @@ def own_classes(estimator: Any) -> list[np.ndarray] | None:
     return [as_labels(each) for each in classes] if np.ndim(classes[0]) else [as_labels(classes)]
 
 
-def class_columns(estimator: Any, classes: np.ndarray) -> np.ndarray:
-    """The position in `classes` of each of a single-output estimator's probability columns."""
-    own = own_classes(estimator)
-    return np.arange(len(classes)) if own is None else positions(own[0], classes)
-
-
 def ask(member: Member, X: Any, classes: list[np.ndarray] | None, *, labels: bool) -> list[np.ndarray]:
     """For each output, the member's labels or probabilities; without `classes`, its predicted values."""
     if classes is None:

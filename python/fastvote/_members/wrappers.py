@@ -1,10 +1,12 @@
 """The estimators inside an estimator: which one a wrapper passes X to, and all of its parts."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from copy import deepcopy
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 
 from .libraries import ClassKey, is_from, library, lineage
@@ -74,8 +76,17 @@ def has_parameters(part: Any) -> bool:
     return hasattr(part, "get_params") and hasattr(part, "set_params") and not isinstance(part, type)
 
 
+@lru_cache(1024)
+def _parameter_names(cls: Any) -> list[str]:
+    return cls._get_param_names()
+
+
 def parameters(part: Any, *, deep: bool = False) -> dict[str, Any]:
     """An estimator's parameters; none for any other object."""
+    if not deep and getattr(type(part), "get_params", None) is BaseEstimator.get_params:
+        # It would read the constructor's signature anew each time, which shows in a quick fit.
+        with suppress(KeyError):
+            return {name: vars(part)[name] for name in _parameter_names(part.__class__)}
     return part.get_params(deep=deep) if has_parameters(part) else {}
 
 

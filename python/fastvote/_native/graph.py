@@ -24,7 +24,10 @@ Models = dict[Hashable, NativeModel]
 
 
 class Graph:
-    """`classes` has the ensemble's classes for each output, or is None in regression."""
+    """`classes` has the ensemble's classes for each output, or is None in regression.
+
+    `predictor` makes what predicts with one regressor on its own.
+    """
 
     def __init__(
         self,
@@ -36,7 +39,9 @@ class Graph:
         native: bool,
         merge_shared_steps: bool,
         n_jobs: int | None,
+        predictor: Callable[[Member], Any],
     ) -> None:
+        self._predictor = predictor
         self.classes, self.native, self.models = classes, native, Models()
         self._earlier_models, self._n_jobs = models, n_jobs
         self._merges = len(members) > 1, merge_shared_steps
@@ -100,8 +105,6 @@ class Graph:
         model = None
         if not self.native:
             reason = "native=False"
-        elif key in MODELS and len(self.classes or ()) > 1:
-            reason = "the ensemble predicts several labels"
         elif key in MODELS and (verified := facts or self.read(_known_whole, estimator)):
             model = self._model(estimator, verified)
         elif reason is None:
@@ -148,6 +151,10 @@ class Graph:
         except ValueError as error:
             raise NotNative(str(error)) from None
 
+    def predictor(self, regressor: Any) -> Any:
+        """For own code that needs a regressor's values: something with `predict` and `plan`."""
+        return self._predictor(self._member._replace(estimator=regressor, weight=1.0))
+
     def with_stand_in(self, host: Value | None, stand_in: Any) -> Host:
         """A node like `host`, whose own code gets only the rows that `stand_in` doubts."""
         assert isinstance(host, Host)
@@ -168,11 +175,10 @@ class Graph:
         return host
 
     def _model(self, estimator: Any, facts: Known) -> NativeModel:
-        classes = self.classes[0] if self.classes else None
-        key = (id(estimator), self._member.shared, None if classes is None else tuple(classes.tolist()))
+        key = (id(estimator), self._member.shared, *(tuple(each.tolist()) for each in self.classes or ()))
         model = self.models.get(key) or self._earlier_models.get(key)
         member = self._member._replace(estimator=estimator)
-        self.models[key] = model or NativeModel(member, classes, facts, self._n_jobs)
+        self.models[key] = model or NativeModel(member, self.classes, facts, self._n_jobs)
         return self.models[key]
 
 

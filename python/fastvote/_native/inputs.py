@@ -91,6 +91,14 @@ class Table:
             )
             return self._entries
         require(input_format.dense and self.X.shape[1] <= core.MAX_DENSE_FEATURES, "X is dense")
+        if input_format.hashed:
+            require(
+                self.is_frame and {*self._named} <= {*input_format.hashed}, "X's categories are elsewhere"
+            )
+            columns = self._columns.copy()
+            for position in input_format.hashed:
+                columns[position] = self._hashed(position)
+            return columns, False
         vocabularies = input_format.vocabularies(self._named) if input_format.vocabularies else {}
         require(len(vocabularies) == len(self._named), "X has columns that are not numeric")
         rounds = input_format.integers_as_float32 is not False and self._has_wide_integers
@@ -101,7 +109,7 @@ class Table:
             return (self._numbers[0], True) if rounds else self._matrix
         if not vocabularies:
             return self._numbers
-        columns = list(self._numbers[0])
+        columns = self._columns.copy()
         for position, vocabulary in vocabularies.items():
             columns[position] = self._coded(position, vocabulary, input_format)
         return columns, False
@@ -140,8 +148,12 @@ class Table:
             and isinstance(self._own_dtypes[0], np.dtype)
         ):
             return _readable(X.to_numpy()), False
+        return self._columns, False
+
+    @cached_property
+    def _columns(self) -> list[Column | None]:
         named = set(self._named)
-        return [None if at in named else (_column(each), None) for at, each in enumerate(self._series)], False
+        return [None if at in named else (_column(each), None) for at, each in enumerate(self._series)]
 
     @cached_property
     def _series(self) -> list[Any]:
@@ -155,7 +167,26 @@ class Table:
     def _has_wide_integers(self) -> bool:
         return any(dtype.kind in "iu" and dtype.itemsize > 2 for dtype in self._dtypes)
 
+    def _hashed(self, position: int) -> Column:
+        require(not is_polars(self.X), "X is a polars frame")
+        values = self._series[position].array
+        codes, names = (
+            (values.codes, values.categories) if hasattr(values, "categories") else values.factorize()
+        )
+        # Python takes True, 1 and 1.0 for one key, and CatBoost does not.
+        require({*map(_kind, {*map(type, names.tolist())})} in ({"text"}, {"int"}), "X has other categories")
+        require(
+            values.dtype.kind != "O" or hasattr(values, "categories") or isinstance(names[0], str),
+            "X has numbers as objects",
+        )
+        return _readable(codes), np.array(core.category_hashes(list(map(str, names.tolist()))), np.float64)
+
     def _coded(self, position: int, vocabulary: Vocabulary, input_format: InputFormat) -> Column:
+        if is_polars(self.X) and input_format.reads_arrow:
+            require(type(self._own_dtypes[position]).__name__ == "Enum", "X has other categories")
+            coded = self._series[position].rechunk().to_arrow()
+            numbers = _numbered(coded.dictionary.to_pylist(), vocabulary, input_format)
+            return coded.indices.cast("int64").fill_null(-1).to_numpy(), numbers
         if is_polars(self.X):
             require(input_format.reads_text and {*map(type, vocabulary)} <= {str}, "X is a polars frame")
             from polars import Float64

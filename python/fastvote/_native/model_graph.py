@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,8 +23,11 @@ class InputFormat:
     vocabularies: Callable[[tuple[int, ...]], dict[int, Vocabulary]] | None = None
     # Features that its own code takes only by name, with the name of each number.
     names: dict[int, list[Any]] = field(default_factory=dict)
+    # Features whose values, text or integers, it reads as CatBoost's hashes of their names.
+    hashed: tuple[int, ...] = ()
     refuses_unseen: bool = False  # Else an unseen name is missing.
     reads_text: bool = False  # Whether names need not be in a pandas categorical.
+    reads_arrow: bool = False  # Whether it matches polars' categories by name, through Arrow.
     # Whether an integer array is cast to float32. None if its parts differ on that.
     integers_as_float32: bool | None = False
     # Whether its nodes take a sparse X, and a dense one. Its own code gets the other.
@@ -37,7 +40,10 @@ class InputFormat:
 def _common(formats: list[InputFormat]) -> InputFormat:
     """The input that several models read alike."""
     first = formats[0]
-    require(all(each.names == first.names for each in formats), "its parts read categories differently")
+    require(
+        all((each.names, each.hashed) == (first.names, first.hashed) for each in formats),
+        "its parts read categories differently",
+    )
 
     def vocabularies(positions: tuple[int, ...]) -> dict[int, Vocabulary]:
         own, *others = (each.vocabularies(positions) if each.vocabularies else {} for each in formats)
@@ -48,19 +54,31 @@ def _common(formats: list[InputFormat]) -> InputFormat:
     return InputFormat(
         vocabularies,
         first.names,
+        first.hashed,
         any(each.refuses_unseen for each in formats),
         all(each.reads_text for each in formats),
+        all(each.reads_arrow for each in formats),
         casts.pop() if len(casts) == 1 else None,
         all(each.sparse for each in formats),
         all(each.dense for each in formats),
     )
 
 
-class ModelGraph:
-    """Its one input, `x`, holds the features. `float32` says whether they are float32, or fit in it."""
+class Kind(NamedTuple):
+    """What an import can depend on in its input."""
 
-    def __init__(self, importers: Mapping[Any, Callable[..., Prediction]], float32: bool) -> None:
+    # Whether the features are float32, or fit in it.
+    float32: bool = False
+    sparse: bool = False
+
+
+class ModelGraph:
+    """Its one input, `x`, holds the features."""
+
+    def __init__(self, model: Any, importers: Mapping[Any, Callable[..., Prediction]], kind: Kind) -> None:
         self.x = Node("input", (), {}, "features", 0)
+        # What the import is compared with. An importer may put something quicker in its place.
+        self.reference = model
         self.checks: list[Node] = []
         self.probes: list[Probe] = []
         # Whether the probe's rows are like real ones, so that doubts about most of them rule the import out.
@@ -71,8 +89,9 @@ class ModelGraph:
         self.call_seconds = 4e-5
         # And roughly what it takes, at the least, for each cycle of the native nodes.
         self.cycle_seconds = 1.5e-9
-        self.depends_on_float_type = False
-        self._importers, self._float32 = importers, float32
+        # The fields of `Kind` that its importer has asked about.
+        self.depends_on: set[str] = set()
+        self._importers, self._kind = importers, kind
         # The formats of the parts so far of the model that is being imported.
         self._formats: list[InputFormat] = []
 
@@ -101,8 +120,12 @@ class ModelGraph:
 
     def has_float32_input(self) -> bool:
         """A model whose importer asks this is imported once for each answer."""
-        self.depends_on_float_type = True
-        return self._float32
+        self.depends_on.add("float32")
+        return self._kind.float32
+
+    def has_sparse_input(self) -> bool:
+        self.depends_on.add("sparse")
+        return self._kind.sparse
 
     def accept(self, x: Node, features: int, probe: Probe, *, nan: bool = False, huge: bool = False) -> None:
         """Says what the model takes: how many features, and whether NaN, and numbers past float32's range.
@@ -121,6 +144,6 @@ class ModelGraph:
         """For a model that makes an array of X before its parts see it. Call it after converting those."""
         self.accept(x, features, lambda _, rng: rng.normal(size=(8, features)), nan=nan)
         own = self.input_format
-        require(not own.names, "its parts read categories by name")
+        require(not own.names and not own.hashed, "its parts read categories by name")
         casts = None if own.integers_as_float32 is not False else False
         self.input_format = InputFormat(integers_as_float32=casts, sparse=own.sparse, dense=own.dense)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from itertools import product
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,11 +11,12 @@ from sklearn.base import is_classifier
 
 from .._members.calling import Member, guard, in_new_thread
 from .._members.known import Known
-from .._members.outputs import class_columns
+from .._members.labels import positions
+from .._members.outputs import own_classes
 from .._members.rows import take_rows
 from .importers import MODELS
 from .inputs import Table
-from .model_graph import ModelGraph
+from .model_graph import Kind, ModelGraph
 from .nodes import NotNative, ancestors, require
 from .operations import aligned
 from .state import State, state_of
@@ -23,26 +25,37 @@ from .verify import compared, probe_rows
 T = TypeVar("T")
 _REAL_ROWS = 16
 _MAX_SCHEMAS = 64
+# However few their rows, this many calls repay an import.
+_CALLS_TO_REPAY = 8
 _FAILED = "its import failed the check"
 # If its own code must answer a larger share of the rows, it had better answer all.
 _MOST_DOUBTS = 0.7
 
 
 class Import:
-    """A model's nodes for input of one float type. Raises NotNative unless it has a native form."""
+    """A model's nodes for one kind of input. Raises NotNative unless it has a native form."""
 
-    def __init__(self, member: Member, classes: np.ndarray | None, float32: bool, n_jobs: int | None) -> None:
-        estimator, self._member, self._classes, self._float32 = member.estimator, member, classes, float32
+    def __init__(
+        self, member: Member, classes: list[np.ndarray] | None, kind: Kind, n_jobs: int | None
+    ) -> None:
+        estimator, self._member, self._classes = member.estimator, member, classes
         require((classes is not None) == is_classifier(estimator), "it is the wrong kind of estimator")
-        self.graph = ModelGraph(MODELS, float32)
-        prediction = self.graph.convert(estimator, self.graph.x)
+        self.graph = ModelGraph(estimator, MODELS, kind)
+        converted: Any = self.graph.convert(estimator, self.graph.x)
+        predictions = converted if isinstance(converted, list) else [converted]
+        require(len(predictions) == (len(classes) if classes else 1), "it predicts another number of labels")
         if classes is not None:
-            prediction = aligned(prediction, class_columns(estimator, classes), len(classes))
-        self.nodes: dict[str, Any] = {"outputs": prediction.outputs, "labels": prediction.labels}
-        float32_rows = float32 and self.graph.depends_on_float_type
+            parts = zip(predictions, own_classes(estimator) or classes, classes, strict=True)
+            predictions = [aligned(each, positions(own, known), len(known)) for each, own, known in parts]
+        # By method, a node for each output.
+        self.nodes = {
+            "outputs": [each.outputs for each in predictions],
+            "labels": [each.labels for each in predictions],
+        }
+        float32_rows = kind.float32 and "float32" in self.graph.depends_on
         self._probe = probe_rows(self.graph, np.float32 if float32_rows else np.float64)
         self.graph.probes.clear()
-        needed = ancestors([*self.graph.checks, *filter(None, self.nodes.values())])
+        needed = ancestors([*self.graph.checks, *filter(None, self.nodes["outputs"] + self.nodes["labels"])])
         # Roughly the cycles that a row takes.
         self.cost = min(self.graph.x.width, 100) + sum(
             node.build(n_jobs).cost for node in needed if node.op != "input"
@@ -58,7 +71,9 @@ class Import:
         """The table as the extension reads it for this model."""
         input_format = self.graph.input_format
         require(table.X.shape[1] == self.graph.x.width, "X has another width")
-        require(table.is_frame or not input_format.names, "it reads categories by name")
+        require(
+            table.is_frame or not (input_format.names or input_format.hashed), "it reads categories by name"
+        )
         return table.given(input_format)
 
     def fault(self, method: str, table: Table | None) -> str | None:
@@ -67,17 +82,15 @@ class Import:
 
     def compare(self, method: str, table: Table | None) -> None:
         """Tries a node on the probe rows, and then lets the model itself judge a table's names and types."""
-        given, X = self._probe
-        # Rows like the probe's go to the model in the same call, which for a forest is most of the time.
-        if alike := table is not None and table.is_plain and given is X and table.X.dtype == X.dtype:
-            given = X = np.concatenate([X, table.X[:_REAL_ROWS]])  # type: ignore[union-attr]
         if (method, None) not in self._faults:
-            if alike:
-                # If the model refuses the real rows, that is no fault of the import.
+            given, X = self._probe
+            if table is not None and table.is_plain and given is X and table.X.dtype == X.dtype:
+                # Both in one call, unless the model refuses the real rows, which is no fault of the import.
                 with suppress(Exception):
+                    X = np.concatenate([X, table.X[:_REAL_ROWS]])
                     self._faults[method, None] = self._faults[method, table.schema] = self._fault(
-                        method, given, X
-                    )  # type: ignore[union-attr]
+                        method, X, X
+                    )
                     return
             self._faults[method, None] = _FAILED
             self._faults[method, None] = self._fault(method, *self._probe)
@@ -103,26 +116,30 @@ class Version:
 
     def __init__(self, state: State | None) -> None:
         self.state = state
-        # By whether the input is float32. A text says why there is none.
-        self.imports: dict[bool, Import | str] = {}
+        # A text says why there is none.
+        self.imports: dict[Kind, Import | str] = {}
         # The import that has taken arrays of some type and width as they are, for a method.
         self.plain: dict[tuple[str, Hashable], Import] = {}
 
 
 class NativeModel:
-    """`classes` are those that its columns and labels must refer to, or None in regression."""
+    """`classes` are those that its columns and labels must refer to in each output, or None in regression."""
 
-    def __init__(self, member: Member, classes: np.ndarray | None, facts: Known, n_jobs: int | None) -> None:
+    def __init__(
+        self, member: Member, classes: list[np.ndarray] | None, facts: Known, n_jobs: int | None
+    ) -> None:
         self._member, self._classes, self._openmp, self._n_jobs = member, classes, facts.openmp, n_jobs
         self._version = Version(None)
-        # Most scripts predict once, so a first call with fewer rows than this is left to its own code.
-        self._least_rows = facts.import_rows
+        # Most scripts predict once. So its own code answers until that has taken as long as an import would.
+        self._rows_to_repay, self._rows_a_call = float(facts.import_rows), facts.import_rows / _CALLS_TO_REPAY
 
     def version(self, rows: float) -> Version | None:
         """That of the model as it is now. None if its own code would answer so few rows sooner."""
-        version, least, self._least_rows = self._version, self._least_rows, 0
-        if rows < least:
-            return None
+        version = self._version
+        if self._rows_to_repay > 0:
+            self._rows_to_repay -= rows + self._rows_a_call
+            if self._rows_to_repay > 0:
+                return None
         if not self._member.shared:
             return version
         if version.state is not None:
@@ -139,10 +156,13 @@ class NativeModel:
         """The import that can answer for a table, and the table as it reads it. Else raises NotNative."""
         if table is not None and table.is_plain and (ready := version.plain.get((method, table.schema))):
             return ready, table.X
-        float32 = table is not None and table.is_float32
-        if float32 not in version.imports:
-            self._call(self._alone, self._import, version, float32)
-        if isinstance(found := version.imports[float32], str):
+        # Without a table, one that it has seen is the best guess.
+        kind = (
+            next(iter(version.imports), Kind()) if table is None else Kind(table.is_float32, table.is_sparse)
+        )
+        if kind not in version.imports:
+            self._call(self._alone, self._import, version, kind)
+        if isinstance(found := version.imports[kind], str):
             raise NotNative(found)
         given = table and found.given(table)
         if found.fault(method, table) is None:
@@ -167,11 +187,11 @@ class NativeModel:
             except Exception as error:
                 raise NotNative(f"it could not be checked: {error}") from error
 
-    def _import(self, version: Version, float32: bool) -> None:
-        if float32 in version.imports:
+    def _import(self, version: Version, kind: Kind) -> None:
+        if kind in version.imports:
             return
         try:
-            found: Import | str = Import(self._member, self._classes, float32, self._n_jobs)
+            found: Import | str = Import(self._member, self._classes, kind, self._n_jobs)
         except NotNative as why:
             found = str(why)
         except Exception as error:
@@ -179,6 +199,7 @@ class NativeModel:
             found = f"it could not be imported: {error}"
         if version.state is not None and state_of(self._member.estimator).digest != version.state.digest:
             raise NotNative("it changed while it was being imported")
-        version.imports[float32] = found
-        if isinstance(found, Import) and not found.graph.depends_on_float_type:
-            version.imports[not float32] = found
+        version.imports[kind] = found
+        for other in map(Kind._make, product([False, True], repeat=2)) if isinstance(found, Import) else ():
+            if all(getattr(other, name) == getattr(kind, name) for name in found.graph.depends_on):  # type: ignore[union-attr]
+                version.imports.setdefault(other, found)

@@ -71,6 +71,8 @@ class Host:
     stand_in: Node | None = None
     # Why there is neither.
     reason: str | None = None
+    # If its own code only works on the values of a predictor, that one's `plan`.
+    inner_plan: Callable[[], Any] | None = None
     # Functions that raise if its value has the wrong columns for an ensemble that reads it.
     checks: list[Callable[[Any], None]] = field(default_factory=list)
     # How many estimators it runs for.

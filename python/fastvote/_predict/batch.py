@@ -143,7 +143,7 @@ class Batch:
             return None
         places = np.empty(len(X), np.intp)
         places[asked] = np.arange(len(asked))
-        return [each[places[rows]] for each in batch.part(asked)._call(host, X[asked])]
+        return [each[places[rows]] for each in batch.part(asked)._call(host, take_rows(X, asked))]
 
     def _run(self, host: Host, X: Any) -> Any:
         if host.method == "rows":
@@ -162,9 +162,13 @@ class Batch:
         parts = [slice(rows * n // threads, rows * (n + 1) // threads) for n in range(threads)]
         pool = ThreadPoolExecutor(threads)
         try:
-            answers = list(
-                pool.map(configured(lambda own: self.part(own)._call(host, take_rows(X, own))), parts)
-            )
+            try:
+                started = pool.map(
+                    configured(lambda own: self.part(own)._call(host, take_rows(X, own))), parts
+                )
+            except RuntimeError:  # The system has no more threads to give.
+                return self._call(host, X)
+            answers = list(started)
         finally:
             pool.shutdown(wait=False)  # Ctrl-C need not wait for them.
         return [np.concatenate(pieces) for pieces in zip(*answers)]

@@ -78,6 +78,8 @@ def _member_plan(member: Member, hosts: list[Host]) -> MemberPlan:
 
 
 def _why_not_native(host: Host) -> str | None:
+    if host.inner_plan is not None:
+        return host.inner_plan()[0].reason
     if host.model is None:
         return host.reason
     version = host.model.version(math.inf)

@@ -139,6 +139,7 @@ class Predictor:
                 native=settings.native,
                 merge_shared_steps=merge,
                 n_jobs=settings.n_jobs,
+                predictor=partial(_alone, Settings(None, "average", n_jobs=settings.n_jobs)),
             )
             compiled = self._compiled[merge] = _Compiled(graph, {})
             self._models = graph.models
@@ -193,6 +194,10 @@ class Predictor:
         if self._columns is None or self._columns.names is None:
             classes = self._written[0] if self._written else None
             self._shortcuts[request] = core.Shortcut(program, classes, X[:0].copy(), out[:0].copy())
+
+
+def _alone(settings: Settings, member: Member) -> Predictor:
+    return Predictor([member], settings)
 
 
 def _labels_beside(outputs: Value, labels: Value | None) -> Value | None:

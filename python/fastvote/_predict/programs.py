@@ -183,7 +183,7 @@ class Programs:
                 result = listing.add(host.stand_in, place, places)
                 own = {node: places[node] for node in ancestors([host.stand_in])}
             else:
-                for node in (*route.graph.checks, route.nodes[host.method]):
+                for node in (*route.graph.checks, route.nodes[host.method][output]):
                     result = listing.add(
                         node, lambda x: listing.given(position, forms[position], route.graph.x.width), own
                     )
@@ -210,7 +210,7 @@ class Programs:
             if isinstance(voter, Node):
                 return voter.width
             route = routes[voter][0]
-            return route.nodes["outputs"].width if isinstance(route, Import) else route or 0
+            return route.nodes["outputs"][0].width if isinstance(route, Import) else route or 0
 
         first, *others = map(width, self._voters)
         for name, other in zip(self._names[1:], others):

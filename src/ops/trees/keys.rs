@@ -4,15 +4,17 @@
 //! category's number. Each column exists twice: with missing values above all thresholds, and at zero.
 //! A split reads the one that sends them its way.
 
-use std::collections::HashMap;
 use std::hint::select_unpredictable;
 
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
+use super::cuts::{Cuts, LANES};
+use super::masks::CHUNK;
 use super::source::{Outline, Source, Tree};
 use crate::buffer::Buffer;
 use crate::error::{Result, ensure};
+use crate::pool::Workers;
 use crate::program::sparse::SparseRows;
 use crate::program::tiles::{Lanes, TILE, Tiles};
 
@@ -24,10 +26,7 @@ pub type KeyLanes = [u32; TILE];
 
 struct Column {
     feature: usize,
-    /// Ascending thresholds or categories, padded with infinity to a power of two.
-    cuts: Vec<f64>,
-    /// The length of `cuts` before padding.
-    len: usize,
+    cuts: Cuts,
     missing_within: f64,
     /// Whether an unlisted category is missing.
     closed: bool,
@@ -37,8 +36,12 @@ pub struct Keys {
     /// Numeric columns, then categorical ones.
     columns: Vec<Column>,
     numeric: usize,
-    /// Per feature, its numeric and its categorical column.
-    column_of: Vec<[u32; 2]>,
+    /// Each feature's numeric column, if it has one.
+    column_of: Vec<u32>,
+    /// For each categorical split: its column, and `set_words` words with a bit set for each key that goes right.
+    set_columns: Vec<usize>,
+    sets: Vec<u32>,
+    set_words: usize,
     ranked: bool,
     float32_input: bool,
     has_missing_range: bool,
@@ -66,11 +69,28 @@ impl<'a> Block<'a> {
 }
 
 /// What a node tests.
+#[derive(Clone, Copy, PartialEq)]
 pub enum Test {
     /// Right if the key is above `threshold`.
-    Above { column: usize, threshold: u32, missing_left: bool },
-    /// Right if the key's bit is set. The last two keys are an unlisted category and a missing one.
-    Among { column: usize, right: Vec<u32> },
+    Above { column: u32, threshold: u32, missing_left: bool },
+    /// Right if the key's bit is in a set. The last two keys are an unlisted category and a missing one.
+    Among { column: u32, set: u32 },
+}
+
+/// A tree's splits, in any order.
+fn splits(tree: &Tree, outline: &Outline) -> Vec<u32> {
+    let (mut nodes, mut count) = (vec![0; outline.leaves()], 0);
+    for &node in outline.order() {
+        nodes[count] = node;
+        count += usize::from(!tree.is_leaf(node as usize));
+    }
+    nodes.truncate(count);
+    nodes
+}
+
+/// A float64's bits in sort order, and back.
+fn flipped(bits: i64) -> i64 {
+    bits ^ ((bits >> 63) as u64 >> 1) as i64
 }
 
 #[inline(always)]
@@ -80,45 +100,66 @@ fn ordered_bits(x: f32) -> u32 {
 }
 
 impl Keys {
-    pub fn new(source: &Source, outlines: &[Outline], features: usize, ranked: bool) -> Result<Self> {
-        let mut used: [HashMap<usize, Vec<f64>>; 2] = Default::default();
-        let mut seen = vec![false; features];
-        for (tree, outline) in source.trees.iter().zip(outlines) {
-            for &node in outline.order().iter().filter(|&&node| !tree.is_leaf(node)) {
+    /// Also returns what each tree's nodes test.
+    pub fn new(
+        source: &Source,
+        outlines: &[Outline],
+        features: usize,
+        ranked: bool,
+        workers: Workers,
+    ) -> Result<(Self, Vec<Vec<Test>>)> {
+        let splits =
+            workers.map(source.trees.iter().zip(outlines), |(tree, outline)| Ok(splits(tree, outline)))?;
+        // For numeric and for categorical splits: each feature's place, and the features with their cuts.
+        let mut places = [vec![u32::MAX; features], vec![u32::MAX; features]];
+        let mut used: [Vec<(usize, Vec<i64>)>; 2] = Default::default();
+        let mut note = |kind: usize, feature: usize, cuts: &[f64]| {
+            if places[kind][feature] == u32::MAX {
+                places[kind][feature] = used[kind].len() as u32;
+                used[kind].push((feature, Vec::new()));
+            }
+            used[kind][places[kind][feature] as usize]
+                .1
+                .extend(cuts.iter().map(|cut| flipped(cut.to_bits() as i64)));
+        };
+        let mut sets = Vec::new();
+        for (at, (tree, splits)) in source.trees.iter().zip(&splits).enumerate() {
+            for node in splits.iter().map(|&node| node as usize) {
                 let feature = tree.feature[node] as usize;
-                if let Some(categories) = tree.categories.get(&node) {
-                    used[1].entry(feature).or_default().extend(categories);
-                } else if ranked || !std::mem::replace(&mut seen[feature], true) {
-                    used[0].entry(feature).or_default().push(tree.threshold[node]);
+                match tree.categories.get(&node) {
+                    None => note(0, feature, &tree.threshold[node..node + usize::from(ranked)]),
+                    Some(listed) => {
+                        note(
+                            1,
+                            feature,
+                            if source.known_categories.contains_key(&feature) { &[] } else { listed },
+                        );
+                        sets.push((feature, at, node));
+                    }
                 }
             }
         }
-        used[1].extend(source.known_categories.clone());
-        let (mut columns, mut column_of) = (Vec::new(), vec![[u32::MAX; 2]; features]);
+        source.known_categories.iter().for_each(|(&feature, listed)| note(1, feature, listed));
         let numeric = used[0].len();
-        for (kind, used) in used.iter_mut().enumerate() {
-            for (feature, column_of) in column_of.iter_mut().enumerate() {
-                let Some(mut cuts) = used.remove(&feature) else { continue };
-                cuts.sort_unstable_by(f64::total_cmp);
-                cuts.dedup();
-                let len = cuts.len();
-                ensure!(len < MISSING as usize / 2, "too many thresholds");
-                cuts.resize((len + 1).next_power_of_two(), f64::INFINITY);
-                let missing_within = source.missing_within.get(&feature).copied().unwrap_or(-1.0);
-                column_of[kind] = columns.len() as u32;
-                columns.push(Column {
-                    feature,
-                    cuts,
-                    len,
-                    missing_within,
-                    closed: source.known_categories.contains_key(&feature),
-                });
-            }
-        }
+        let columns = workers.map(used.into_iter().flatten(), |(feature, mut cuts)| {
+            ensure!(cuts.len() < 1 << 26, "too many thresholds");
+            cuts.sort_unstable();
+            Ok(Column {
+                feature,
+                cuts: Cuts::new(cuts.into_iter().map(|bits| f64::from_bits(flipped(bits) as u64)).collect()),
+                missing_within: source.missing_within.get(&feature).copied().unwrap_or(-1.0),
+                closed: source.known_categories.contains_key(&feature),
+            })
+        })?;
+        let [column_of, categorical] = places;
+        sets.sort_unstable();
         let mut keys = Self {
             columns,
             numeric,
             column_of,
+            set_columns: sets.iter().map(|&(feature, ..)| numeric + categorical[feature] as usize).collect(),
+            sets: Vec::new(),
+            set_words: 0,
             ranked,
             float32_input: source.float32_input,
             has_missing_range: !source.missing_within.is_empty(),
@@ -126,10 +167,61 @@ impl Keys {
             absent: Vec::new(),
         };
         let absent = if source.absent_is_missing { f64::NAN } else { 0.0 };
-        keys.absent = keys.columns.iter().map(|column| keys.both(column, absent)).collect();
-        let sets: usize = source.trees.iter().map(|tree| tree.categories.len()).sum();
-        ensure!(sets.saturating_mul(keys.most_categories() / 32) < MAX_SET_WORDS, "too many categories");
-        Ok(keys)
+        keys.absent = (0..numeric).map(|column| keys.both(column, absent)).collect();
+        keys.set_words = keys.most_categories().div_ceil(32);
+        ensure!(sets.len().saturating_mul(keys.set_words) < MAX_SET_WORDS, "too many categories");
+        let mut tests =
+            workers.map(source.trees.iter().zip(&splits), |(tree, splits)| Ok(keys.tests(tree, splits)))?;
+        keys.sets = vec![u32::MAX; sets.len() * keys.set_words];
+        for (set, (&(_, at, node), &column)) in sets.iter().zip(&keys.set_columns).enumerate() {
+            let (tree, cuts) = (&source.trees[at], &keys.columns[column].cuts);
+            let listed = tree.categories[&node]
+                .iter()
+                .filter(|&&x| cuts.get(cuts.rank(x)) == x)
+                .map(|&x| cuts.rank(x) as usize);
+            for key in listed.chain((tree.missing_left[node] != 0).then_some(cuts.len + 1)) {
+                keys.sets[set * keys.set_words + key / 32] &= !(1 << (key % 32));
+            }
+            tests[at][node] = Test::Among { column: column as u32, set: set as u32 };
+        }
+        Ok((keys, tests))
+    }
+
+    /// By node. Only those of numeric splits mean anything.
+    fn tests(&self, tree: &Tree, splits: &[u32]) -> Vec<Test> {
+        let mut tests = vec![Test::Above { column: 0, threshold: 0, missing_left: false }; tree.left.len()];
+        for node in
+            splits.iter().map(|&node| node as usize).filter(|node| !tree.categories.contains_key(node))
+        {
+            let (column, cut) = (self.column_of[tree.feature[node] as usize], tree.threshold[node]);
+            let threshold = if self.ranked {
+                self.columns[column as usize].cuts.rank(cut)
+            } else {
+                // Rounding to nearest could pass a float32 that lies above the threshold.
+                let near = cut as f32;
+                ordered_bits(select_unpredictable(f64::from(near) > cut, near.next_down(), near))
+            };
+            tests[node] = Test::Above { column, threshold, missing_left: tree.missing_left[node] != 0 };
+        }
+        tests
+    }
+
+    /// The number of a numeric column's thresholds, which is its largest key apart from `MISSING`.
+    pub fn thresholds(&self, column: usize) -> usize {
+        self.columns[column].cuts.len
+    }
+
+    pub fn set_columns(&self) -> &[usize] {
+        &self.set_columns
+    }
+
+    /// A set's words, followed by those of the later sets.
+    pub fn set(&self, set: usize) -> &[u32] {
+        &self.sets[set * self.set_words..]
+    }
+
+    pub fn set_words(&self) -> usize {
+        self.set_words
     }
 
     /// Columns before doubling. Never zero: a leaf reads column 0.
@@ -147,49 +239,50 @@ impl Keys {
 
     /// The number of keys that the widest categorical column has.
     pub fn most_categories(&self) -> usize {
-        self.columns[self.numeric..].iter().map(|column| column.len + 2).max().unwrap_or(0)
+        self.columns[self.numeric..].iter().map(|column| column.cuts.len + 2).max().unwrap_or(0)
     }
 
     pub fn cost(&self) -> f64 {
-        self.columns.iter().map(|column| f64::from(column.cuts.len().ilog2())).sum()
-    }
-
-    pub fn test(&self, tree: &Tree, node: usize) -> Test {
-        let (feature, missing_left) = (tree.feature[node] as usize, tree.missing_left[node] != 0);
-        let Some(categories) = tree.categories.get(&node) else {
-            let (column, cut) = (self.column_of[feature][0] as usize, tree.threshold[node]);
-            let threshold = if self.ranked {
-                self.columns[column].cuts.partition_point(|&other| other < cut) as u32
-            } else {
-                // Rounding to nearest could pass a float32 that lies above the threshold.
-                let near = cut as f32;
-                ordered_bits(if f64::from(near) > cut { near.next_down() } else { near })
-            };
-            return Test::Above { column, threshold, missing_left };
-        };
-        let column = self.column_of[feature][1] as usize;
-        let Column { cuts, len, .. } = &self.columns[column];
-        let mut right = vec![u32::MAX; (len + 2).div_ceil(32)];
-        let listed = categories.iter().map(|&x| (cuts.partition_point(|&other| other < x), x));
-        for key in listed
-            .filter(|&(key, x)| cuts[key] == x)
-            .map(|(key, _)| key)
-            .chain(missing_left.then_some(len + 1))
-        {
-            right[key / 32] &= !(1 << (key % 32));
-        }
-        Test::Among { column, right }
+        self.columns.iter().map(|column| if self.ranked { column.cuts.cost() } else { 0.5 }).sum()
     }
 
     /// A numeric value's two keys.
     #[inline(always)]
-    fn both(&self, column: &Column, value: f64) -> [u32; 2] {
+    pub fn both(&self, column: usize, value: f64) -> [u32; 2] {
+        let column = &self.columns[column];
         let value = if self.float32_input { f64::from(value as f32) } else { value };
         if value.abs() > column.missing_within {
-            [if self.ranked { search(&column.cuts, &[value])[0] } else { ordered_bits(value as f32) }; 2]
+            [if self.ranked { column.cuts.rank(value) } else { ordered_bits(value as f32) }; 2]
         } else {
             [MISSING, 0]
         }
+    }
+
+    pub fn absent(&self, column: usize) -> [u32; 2] {
+        self.absent[column]
+    }
+
+    /// Whether a sparse row can have missing values.
+    pub fn sparse_rows_miss(&self) -> bool {
+        self.absent_is_missing || self.has_missing_range
+    }
+
+    /// Those of a row's entries that some split reads, by column.
+    #[inline(always)]
+    pub fn used_entries<'a>(
+        &self,
+        rows: SparseRows,
+        row: usize,
+        used: &'a mut Vec<(usize, f64)>,
+    ) -> &'a [(usize, f64)] {
+        used.resize(used.len().max(rows.row(row).0.len() + 1), (0, 0.0));
+        let mut count = 0;
+        // Whether the trees use a word is too hard to foresee for a branch.
+        for (feature, value) in rows.entries(row) {
+            used[count] = (self.column_of[feature] as usize, value);
+            count += usize::from(used[count].0 < self.numeric);
+        }
+        &used[..count]
     }
 
     /// Calls `visit` with each sparse row's number and its keys, which lie side by side: `[2 * columns()]`.
@@ -199,7 +292,7 @@ impl Keys {
         buffer: &mut Buffer,
         mut visit: impl FnMut(usize, Block),
     ) -> Result<()> {
-        let (columns, missing) = (self.columns(), self.absent_is_missing || self.has_missing_range);
+        let (columns, missing) = (self.columns(), self.sparse_rows_miss());
         let keys: &mut [KeyLanes] = buffer.take((2 * columns).div_ceil(TILE))?;
         let set = |keys: &mut [KeyLanes], column: usize, [high, low]: [u32; 2]| {
             keys.as_flattened_mut()[column] = high;
@@ -211,18 +304,10 @@ impl Keys {
         self.absent.iter().enumerate().for_each(|(column, &absent)| set(keys, column, absent));
         let mut used = Vec::new();
         for row in 0..rows.count() {
-            // Whether the trees use a word is too hard to foresee for a branch.
-            used.resize(used.len().max(rows.row(row).0.len() + 1), (0, 0.0));
-            let mut count = 0;
-            for (feature, value) in rows.entries(row) {
-                used[count] = (self.column_of[feature][0] as usize, value);
-                count += usize::from(used[count].0 < columns);
-            }
-            used[..count]
-                .iter()
-                .for_each(|&(column, value)| set(keys, column, self.both(&self.columns[column], value)));
+            let used = self.used_entries(rows, row, &mut used);
+            used.iter().for_each(|&(column, value)| set(keys, column, self.both(column, value)));
             visit(row, Block { keys, missing });
-            used[..count].iter().for_each(|&(column, _)| set(keys, column, self.absent[column]));
+            used.iter().for_each(|&(column, _)| set(keys, column, self.absent[column]));
         }
         Ok(())
     }
@@ -238,36 +323,45 @@ impl Keys {
     ) -> Result<Block<'a>> {
         let keys: &mut [KeyLanes] = buffer.take(tiles.padded_rows() / TILE * 2 * self.columns())?;
         let missing = !tiles.ordinary || self.has_missing_range;
-        for ((tile, keys), doubts) in
-            tiles.iter().zip(keys.chunks_exact_mut(2 * self.columns())).zip(doubts.chunks_mut(TILE))
+        let (columns, used) = (self.columns(), if tiles.rows == 1 { 1 } else { TILE });
+        keys.iter_mut().step_by(2 * columns).for_each(|first| *first = [0; TILE]);
+        // A column at a time, so that its cuts stay in cache.
+        for (chunk, (keys, doubts)) in
+            keys.chunks_mut(CHUNK / TILE * 2 * columns).zip(doubts.chunks_mut(CHUNK)).enumerate()
         {
-            let (highs, lows) = keys.split_at_mut(self.columns());
-            highs[0] = [0; TILE];
-            let used = if tiles.rows == 1 { 1 } else { TILE };
-            for (index, ((column, high), low)) in self.columns.iter().zip(highs).zip(lows).enumerate() {
-                let (lanes, categorical) = (&tile[tiles.slot(column.feature)], index >= self.numeric);
-                let mut values = &lanes[..used];
-                let mut rounded = [0.0; TILE];
-                if !self.ranked && !categorical {
-                    float_keys(simd, lanes, high);
-                } else {
-                    if self.float32_input {
-                        for (rounded, &x) in rounded.iter_mut().zip(values) {
-                            *rounded = f64::from(x as f32);
+            for (index, column) in self.columns.iter().enumerate() {
+                let (slot, categorical) = (tiles.slot(column.feature), index >= self.numeric);
+                for (tile, doubts) in doubts.chunks_mut(TILE).enumerate() {
+                    let lanes = &tiles.tile(chunk * CHUNK / TILE + tile)[slot];
+                    let (highs, lows) = keys[2 * tile * columns + index..].split_at_mut(columns);
+                    let (high, low, mut values) = (&mut highs[0], &mut lows[0], &lanes[..used]);
+                    let mut rounded = [0.0; TILE];
+                    if !self.ranked && !categorical {
+                        float_keys(simd, lanes, high);
+                    } else {
+                        // An encoder sees a category before it is cast.
+                        if self.float32_input && !column.closed {
+                            for (rounded, &x) in rounded.iter_mut().zip(values) {
+                                *rounded = f64::from(x as f32);
+                            }
+                            values = &rounded[..used];
                         }
-                        values = &rounded[..used];
+                        match values {
+                            &[value] => high[0] = column.cuts.rank(value),
+                            _ if doubts.len() == TILE => column.cuts.ranks(&values[..TILE], high),
+                            _ => {
+                                *high = [0; TILE];
+                                column.cuts.ranks(&values[..doubts.len().next_multiple_of(LANES)], high);
+                            }
+                        }
                     }
-                    match values {
-                        &[value] => [high[0]] = search(&column.cuts, &[value]),
-                        _ => ranks(&column.cuts, &values[..doubts.len().next_multiple_of(8)], high),
-                    }
-                }
-                if categorical {
-                    column.categorize(values, high, doubts);
-                } else if missing {
-                    for ((high, low), value) in high.iter_mut().zip(low).zip(values) {
-                        let present = value.abs() > column.missing_within;
-                        (*high, *low) = if present { (*high, *high) } else { (MISSING, 0) };
+                    if categorical {
+                        column.categorize(values, high, doubts);
+                    } else if missing {
+                        for ((high, low), value) in high.iter_mut().zip(low).zip(values) {
+                            let present = value.abs() > column.missing_within;
+                            (*high, *low) = if present { (*high, *high) } else { (MISSING, 0) };
+                        }
                     }
                 }
             }
@@ -292,36 +386,11 @@ impl Column {
     /// Turns ranks into category keys. Libraries differ on a fraction or an infinity, so those are doubtful.
     #[inline(always)]
     fn categorize(&self, values: &[f64], keys: &mut KeyLanes, doubts: &mut [u8]) {
-        let (unlisted, missing) = (self.len as u32 + u32::from(self.closed), self.len as u32 + 1);
+        let (unlisted, missing) = (self.cuts.len as u32 + u32::from(self.closed), self.cuts.len as u32 + 1);
         for ((key, &x), doubt) in keys.iter_mut().zip(values).zip(doubts) {
-            let number = select_unpredictable(self.cuts[*key as usize] == x, *key, unlisted);
+            let number = select_unpredictable(self.cuts.get(*key) == x, *key, unlisted);
             *key = select_unpredictable(x.is_nan(), missing, number);
             *doubt |= u8::from(x.is_infinite() | (!self.closed & !x.is_nan() & (f64::from(x as i32) != x)));
         }
-    }
-}
-
-/// The number of cuts below each value. The searches go in step.
-#[inline(always)]
-fn search<const N: usize>(cuts: &[f64], values: &[f64; N]) -> [u32; N] {
-    let (mut at, mut step) = ([0; N], cuts.len() / 2);
-    while step > 0 {
-        for lane in 0..N {
-            debug_assert!(at[lane] + step <= cuts.len());
-            // SAFETY: the steps sum to less than the length.
-            let cut = unsafe { *cuts.get_unchecked(at[lane] + step - 1) };
-            at[lane] = select_unpredictable(cut < values[lane], at[lane] + step, at[lane]);
-        }
-        step /= 2;
-    }
-    std::array::from_fn(|lane| at[lane] as u32)
-}
-
-/// Lanes past the values get rank 0. Not inlined, so that it stays scalar: gathers are slower.
-#[inline(never)]
-fn ranks(cuts: &[f64], values: &[f64], out: &mut KeyLanes) {
-    *out = [0; TILE];
-    for (values, out) in values.as_chunks::<8>().0.iter().zip(out.as_chunks_mut().0) {
-        *out = search(cuts, values);
     }
 }

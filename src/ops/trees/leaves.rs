@@ -3,38 +3,73 @@
 use fearless_simd::Simd;
 use fearless_simd_macros::simd;
 
-use super::masks::{self, CHUNK};
+use super::masks::{CHUNK, MAX_LEAVES};
 use crate::float::Float;
 
 /// Trees added to a row's sum while it is in a register.
 pub const BATCH: usize = 4;
 
-/// All trees' leaves, each padded to `stride` values. The table starts with a leaf of zeros, which stands
-/// in for the trees that a last batch lacks, and ends with room for any byte to be a leaf's number.
+/// The values that a leaf of this width is padded to.
+pub fn stride(width: usize) -> usize {
+    if width <= 2 { width } else { width.next_multiple_of(4) }
+}
+
+/// One tree's leaves, each at its number.
 pub struct Leaves {
+    /// By node.
+    pub numbers: Vec<u32>,
     values: Vec<f64>,
-    pub stride: usize,
+    count: u32,
+    /// The number that the pure leaves of each class share, which keeps a fully grown tree's table small.
+    pure: Vec<Option<u32>>,
 }
 
 impl Leaves {
-    pub fn new(width: usize) -> Self {
-        let stride = if width <= 2 { width } else { width.next_multiple_of(4) };
-        Self { values: vec![0.0; stride], stride }
+    pub fn new(nodes: usize, width: usize) -> Self {
+        Self { numbers: vec![0; nodes], values: Vec::new(), count: 0, pure: vec![None; width] }
     }
 
+    /// The values that it takes up.
     pub fn len(&self) -> usize {
-        self.values.len() / self.stride
+        self.values.len()
     }
 
-    pub fn push(&mut self, leaf: &[f64]) {
-        let end = self.values.len() + self.stride;
-        self.values.extend(leaf);
-        self.values.resize(end, 0.0);
+    pub fn put(&mut self, node: usize, number: u32, leaf: &[f64]) {
+        let (start, stride) = (number as usize * stride(leaf.len()), stride(leaf.len()));
+        self.values.resize(self.values.len().max(start + stride), 0.0);
+        self.values[start..start + leaf.len()].copy_from_slice(leaf);
+        self.numbers[node] = number;
     }
 
-    pub fn finish<A: Float>(self) -> Vec<A> {
-        self.values.into_iter().chain([0.0; masks::MAX_LEAVES]).map(A::from_f64).collect()
+    /// Numbers a leaf. Each new number differs from the last in one bit, as in Gray's code.
+    pub fn push(&mut self, node: usize, leaf: &[f64]) -> u32 {
+        let (zeros, class) = leaf.iter().enumerate().fold((0, 0), |(zeros, class), (at, &value)| {
+            (zeros + usize::from(value == 0.0), class + usize::from(value == 1.0) * (at + 1))
+        });
+        let pure = zeros + 1 == leaf.len() && class > 0;
+        if let Some(number) = self.pure[class.saturating_sub(1) * usize::from(pure)].filter(|_| pure) {
+            self.numbers[node] = number;
+            return number;
+        }
+        // A tree too large for masks keeps its table without gaps.
+        let number = if self.count < MAX_LEAVES as u32 { self.count ^ (self.count >> 1) } else { self.count };
+        self.count += 1;
+        self.put(node, number, leaf);
+        if pure {
+            self.pure[class - 1] = Some(number);
+        }
+        number
     }
+}
+
+/// All trees' leaves. The table starts with a leaf of zeros, which stands in for the trees that a last batch
+/// lacks, and ends with room for any byte to be a leaf's number.
+pub fn joined<'a, A: Float>(trees: impl Iterator<Item = &'a Leaves> + Clone, stride: usize) -> Vec<A> {
+    let mut table = Vec::with_capacity(trees.clone().map(Leaves::len).sum::<usize>() + 257 * stride);
+    table.resize(stride, A::zero());
+    trees.for_each(|leaves| table.extend(leaves.values.iter().map(|&value| A::from_f64(value))));
+    table.resize(table.len() + 256 * stride, A::zero());
+    table
 }
 
 /// Adds to each row's sums its leaf from each tree. A tree is its part of the table, and each row's leaf in it.
@@ -78,15 +113,24 @@ fn add_parts<A: Float, N: Copy + Into<u32>, const PART: usize>(
     }
 }
 
-/// `add` for small trees with one value a leaf, the usual booster. It needs no bounds checks, and stays
-/// scalar: gathers are slower.
+/// `add` for a chunk whose leaf numbers are all bytes. It needs no bounds checks, and stays scalar: gathers
+/// are slower.
 #[inline(never)]
-pub fn add_small<A: Float>(tables: [&[A]; BATCH], leaves: &[[u8; CHUNK]; BATCH], sums: &mut [A]) {
-    let tables = tables.map(|table| &table[..masks::MAX_LEAVES]);
-    for (row, sum) in sums.iter_mut().enumerate().take(CHUNK) {
+pub fn add_bytes<A: Float, const STRIDE: usize>(
+    tables: [&[A]; BATCH],
+    leaves: &[[u16; CHUNK]; BATCH],
+    sums: &mut [A],
+) {
+    let tables = tables.map(|table| &table.as_chunks::<STRIDE>().0[..256]);
+    for (row, sums) in sums.as_chunks_mut::<STRIDE>().0.iter_mut().enumerate().take(CHUNK) {
+        let mut total = *sums;
         for (table, leaves) in tables.iter().zip(leaves) {
-            *sum += table[leaves[row] as usize];
+            total
+                .iter_mut()
+                .zip(table[leaves[row] as u8 as usize])
+                .for_each(|(total, value)| *total += value);
         }
+        *sums = total;
     }
 }
 

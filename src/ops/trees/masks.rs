@@ -1,163 +1,165 @@
-//! Small trees: every split tested on a vector of rows at once, over features binned to bytes.
+//! Trees that are not too large: every split is tested on a chunk of rows at once, with a bit for each row.
 //!
-//! Number the leaves from left to right and visit the splits in pre-order, keeping for each row the leftmost
-//! leaf that it can still reach. A row is at a split exactly when that is the split's own leftmost leaf, and
-//! going right moves it to the leftmost leaf of the right side. So a split is two comparisons and a blend.
+//! A split is the boundary between two leaves that are neighbours from left to right. A row that reaches it
+//! ends past that boundary if it goes right. Any other row ends before the split's first leaf or after its
+//! last, and so is on the same side of all three boundaries. So the rows past a split are one blend of those
+//! past the two boundaries around it, which belong to its ancestors.
+//!
+//! One bit of a leaf's number changes at certain boundaries, so it is the exclusive or of their rows.
 
-use std::collections::HashMap;
-
-use fearless_simd::{prelude::*, u8x16};
+use fearless_simd::{prelude::*, u64x8};
 use fearless_simd_macros::simd;
 
-use super::keys::{KeyLanes, Keys, Test};
-use super::source::Tree;
-use crate::program::tiles::TILE;
+use super::keys::Test;
+use super::source::{Outline, Tree};
+use super::table::{Directory, Table};
 
-/// Leaf numbers and category keys are bytes.
-pub const MAX_LEAVES: usize = 256;
+/// Boundaries and leaf numbers have 16 bits.
+pub const MAX_LEAVES: usize = 1 << 14;
 /// Rows scored together.
-pub const CHUNK: usize = 256;
-/// Thresholds in one plane; the last byte is for the keys above them all.
-const PLANE_CUTS: u32 = 255;
-const VECTORS: usize = 4;
-/// Bytes are stored less 128, since AVX2 only compares signed ones.
-const BIAS: u8 = 0x80;
+pub const CHUNK: usize = 512;
 
-pub type Plane = [i8; CHUNK];
+pub type Rows = [u64; CHUNK / 64];
 
-/// Bytes are repeated across a word, which loads into every lane in one instruction.
+/// The boundaries before the first leaf and after the last. Those of the splits follow.
+const FIRST: u16 = 0;
+const LAST: u16 = 1;
+
+#[derive(Clone, Copy)]
 struct Split {
-    plane: u32,
-    /// For a categorical split, its place in `sets`.
-    threshold: u32,
-    here: u32,
-    right: u32,
+    /// Its bit in the directory.
+    place: u32,
+    around: [u16; 2],
 }
 
-#[derive(Default)]
+/// One tree.
 pub struct Masks {
-    /// The column of keys that each plane is cut from, and the key that its first byte stands for.
-    planes: Vec<(usize, u32)>,
-    plane_of: HashMap<(usize, u32), u32>,
+    /// Each comes after its ancestors.
     splits: Vec<Split>,
-    sets: Vec<[u8; 32]>,
+    /// For each bit of a leaf's number, the boundaries at which it changes.
+    changes: Vec<Vec<u16>>,
 }
 
-const CATEGORICAL: u32 = 1 << 31;
-
-fn repeated(byte: u8) -> u32 {
-    u32::from_ne_bytes([byte; 4])
+/// The tests of a perfect tree's levels, if each level has only one.
+pub fn levels(outline: &Outline, tests: &[Test]) -> Option<Vec<Test>> {
+    let perfect = outline.depth() < 16 && outline.leaves() == 1 << outline.depth();
+    let level = |depth: usize| {
+        let nodes = &outline.order()[(1 << depth) - 1..(2 << depth) - 1];
+        let first = tests[nodes[0] as usize];
+        nodes.iter().all(|&node| tests[node as usize] == first).then_some(first)
+    };
+    perfect.then(|| (0..outline.depth()).map(level).collect())?
 }
 
 impl Masks {
-    /// Adds a validated tree of at most `MAX_LEAVES` leaves. Returns its splits, and its leaves from left to right.
-    pub fn push(&mut self, tree: &Tree, keys: &Keys) -> (std::ops::Range<usize>, Vec<usize>) {
-        let (start, mut leaves) = (self.splits.len(), Vec::new());
-        self.visit(tree, 0, keys, &mut leaves);
-        (start..self.splits.len(), leaves)
-    }
-
-    fn visit(&mut self, tree: &Tree, node: usize, keys: &Keys, leaves: &mut Vec<usize>) {
-        if tree.is_leaf(node) {
-            return leaves.push(node);
+    /// For a tree with these `levels`, whose leaves are numbered from left to right.
+    pub fn of_levels(levels: &[Test], directory: &Directory) -> Self {
+        let splits =
+            levels.iter().rev().map(|&test| Split { place: directory.place(test), around: [FIRST, LAST] });
+        Self {
+            splits: splits.collect(),
+            changes: (LAST + 1..).take(levels.len()).map(|own| vec![own]).collect(),
         }
-        let (plane, threshold) = match keys.test(tree, node) {
-            Test::Above { column, threshold, missing_left } => {
-                let column = column + usize::from(missing_left) * keys.columns();
-                let plane = self.plane(column, threshold / PLANE_CUTS * PLANE_CUTS);
-                (plane, repeated((threshold % PLANE_CUTS) as u8 ^ BIAS))
+    }
+
+    /// For a validated tree of at most `MAX_LEAVES` leaves. `number` is called with its leaves from left to
+    /// right, and must give the first one 0.
+    pub fn new(
+        tree: &Tree,
+        outline: &Outline,
+        tests: &[Test],
+        directory: &Directory,
+        mut number: impl FnMut(usize) -> u32,
+    ) -> Self {
+        // Breadth first, a split is seldom read just after it is written. Split `n` has the children `2n + 1` and `2n + 2`.
+        let (order, count) = (outline.order(), outline.leaves() - 1);
+        let (mut parents, mut found) = (vec![0; count + 1], 0);
+        for (at, &node) in order.iter().enumerate() {
+            parents[found] = at;
+            found += usize::from(!tree.is_leaf(node as usize));
+        }
+        // For each node: its leaves, the position of the first, and the boundaries around them.
+        let (mut sizes, mut firsts, mut arounds) =
+            (vec![1; order.len()], vec![0; order.len()], vec![[FIRST, LAST]; order.len()]);
+        for split in (0..count).rev() {
+            sizes[parents[split]] = sizes[2 * split + 1] + sizes[2 * split + 2];
+        }
+        let mut splits = Vec::with_capacity(count);
+        for (split, &at) in parents[..count].iter().enumerate() {
+            let (own, around, left) = (LAST + 1 + split as u16, arounds[at], 2 * split + 1);
+            splits.push(Split { place: directory.place(tests[order[at] as usize]), around });
+            (firsts[left], firsts[left + 1]) = (firsts[at], firsts[at] + sizes[left]);
+            (arounds[left], arounds[left + 1]) = ([around[0], own], [own, around[1]]);
+        }
+        // Of the nodes that start at a position, the deepest is a leaf.
+        let mut leaves = vec![0; count + 1];
+        firsts.iter().enumerate().for_each(|(at, &first): (_, &u32)| leaves[first as usize] = at);
+        let (mut changes, mut before) = (Vec::<Vec<u16>>::new(), 0);
+        for at in leaves {
+            let own = number(order[at] as usize);
+            let mut changed = own ^ std::mem::replace(&mut before, own);
+            while changed != 0 {
+                let bit = changed.trailing_zeros() as usize;
+                changes.resize_with(changes.len().max(bit + 1), Vec::new);
+                changes[bit].push(arounds[at][0]);
+                changed &= changed - 1;
             }
-            Test::Among { column, right } => {
-                self.sets.push(std::array::from_fn(|at| {
-                    right.get(at / 4).map_or(0, |word| word.to_le_bytes()[at % 4])
-                }));
-                (self.plane(column, 0) | CATEGORICAL, self.sets.len() as u32 - 1)
-            }
-        };
-        let at = self.splits.len();
-        self.splits.push(Split { plane, threshold, here: repeated(leaves.len() as u8), right: 0 });
-        self.visit(tree, tree.left[node] as usize, keys, leaves);
-        self.splits[at].right = repeated(leaves.len() as u8);
-        self.visit(tree, tree.right[node] as usize, keys, leaves);
+        }
+        Self { splits, changes }
     }
 
-    fn plane(&mut self, column: usize, first_key: u32) -> u32 {
-        *self.plane_of.entry((column, first_key)).or_insert_with(|| {
-            self.planes.push((column, first_key));
-            self.planes.len() as u32 - 1
-        })
+    pub fn has_byte_numbers(&self) -> bool {
+        self.changes.len() <= 8
     }
 
-    pub fn planes(&self) -> usize {
-        self.planes.len()
+    /// Roughly the cycles that a chunk takes.
+    pub fn cost(&self) -> f64 {
+        cost(self.splits.len())
     }
 
-    /// Bins up to a chunk of rows, whose tiles have `columns` columns of keys each. Without `missing`
-    /// values, the first half of them stands for the second.
+    /// The leaf that each of a chunk's rows reaches. `past` has room for all its boundaries.
     #[simd]
-    pub fn bin<S: Simd>(&self, _: S, keys: &[KeyLanes], columns: usize, missing: bool, planes: &mut [Plane]) {
-        for (&(column, first_key), plane) in self.planes.iter().zip(planes) {
-            let column = if missing || column < columns / 2 { column } else { column - columns / 2 };
-            for (tile, bytes) in keys.chunks_exact(columns).zip(plane.as_chunks_mut::<TILE>().0) {
-                for (byte, key) in bytes.iter_mut().zip(&tile[column]) {
-                    *byte = (key.saturating_sub(first_key).min(PLANE_CUTS) as u8 ^ BIAS) as i8;
-                }
+    pub fn leaves<S: Simd>(&self, simd: S, table: Table, past: &mut [Rows], out: &mut [u16; CHUNK]) {
+        let past = &mut past[..self.splits.len() + 2];
+        (past[FIRST as usize], past[LAST as usize]) = ([u64::MAX; CHUNK / 64], [0; CHUNK / 64]);
+        for (own, split) in (LAST as usize + 1..).zip(&self.splits) {
+            let right = u64x8::from_slice(simd, table.right(split.place));
+            // SAFETY: a split's `around` and `own` are boundaries of this tree, and `past` has them all.
+            unsafe {
+                let first = u64x8::from_slice(simd, past.get_unchecked(split.around[0] as usize));
+                let last = u64x8::from_slice(simd, past.get_unchecked(split.around[1] as usize));
+                (last | (first & right)).store_slice(past.get_unchecked_mut(own));
             }
         }
-    }
-
-    /// The leaf that each of a chunk's first `rows` rows reaches in one tree.
-    #[inline(always)]
-    pub fn leaves<S: Simd>(
-        &self,
-        simd: S,
-        splits: std::ops::Range<usize>,
-        planes: &[Plane],
-        rows: usize,
-        out: &mut [u8; CHUNK],
-    ) {
-        let lanes = S::i8s::LEN;
-        for (part, out) in
-            out.chunks_exact_mut(VECTORS * lanes).enumerate().take(rows.div_ceil(VECTORS * lanes))
-        {
-            let mut leaves = [S::i8s::splat(simd, 0); VECTORS];
-            for split in &self.splits[splits.clone()] {
-                let bins = &planes[(split.plane & !CATEGORICAL) as usize][part * VECTORS * lanes..]
-                    [..VECTORS * lanes];
-                let here: S::i8s = S::u32s::splat(simd, split.here).bitcast();
-                let right: S::i8s = S::u32s::splat(simd, split.right).bitcast();
-                if split.plane & CATEGORICAL == 0 {
-                    let threshold: S::i8s = S::u32s::splat(simd, split.threshold).bitcast();
-                    for (vector, leaf) in leaves.iter_mut().enumerate() {
-                        let above =
-                            S::i8s::from_slice(simd, &bins[vector * lanes..][..lanes]).simd_gt(threshold);
-                        *leaf = (above & leaf.simd_eq(here)).select(right, *leaf);
-                    }
-                } else {
-                    let set = &self.sets[split.threshold as usize];
-                    for (vector, leaf) in leaves.iter_mut().enumerate() {
-                        let keys: S::u8s =
-                            S::i8s::from_slice(simd, &bins[vector * lanes..][..lanes]).bitcast();
-                        *leaf = (among(simd, set, keys ^ BIAS) & leaf.simd_eq(here)).select(right, *leaf);
-                    }
+        let mut bytes = [[0u8; CHUNK]; 2];
+        for (changes, bytes) in self.changes.chunks(8).zip(&mut bytes) {
+            let mut planes = [[0; CHUNK / 64]; 8];
+            for (changes, plane) in changes.iter().zip(&mut planes) {
+                let (pairs, rest) = changes.as_chunks::<2>();
+                let mut bits = u64x8::from_slice(simd, &past[rest.first().map_or(LAST, |&own| own) as usize]);
+                for &[one, other] in pairs {
+                    bits ^= u64x8::from_slice(simd, &past[one as usize])
+                        ^ u64x8::from_slice(simd, &past[other as usize]);
                 }
+                bits.store_slice(plane);
             }
-            for (leaf, out) in leaves.iter().zip(out.chunks_exact_mut(lanes)) {
-                leaf.bitcast::<S::u8s>().store_slice(out);
+            for first in (0..CHUNK).step_by(S::u8s::LEN) {
+                let mut numbers = S::u8s::splat(simd, 0);
+                for plane in planes[..changes.len()].iter().rev() {
+                    let doubled = numbers + numbers;
+                    numbers = S::mask8s::from_bitmask(simd, plane[first / 64] >> (first % 64))
+                        .select(doubled + 1, doubled);
+                }
+                numbers.store_slice(&mut bytes[first..][..S::u8s::LEN]);
             }
+        }
+        for (out, (&low, &high)) in out.iter_mut().zip(bytes[0].iter().zip(&bytes[1])) {
+            *out = u16::from(low) | u16::from(high) << 8;
         }
     }
 }
 
-/// Looks up each key's bit in a 256-bit set, through three 16-byte shuffles.
-#[inline(always)]
-fn among<S: Simd>(simd: S, set: &[u8; 32], keys: S::u8s) -> S::mask8s {
-    const BITS: [u8; 16] = [1, 2, 4, 8, 16, 32, 64, 128, 0, 0, 0, 0, 0, 0, 0, 0];
-    let (low, high) = (u8x16::from_slice(simd, &set[..16]), u8x16::from_slice(simd, &set[16..]));
-    let at = (keys >> 3) & 15;
-    let (low, high) = (S::u8s::block_splat(low), S::u8s::block_splat(high));
-    let byte =
-        keys.simd_lt(128).select(low.swizzle_dyn_within_blocks(at), high.swizzle_dyn_within_blocks(at));
-    let bit = S::u8s::block_splat(u8x16::from_slice(simd, &BITS)).swizzle_dyn_within_blocks(keys & 7);
-    (byte & bit).simd_eq(bit)
+/// Roughly the cycles that a chunk takes in a tree of so many splits.
+pub fn cost(splits: usize) -> f64 {
+    10.0 * splits as f64 + 200.0
 }

@@ -1,9 +1,12 @@
-//! Tree ensembles. Small trees are scored by `masks`, deep ones by `walk`, both over the same `keys`.
+//! Tree ensembles. Trees are scored by `masks` or, if very large or for few rows, by `walk`, both over the same `keys`.
 
+mod build;
+mod cuts;
 mod keys;
 mod leaves;
 mod masks;
 mod source;
+mod table;
 #[cfg(test)]
 mod tests;
 mod walk;
@@ -11,9 +14,10 @@ mod walk;
 use std::ops::Range;
 
 use self::keys::{Block, Keys};
-use self::leaves::{BATCH, Leaves};
+use self::leaves::BATCH;
 use self::masks::{CHUNK, Masks};
-use self::source::{Outline, Source, Tree};
+use self::source::Source;
+use self::table::{Directory, Table};
 use self::walk::Nodes;
 use super::prelude::*;
 use crate::float::Float;
@@ -26,8 +30,9 @@ struct Entry {
     output: usize,
     /// Where its leaves start in the table.
     first_value: usize,
-    /// Its splits in `Masks`, if it is small.
-    splits: Option<Range<usize>>,
+    masks: Option<Masks>,
+    /// Roughly the cycles that a row's walk takes.
+    walk_cost: f64,
 }
 
 enum Walks {
@@ -46,7 +51,9 @@ pub struct Forest {
     keys: Keys,
     /// By output, and within one in their own order.
     trees: Vec<Entry>,
-    masks: Masks,
+    directory: Directory,
+    /// Of any tree that has masks.
+    most_leaves: usize,
     walks: Walks,
     values: Values,
     stride: usize,
@@ -57,87 +64,9 @@ pub struct Forest {
     deep_nodes: usize,
 }
 
-// Rough cycles a row, to choose between the traversals.
-fn walk_cost(outline: &Outline) -> f64 {
-    2.0 * outline.mean_leaf_depth + 4.0
-}
-
-fn mask_cost(outline: &Outline) -> f64 {
-    outline.leaves() as f64 / 40.0 + 1.0
-}
-
-fn is_small(outline: &Outline) -> bool {
-    outline.leaves() <= masks::MAX_LEAVES
-}
-
 impl Forest {
-    pub fn new(data: &Data, _: Workers) -> Result<Self> {
-        Self::build(Source::read(data)?, features(data)?)
-    }
-
-    fn build(mut source: Source, features: usize) -> Result<Self> {
-        source.trees.sort_by_key(|tree| tree.output);
-        let outlines = source.outlines(features)?;
-        // Masks need ranks, which take a search for each feature. So does float64 input in any case.
-        let saving: f64 = outlines
-            .iter()
-            .filter(|outline| is_small(outline))
-            .map(|outline| walk_cost(outline) - mask_cost(outline))
-            .sum();
-        let splits: usize = outlines.iter().map(|outline| outline.leaves() - 1).sum();
-        let searched = features.min(splits).max(1) as f64;
-        let ranked = !source.float32_input
-            || saving > searched * (splits as f64 / searched + 2.0).log2() * 1.5 + splits as f64 / 500.0;
-        let keys = Keys::new(&source, &outlines, features, ranked)?;
-
-        let (mut masks, mut leaves) = (Masks::default(), Leaves::new(source.leaf_width));
-        let (mut trees, mut numbers, mut cost, mut deep_nodes) = (Vec::new(), Vec::new(), keys.cost(), 0);
-        for (tree, outline) in source.trees.iter().zip(&outlines) {
-            let small =
-                ranked && is_small(outline) && (tree.categories.is_empty() || keys.most_categories() <= 256);
-            let (splits, order) = small.then(|| masks.push(tree, &keys)).unzip();
-            trees.push(Entry { output: tree.output, first_value: leaves.len() * leaves.stride, splits });
-            let order = order.unwrap_or_else(|| {
-                outline.order().iter().copied().filter(|&node| tree.is_leaf(node)).collect()
-            });
-            numbers.push(number_leaves(tree, &order, source.leaf_width, !small, &mut leaves));
-            cost += leaves.stride as f64 / 4.0 + if small { mask_cost(outline) } else { walk_cost(outline) };
-            deep_nodes = deep_nodes.max(if small { 0 } else { outline.order().len() });
-        }
-        let parts = source
-            .trees
-            .iter()
-            .zip(&outlines)
-            .zip(&numbers)
-            .map(|((tree, outline), numbers)| (tree, outline, &numbers[..]));
-        let largest =
-            outlines.iter().map(|outline| outline.order().len()).fold(2 * keys.columns() * TILE, usize::max);
-        let walks = if largest <= 1 << 16 {
-            Walks::Short(Nodes::new(parts, &keys))
-        } else {
-            Walks::Long(Nodes::new(parts, &keys))
-        };
-        let stride = leaves.stride;
-        let values = if source.float32_sums {
-            Values::Float32(leaves.finish())
-        } else {
-            Values::Float64(leaves.finish())
-        };
-        let Source { leaf_width, base, divisor, .. } = source;
-        Ok(Self {
-            features,
-            keys,
-            trees,
-            masks,
-            walks,
-            values,
-            stride,
-            leaf_width,
-            base,
-            divisor,
-            cost,
-            deep_nodes,
-        })
+    pub fn new(data: &Data, workers: Workers) -> Result<Self> {
+        Self::build(Source::read(data, workers)?, features(data)?, workers)
     }
 
     fn outputs(&self) -> usize {
@@ -150,7 +79,7 @@ impl Forest {
         simd: S,
         values: &[A],
         inputs: &Inputs,
-        [keys, sums, planes, leaves, open, ..]: &mut [Buffer; BUFFERS],
+        [keys, sums, leaves, open, entries, table]: &mut [Buffer; BUFFERS],
         scores: &mut [f64],
         doubts: &mut [u8],
     ) -> Result<()> {
@@ -165,7 +94,14 @@ impl Forest {
                 });
             }
         }
-        if let Some(sparse) = inputs.sparse(0) {
+        if let Some(sparse) = inputs.sparse(0).filter(|_| self.masks_pay(&self.trees, rows, 0)) {
+            let past = open.take(self.most_leaves + 2)?;
+            for chunk in 0..rows.div_ceil(CHUNK) {
+                let table =
+                    self.directory.fill_sparse(simd, &self.keys, sparse, chunk, [entries, table, keys])?;
+                self.add_masked(simd, values, &self.trees, table, past, (chunk * CHUNK, rows), sums);
+            }
+        } else if let Some(sparse) = inputs.sparse(0) {
             let leaves = leaves.take(self.trees.len())?;
             self.keys.each_sparse(sparse, keys, |row, block| {
                 self.walk_trees(None, block, leaves);
@@ -182,9 +118,13 @@ impl Forest {
             let tiles = &inputs.tiles(0);
             let block = self.keys.fill(simd, tiles, keys, doubts)?;
             let mut first = 0;
-            for run in self.trees.chunk_by(|a, b| a.splits.is_some() == b.splits.is_some()) {
-                if run[0].splits.is_some() {
-                    self.add_small(simd, values, run, block, rows, planes.take(self.masks.planes())?, sums);
+            for run in self.trees.chunk_by(|a, b| a.masks.is_some() == b.masks.is_some()) {
+                if self.masks_pay(run, rows, 8) {
+                    let past = open.take(self.most_leaves + 2)?;
+                    for chunk in 0..rows.div_ceil(CHUNK) {
+                        let table = self.directory.fill(simd, &self.keys, block, chunk, [entries, table])?;
+                        self.add_masked(simd, values, run, table, past, (chunk * CHUNK, rows), sums);
+                    }
                 } else {
                     let leaves = leaves.take(BATCH * tiles.padded_rows())?;
                     let open = open.take(tiles.padded_rows() + TILE)?;
@@ -206,6 +146,14 @@ impl Forest {
             }
         }
         Ok(())
+    }
+
+    /// Masks cost the same however few rows a chunk has, and `sorting` cycles for each row and column.
+    fn masks_pay(&self, trees: &[Entry], rows: usize, sorting: usize) -> bool {
+        let saving = |tree: &Entry| Some(tree.walk_cost * rows as f64 - tree.masks.as_ref()?.cost());
+        let sorting = (self.keys.columns() * (30 + rows.min(CHUNK) * sorting / 2)) as f64;
+        rows >= FEW_ROWS
+            && trees.iter().map(saving).sum::<Option<f64>>().is_some_and(|saving| saving > sorting)
     }
 
     fn walk_trees(&self, row: Option<usize>, block: Block, leaves: &mut [u32]) {
@@ -232,41 +180,37 @@ impl Forest {
         }
     }
 
+    /// Adds the leaves of the chunk that starts at row `first` of `rows`.
     #[simd]
     #[allow(clippy::too_many_arguments)]
-    fn add_small<S: Simd, A: Float>(
+    fn add_masked<S: Simd, A: Float>(
         &self,
         simd: S,
         values: &[A],
         trees: &[Entry],
-        block: Block,
-        rows: usize,
-        planes: &mut [masks::Plane],
+        table: Table,
+        past: &mut [masks::Rows],
+        (first, rows): (usize, usize),
         sums: &mut [A],
     ) {
-        let columns = 2 * self.keys.columns();
         let mut leaves = [[0; CHUNK]; BATCH];
-        for (chunk, keys) in block.keys().chunks(CHUNK / TILE * columns).enumerate() {
-            let len = CHUNK.min(rows - chunk * CHUNK);
-            self.masks.bin(simd, keys, columns, block.missing(), planes);
-            for batch in batches(trees) {
-                for (slot, leaves) in leaves.iter_mut().enumerate() {
-                    let splits = batch.get(slot).and_then(|tree| tree.splits.clone()).unwrap_or(0..0);
-                    self.masks.leaves(simd, splits, planes, len, leaves);
-                }
-                let tables = tables(values, batch);
-                let sums =
-                    &mut sums[(batch[0].output * rows + chunk * CHUNK) * self.stride..][..len * self.stride];
-                if self.stride == 1 {
-                    leaves::add_small(tables, &leaves, sums);
-                } else {
-                    leaves::add(
-                        simd,
-                        std::array::from_fn(|slot| (tables[slot], &leaves[slot][..])),
-                        self.stride,
-                        sums,
-                    );
-                }
+        for batch in batches(trees) {
+            let masks = || batch.iter().filter_map(|tree| tree.masks.as_ref());
+            masks().zip(&mut leaves).for_each(|(masks, leaves)| masks.leaves(simd, table, past, leaves));
+            leaves[batch.len()..].fill([0; CHUNK]);
+            let tables = tables(values, batch);
+            let sums = &mut sums[(batch[0].output * rows + first) * self.stride..]
+                [..CHUNK.min(rows - first) * self.stride];
+            match if masks().all(Masks::has_byte_numbers) { self.stride } else { 0 } {
+                1 => leaves::add_bytes::<A, 1>(tables, &leaves, sums),
+                2 => leaves::add_bytes::<A, 2>(tables, &leaves, sums),
+                4 => leaves::add_bytes::<A, 4>(tables, &leaves, sums),
+                _ => leaves::add(
+                    simd,
+                    std::array::from_fn(|slot| (tables[slot], &leaves[slot][..])),
+                    self.stride,
+                    sums,
+                ),
             }
         }
     }
@@ -349,24 +293,4 @@ fn unpad<A: Float>(sums: &[A], stride: usize, width: usize, scores: &mut [f64]) 
     for (scores, sums) in scores.chunks_exact_mut(width).zip(sums.chunks_exact(stride)) {
         scores.iter_mut().zip(&sums[..width]).for_each(|(score, sum)| *score = sum.as_f64());
     }
-}
-
-/// Stores a tree's leaves in `order`, and returns each node's leaf number. With `merge`, the pure leaves of a
-/// class share one entry, which keeps a fully grown tree's table in cache.
-fn number_leaves(tree: &Tree, order: &[usize], width: usize, merge: bool, table: &mut Leaves) -> Vec<u32> {
-    let (first, mut numbers, mut pure) = (table.len(), vec![0; tree.left.len()], vec![None; width]);
-    for &node in order {
-        let leaf = &tree.values[node * width..][..width];
-        let class = leaf.iter().position(|&value| value == 1.0);
-        let mut store = || {
-            table.push(leaf);
-            (table.len() - 1 - first) as u32
-        };
-        numbers[node] =
-            match class.filter(|_| merge && leaf.iter().filter(|&&value| value != 0.0).count() == 1) {
-                Some(class) => *pure[class].get_or_insert_with(store),
-                None => store(),
-            };
-    }
-    numbers
 }

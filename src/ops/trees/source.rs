@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::hint::select_unpredictable;
 
 use crate::error::{MAX_CLASSES, Result, ensure};
 use crate::float::any_outside;
+use crate::pool::Workers;
 use crate::program::data::Data;
 
 /// Leaf numbers share 32 bits with float32 thresholds, in the space that NaN leaves free.
@@ -12,11 +14,11 @@ pub const MAX_LEAVES: usize = 8_000_000;
 
 /// Parallel arrays over the nodes. Node 0 is the root, and a leaf has a negative `left`.
 pub struct Tree<'a> {
-    pub feature: Cow<'a, [i64]>,
+    pub feature: Cow<'a, [i32]>,
     /// A row goes left if `x <= threshold`.
     pub threshold: Cow<'a, [f64]>,
-    pub left: Cow<'a, [i64]>,
-    pub right: Cow<'a, [i64]>,
+    pub left: Cow<'a, [i32]>,
+    pub right: Cow<'a, [i32]>,
     pub missing_left: Cow<'a, [u8]>,
     /// `[node][Source::leaf_width]`
     pub values: Cow<'a, [f64]>,
@@ -42,6 +44,8 @@ pub struct Source<'a> {
     pub probabilities: bool,
     /// Whether an entry that a sparse row lacks is missing, rather than zero.
     pub absent_is_missing: bool,
+    /// Whether its rows will most likely be sparse.
+    pub sparse: bool,
     /// For these features, a category that is not listed is missing.
     pub known_categories: HashMap<usize, Vec<f64>>,
     /// For these features, a value of at most this size is missing.
@@ -51,13 +55,13 @@ pub struct Source<'a> {
 /// A tree's nodes that a row can reach. Only a tree that passed validation has one.
 pub struct Outline {
     /// Breadth first, so that siblings are neighbours.
-    order: Vec<usize>,
+    order: Vec<u32>,
     depth: usize,
     pub mean_leaf_depth: f64,
 }
 
 impl Outline {
-    pub fn order(&self) -> &[usize] {
+    pub fn order(&self) -> &[u32] {
         &self.order
     }
 
@@ -78,7 +82,7 @@ fn by_position(data: &Data, name: &str) -> Result<HashMap<usize, Vec<f64>>> {
 }
 
 impl<'a> Source<'a> {
-    pub fn read(data: &Data<'a>) -> Result<Self> {
+    pub fn read(data: &Data<'a>, workers: Workers) -> Result<Self> {
         let tree = |tree: &Data<'a>| {
             Ok(Tree {
                 feature: tree.array("feature")?,
@@ -93,7 +97,7 @@ impl<'a> Source<'a> {
         };
         let near_zero = by_position(data, "missing_within")?;
         Ok(Self {
-            trees: data.list("trees")?.iter().map(tree).collect::<Result<_>>()?,
+            trees: workers.map(data.list("trees")?.iter(), tree)?,
             base: data.array("base")?.into_owned(),
             leaf_width: data.count("leaf_width", MAX_CLASSES)?,
             divisor: data.number_or("divisor", 1.0)?,
@@ -101,13 +105,14 @@ impl<'a> Source<'a> {
             float32_sums: data.flag("float32_sums")?,
             probabilities: data.flag("probabilities")?,
             absent_is_missing: data.flag("absent_is_missing")?,
+            sparse: data.flag("sparse")?,
             known_categories: by_position(data, "known_categories")?,
             missing_within: near_zero.into_iter().map(|(at, size)| (at, size.iter().sum())).collect(),
         })
     }
 
     /// Checks every index, and that each tree is one: no node is reached twice.
-    pub fn outlines(&self, features: usize) -> Result<Vec<Outline>> {
+    pub fn outlines(&self, features: usize, workers: Workers) -> Result<Vec<Outline>> {
         let outputs = self.base.len();
         ensure!(outputs > 0 && [1, outputs].contains(&self.leaf_width), "leaves of the wrong width");
         ensure!(self.known_categories.keys().all(|&feature| feature < features), "categories of no feature");
@@ -135,7 +140,7 @@ impl<'a> Source<'a> {
             );
             tree.outline(features)
         };
-        self.trees.iter().map(outline).collect()
+        workers.map(self.trees.iter(), outline)
     }
 }
 
@@ -145,40 +150,43 @@ impl Tree<'_> {
     }
 
     fn outline(&self, features: usize) -> Result<Outline> {
-        let mut reached = vec![false; self.left.len()];
-        reached[0] = true;
-        let (mut order, mut done, mut depth, mut depths) = (vec![0], 0, 0, 0);
+        let len = self.left.len();
+        // There is room for the children of a last node. Whether a node is a leaf is too hard to foresee for a branch.
+        let (mut order, mut parents) = (vec![0; len + 2], vec![0u32; len + 1]);
+        let (mut found, mut done, mut depth, mut depths, mut splits_on) = (1, 0, 0, 0, 0);
         loop {
-            let level = done..order.len();
-            done = level.end;
+            let level = std::mem::replace(&mut done, found)..found;
             for at in level {
-                let node = order[at];
-                if self.is_leaf(node) {
-                    depths += depth;
-                    continue;
-                }
-                ensure!((self.feature[node] as usize) < features, "a split on a feature that does not exist");
+                let (node, leaf) = (order[at] as usize, self.is_leaf(order[at] as usize));
+                let children = [self.left[node], self.right[node]]
+                    .map(|child| select_unpredictable(leaf, 0, child as u32));
                 ensure!(
-                    !self.threshold[node].is_nan() || self.categories.contains_key(&node),
+                    children.iter().all(|&child| (child as usize) < len) && found <= len,
+                    "a child that is out of range, or has two parents"
+                );
+                children
+                    .iter()
+                    .for_each(|&child| parents[select_unpredictable(leaf, len, child as usize)] += 1);
+                order[found..found + 2].copy_from_slice(&children);
+                found += 2 * usize::from(!leaf);
+                depths += depth * usize::from(leaf);
+                splits_on = splits_on.max(select_unpredictable(leaf, 0, self.feature[node] as u32));
+                ensure!(
+                    !(self.threshold[node].is_nan() & !leaf) || self.categories.contains_key(&node),
                     "a NaN threshold"
                 );
-                for child in [self.left[node] as usize, self.right[node] as usize] {
-                    ensure!(
-                        reached.get(child) == Some(&false),
-                        "a child that is out of range, or has two parents"
-                    );
-                    reached[child] = true;
-                    order.push(child);
-                }
             }
-            if done == order.len() {
-                return Ok(Outline {
-                    mean_leaf_depth: depths as f64 / done.div_ceil(2) as f64,
-                    order,
-                    depth,
-                });
+            if done == found {
+                break;
             }
             depth += 1;
         }
+        ensure!(
+            parents[0] == 0 && parents[..len].iter().all(|&count| count < 2),
+            "a child that is out of range, or has two parents"
+        );
+        ensure!((splits_on as usize) < features, "a split on a feature that does not exist");
+        order.truncate(found);
+        Ok(Outline { mean_leaf_depth: depths as f64 / found.div_ceil(2) as f64, order, depth })
     }
 }

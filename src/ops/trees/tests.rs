@@ -3,10 +3,12 @@ use std::collections::HashMap;
 use fastrand::Rng;
 use ndarray::Array2;
 
+use super::source::Tree;
 use super::*;
 use crate::program::data::Array;
 use crate::program::table::{self, Table};
 use crate::program::tiles::Layout;
+use crate::program::values::Slot;
 
 const FEATURES: usize = 4;
 /// The feature that splits by category.
@@ -14,10 +16,10 @@ const CATEGORY: usize = 3;
 
 #[derive(Default)]
 struct Grown {
-    feature: Vec<i64>,
+    feature: Vec<i32>,
     threshold: Vec<f64>,
-    left: Vec<i64>,
-    right: Vec<i64>,
+    left: Vec<i32>,
+    right: Vec<i32>,
     missing_left: Vec<u8>,
     values: Vec<f64>,
     categories: HashMap<usize, Vec<f64>>,
@@ -31,7 +33,7 @@ impl Grown {
     fn new(rng: &mut Rng, leaves: usize, width: usize) -> Self {
         let len = 2 * leaves - 1;
         let mut tree = Self {
-            feature: (0..len).map(|_| rng.i64(0..FEATURES as i64)).collect(),
+            feature: (0..len).map(|_| rng.i32(0..FEATURES as i32)).collect(),
             threshold: (0..len).map(|_| grid(rng)).collect(),
             left: vec![-1; len],
             right: vec![-1; len],
@@ -42,9 +44,9 @@ impl Grown {
         let mut open = vec![0];
         for child in (1..len).step_by(2) {
             let node = open.swap_remove(rng.usize(..open.len()));
-            (tree.left[node], tree.right[node]) = (child as i64, child as i64 + 1);
+            (tree.left[node], tree.right[node]) = (child as i32, child as i32 + 1);
             open.extend([child, child + 1]);
-            if tree.feature[node] == CATEGORY as i64 {
+            if tree.feature[node] == CATEGORY as i32 {
                 tree.categories.insert(node, (0..200).filter(|_| rng.bool()).map(f64::from).collect());
             }
         }
@@ -86,26 +88,27 @@ fn build(trees: &[Grown], width: usize, float32_input: bool) -> Result<Forest> {
         float32_sums: false,
         probabilities: false,
         absent_is_missing: false,
+        sparse: false,
         known_categories: HashMap::new(),
         missing_within: HashMap::new(),
     };
-    Forest::build(source, FEATURES)
+    Forest::build(source, FEATURES, Workers::SERIAL)
 }
 
 fn assert_matches_a_plain_walk(rng: &mut Rng, forest: &Forest, trees: &[Grown], width: usize, float32: bool) {
-    let (rows, holes) = ([1, 7, 8, 33, 300][rng.usize(..5)], rng.bool());
+    let (rows, holes) = ([1, 7, 8, 33, 700][rng.usize(..5)], rng.bool());
     let table = Array2::from_shape_fn((rows, FEATURES), |(_, feature)| match feature {
         _ if holes && rng.u8(..10) == 0 => f64::NAN,
         CATEGORY => f64::from(rng.i32(-5..210)),
         _ => grid(rng),
     });
-    let (mut scores, mut buffer) = (vec![0.0; rows * width], Buffer::default());
+    let (mut scores, mut slots) = (vec![0.0; rows * width], [Slot::default()]);
     let given = Table { source: table::Source::Matrix(Array::F64(table.view())), integers_as_float32: false };
     let (Values::Float64(values), doubts) = (&forest.values, &mut vec![0; rows]) else { unreachable!() };
     dispatch!(level(), simd => {
-        let layout = Layout::load(simd, &given, FEATURES, None, 0, &mut buffer, doubts).unwrap();
-        let tiles = Tiles::new(&buffer, &layout, rows);
-        forest.sum(simd, values, &tiles, &mut Default::default(), &mut scores, doubts).unwrap();
+        slots[0].layout = Layout::load(simd, &given, FEATURES, None, 0, &mut slots[0].data, doubts).unwrap();
+        let inputs = Inputs { slots: &slots, places: &[0], rows };
+        forest.sum(simd, values, &inputs, &mut Default::default(), &mut scores, doubts).unwrap();
     });
     for (row, scores) in table.rows().into_iter().zip(scores.chunks(width)) {
         let leaves: Vec<usize> =
@@ -144,7 +147,7 @@ fn a_damaged_tree_is_refused_or_still_a_tree() {
     for _ in 0..400 {
         let mut trees = [Grown::new(&mut rng, 12, 1)];
         let [tree] = &mut trees;
-        let (node, junk) = (rng.usize(..23), [-1, 0, 1, 3, 22, 23, i64::MAX, i64::MIN][rng.usize(..8)]);
+        let (node, junk) = (rng.usize(..23), [-1, 0, 1, 3, 22, 23, i32::MAX, i32::MIN][rng.usize(..8)]);
         [&mut tree.left, &mut tree.right][rng.usize(..2)][node] = junk;
         tree.feature[node] = if rng.u8(..8) == 0 { 4 } else { tree.feature[node] };
         match build(&trees, 1, false) {

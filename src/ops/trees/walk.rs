@@ -4,8 +4,12 @@
 //! for a split `left + 1`, is a node of the same tree, and every `key` is the start of a column in a tile.
 //! And on `Keys`, the only maker of a `Block`, which writes no key above `MISSING`, so that no walk goes right at a leaf.
 
+use std::hint::select_unpredictable;
+
 use super::keys::{Block, Keys, MISSING, Test};
 use super::source::{Outline, Tree};
+use crate::error::Result;
+use crate::pool::Workers;
 use crate::program::tiles::TILE;
 
 /// Trees that one row walks together.
@@ -52,40 +56,53 @@ pub struct Nodes<I> {
 
 impl<I: Index> Nodes<I> {
     /// `I` must hold any node's position in its tree, and any key's in its tile.
-    pub fn new<'a>(trees: impl Iterator<Item = (&'a Tree<'a>, &'a Outline, &'a [u32])>, keys: &Keys) -> Self {
+    pub fn new(trees: &[(&Tree, &Outline, &[Test], &[u32])], keys: &Keys, workers: Workers) -> Result<Self> {
         let index = |value: usize| I::try_from(value).expect("the index type is wide enough");
-        let (mut nodes, mut roots, mut sets) = ([Vec::new(), Vec::new()], Vec::new(), vec![0]);
-        for (tree, outline, leaf_numbers) in trees {
-            let typical = outline.mean_leaf_depth.round() as usize;
-            let common_steps =
-                if outline.depth() <= typical + ROUND { outline.depth() } else { typical.min(24) };
+        let count = trees.iter().map(|own| own.1.order().len()).sum();
+        let mut nodes =
+            [(); 2].map(|()| vec![Node { threshold: MISSING, key: index(0), left: index(0) }; count]);
+        let (mut roots, mut tasks, [mut plain, mut general]) =
+            (Vec::new(), Vec::new(), nodes.each_mut().map(|all| &mut all[..]));
+        for own in trees {
+            let (outline, typical) = (own.1, own.1.mean_leaf_depth.round() as usize);
             roots.push(Root {
-                start: nodes[0].len(),
+                start: count - plain.len(),
                 depth: outline.depth(),
-                common_steps,
+                common_steps: if outline.depth() <= typical + ROUND {
+                    outline.depth()
+                } else {
+                    typical.min(24)
+                },
                 typical_steps: outline.depth().min(typical + 1).min(24),
             });
-            let mut children = (1..).step_by(2);
-            for (at, &node) in outline.order().iter().enumerate() {
-                let left = if tree.is_leaf(node) { at } else { children.next().unwrap_or(at) };
-                let (threshold, column, low) = match (left != at).then(|| keys.test(tree, node)) {
-                    None => (MISSING + leaf_numbers[node], None, false),
-                    Some(Test::Above { column, threshold, missing_left }) => {
-                        (threshold, Some(column), missing_left)
-                    }
-                    Some(Test::Among { column, right }) => {
-                        sets.extend(&right);
-                        ((sets.len() - right.len()) as u32, Some(column), false)
-                    }
-                };
-                for (nodes, low) in nodes.iter_mut().zip([false, low]) {
-                    let key = (column.unwrap_or(0) + usize::from(low) * keys.columns()) * TILE;
-                    nodes.push(Node { threshold, key: index(key), left: index(left) });
-                }
-            }
+            tasks.push((
+                own,
+                [&mut plain, &mut general]
+                    .map(|rest| rest.split_off_mut(..outline.order().len()).unwrap_or_default()),
+            ));
         }
+        workers.map(tasks.into_iter(), |(&(tree, outline, tests, leaf_numbers), [plain, general])| {
+            let mut child = 1;
+            for (at, node) in outline.order().iter().map(|&node| node as usize).enumerate() {
+                let (threshold, column, low) = match tests[node] {
+                    Test::Above { column, threshold, missing_left } => {
+                        (threshold, column as usize, missing_left)
+                    }
+                    Test::Among { column, set } => (set * keys.set_words() as u32, column as usize, false),
+                };
+                let leaf = tree.is_leaf(node);
+                let (threshold, left) =
+                    select_unpredictable(leaf, (MISSING + leaf_numbers[node], at), (threshold, child));
+                child += 2 * usize::from(!leaf);
+                plain[at] = Node { threshold, key: index(column * TILE), left: index(left) };
+                general[at] =
+                    Node { key: index((column + usize::from(low) * keys.columns()) * TILE), ..plain[at] };
+            }
+            Ok(())
+        })?;
+        let sets = keys.set(0).to_vec();
         let categorical = keys.numeric_columns() * TILE..keys.columns() * TILE;
-        Self { nodes, roots, sets, categorical, tile_len: 2 * keys.columns() * TILE }
+        Ok(Self { nodes, roots, sets, categorical, tile_len: 2 * keys.columns() * TILE })
     }
 
     /// # Safety
@@ -111,8 +128,8 @@ impl<I: Index> Nodes<I> {
         let mut right = key > node.threshold;
         if SETS {
             let among = self.categorical.contains(&position) & (node.threshold < MISSING);
-            let word = std::hint::select_unpredictable(among, node.threshold as usize + key as usize / 32, 0);
-            right = std::hint::select_unpredictable(among, self.sets[word] >> (key % 32) & 1 == 1, right);
+            let word = select_unpredictable(among, node.threshold as usize + key as usize / 32, 0);
+            right = select_unpredictable(among, self.sets[word] >> (key % 32) & 1 == 1, right);
         }
         node.left.into() + u32::from(right)
     }
@@ -128,7 +145,7 @@ impl<I: Index> Nodes<I> {
 
     /// The leaf that each row reaches in one tree. `leaves` is whole tiles long, and `open` longer by `ROWS`.
     pub fn walk_rows(&self, tree: usize, block: Block, leaves: &mut [u32], open: &mut [[u32; 2]]) {
-        if self.sets.len() > 1 {
+        if !self.sets.is_empty() {
             self.rows::<true>(tree, block, leaves, open)
         } else {
             self.rows::<false>(tree, block, leaves, open)
@@ -187,7 +204,7 @@ impl<I: Index> Nodes<I> {
     pub fn walk_trees(&self, row: Option<usize>, block: Block, leaves: &mut [u32]) {
         match row {
             None => self.trees::<false, true>(0, block, leaves),
-            Some(row) if self.sets.len() > 1 => self.trees::<true, false>(row, block, leaves),
+            Some(row) if !self.sets.is_empty() => self.trees::<true, false>(row, block, leaves),
             Some(row) => self.trees::<false, false>(row, block, leaves),
         }
     }

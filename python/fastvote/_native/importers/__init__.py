@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._members.libraries import ClassKey
-from ..nodes import Prediction
 from . import (
     adaboost,
     bagging,
@@ -29,7 +28,8 @@ from . import (
     xgboost,
 )
 
-Importer = Callable[[Any, Any, Any], Prediction]
+# That of a classifier of several labels returns a prediction for each.
+Importer = Callable[[Any, Any, Any], Any]
 
 _FAMILIES = [adaboost, bagging, boosters, calibration, catboost, composites, lightgbm, linear, naive_bayes]
 _FAMILIES += [neighbours, networks, sklearn_trees, svm, xgboost]

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..._members.libraries import is_from
-from ..model_graph import ModelGraph
+from ..model_graph import InputFormat, ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import affine, predicts
+from .catboost_categories import with_categories
 from .fields import attributes, names, only
 from .trees import Tree, Trees
 
@@ -21,7 +22,7 @@ _ATTRIBUTES = attributes(
     _prediction_values_change _random_seed _tree_count
     """
 )
-_EXPORT = names("features_info model_info oblivious_trees scale_and_bias trees")
+_EXPORT = names("ctr_data features_info model_info oblivious_trees scale_and_bias trees")
 _LINKS = {
     "Logloss": "logistic",
     "CrossEntropy": "logistic",
@@ -34,7 +35,6 @@ _MOST_LEAVES = 1 << 22
 
 def _catboost(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     only(vars(model), _ATTRIBUTES)
-    require(not model.get_cat_feature_indices(), "it has categorical features")
     require(
         not model.get_text_feature_indices() + model.get_embedding_feature_indices(), "it has text features"
     )
@@ -47,34 +47,45 @@ def _catboost(model: Any, graph: ModelGraph, x: Node) -> Prediction:
         model.save_model(str(path := Path(folder, "model.json")), format="json")
         export = json.loads(path.read_bytes())
     only(export, _EXPORT)
-    only(export["features_info"], names("float_features"))
-    floats = export["features_info"]["float_features"]
-    columns = np.array([each["flat_feature_index"] for each in floats])
-    nan_left = np.array([each["nan_value_treatment"] != "AsTrue" for each in floats])
-    scale, bias = export["scale_and_bias"]
+    only(export["features_info"], names("categorical_features ctrs float_features"))
+    floats, categories = (
+        export["features_info"].get(name, []) for name in ("float_features", "categorical_features")
+    )
+    (scale, bias), features, made = export["scale_and_bias"], x, list[Any]()
     width = len(bias)
-
-    trees = []
+    if categories:
+        graph.input_format = InputFormat(hashed=tuple(each["flat_feature_index"] for each in categories))
+        count = len(floats) + len(categories)
+        graph.accept(x, count, lambda _, rng: rng.normal(size=(14, count)), nan=True)
+        features, made = with_categories(export, x)
+    # By `split_index`: the feature, the border, and whether NaN goes left. The last is for leaves.
+    splits = [
+        (each["flat_feature_index"], border, each["nan_value_treatment"] != "AsTrue")
+        for each in floats
+        for border in each["borders"] or ()
+    ]
+    columns, borders, nan_left = map(
+        np.array, zip(*splits, *((*each, True) for each in made), (0, 0.0, True))
+    )
+    borders, trees = borders.astype(np.float32), []
     for tree in export.get("oblivious_trees") or export["trees"]:
-        splits, places, left, values = (_symmetric if "oblivious_trees" in export else _nested)(tree, width)
-        require(
-            all(split["split_type"] == "FloatFeature" for split in splits), "it has splits of another kind"
-        )
-        # A leaf has the place -1.
-        features = np.array([*(split["float_feature_index"] for split in splits), 0])[places]
-        borders = np.array([*(split["border"] for split in splits), 0], np.float32)[places]
+        own, places, left, values = (_symmetric if "oblivious_trees" in export else _nested)(tree, width)
+        at = np.array([*(split["split_index"] for split in own), -1])[places]
         trees.append(
             Tree(
-                feature=columns[features],
-                threshold=borders,
+                feature=columns[at],
+                threshold=borders[at],
                 left=left,
                 right=left + 1,
-                missing_left=nan_left[features],
+                missing_left=nan_left[at],
                 values=values,
             )
         )
     graph.call_seconds, graph.cycle_seconds = 3e-4, 1e-10
-    sums = Trees(trees, [0.0] * width, len(floats), width, float32_input=True).scores(graph, x, nan=True)
+    form = Trees(
+        trees, [0.0] * width, features.width if categories else len(floats), width, float32_input=True
+    )
+    sums = form.scores(graph, features, nan=True)
     scores = affine([(sums, scale * np.eye(width))], bias, noise=1e-15)
     prediction = predicts(scores, link or "", classifies=classifies, tie_margin=1e-14)
     if link == "logistic":
@@ -82,7 +93,8 @@ def _catboost(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     return prediction
 
 
-# A tree's splits; and for each node the place of its split, its left child and its values. The right is next.
+# A tree's splits; and for each node the place of its split (-1 for a leaf), its left child and its values.
+# The right is next.
 _Layout = tuple[list[Any], np.ndarray, np.ndarray, np.ndarray]
 
 

@@ -22,7 +22,7 @@ def _one_versus_rest(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     only(vars(model), _PARTS)
     require(model.label_binarizer_.y_type_ in ("binary", "multiclass"), "it predicts several labels")
     require(all(map(is_classifier, model.estimators_)), "its parts are no classifiers")
-    parts = [graph.convert(each, x) for each in model.estimators_]
+    parts: list[Any] = [graph.convert(each, x) for each in model.estimators_]
     chances = side_by_side([picked(part.outputs, [1]) for part in parts])
     if decides := all(hasattr(each, "decision_function") for each in model.estimators_):
         scores = side_by_side([decision_scores(part, 2) for part in parts])
@@ -42,12 +42,17 @@ def _by_target(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     return Prediction(side_by_side([graph.convert(each, x).outputs for each in model.estimators_]))
 
 
+def _by_label(model: Any, graph: ModelGraph, x: Node) -> list[Prediction]:
+    only(vars(model), _PARTS)
+    return [graph.convert(each, x) for each in model.estimators_]
+
+
 def _stack(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     only(vars(model), _STACK)
     classifies, columns = is_classifier(model), list[Any]()
     require(not isinstance(getattr(model, "_label_encoder", None), list), "it predicts several labels")
     for estimator, method in zip(model.estimators_, model.stack_method_, strict=True):
-        part = graph.convert(estimator, x)
+        part: Any = graph.convert(estimator, x)
         if method == "decision_function":
             columns.append(decision_scores(part, len(model.classes_)))
         elif method == "predict" and is_classifier(estimator):
@@ -63,6 +68,7 @@ def _stack(model: Any, graph: ModelGraph, x: Node) -> Prediction:
 
 IMPORTERS = {
     ("sklearn", "OneVsRestClassifier"): _one_versus_rest,
+    ("sklearn", "MultiOutputClassifier"): _by_label,
     ("sklearn", "MultiOutputRegressor"): _by_target,
     **{("sklearn", f"Stacking{kind}"): _stack for kind in ("Classifier", "Regressor")},
 }

@@ -12,7 +12,7 @@ from ..operations import averaged, predicts
 from .fields import attributes, names, only
 from .trees import Tree, Trees, cut_into_trees, link_for
 
-# LightGBM reads any value of at most this size as zero.
+# LightGBM reads any value of at most this size as zero, unless a sparse matrix stores it.
 _ZERO = float(np.float32(1e-35))
 _MISSING_NONE, _MISSING_ZERO = 0, 1
 _LINKS = {
@@ -102,6 +102,7 @@ def read_model(text: str, graph: ModelGraph, x: Node, *, classifies: bool) -> Pr
     form.missing_within = {feature: [_ZERO] for feature in zero_is_missing}
     scale = float(dict(option.partition(":")[::2] for option in options).get("sigmoid", 1))
     scores = form.scores(graph, x, nan=True, huge=True)
+    graph.checks[-1].data["tiny"] = _ZERO
     return predicts(
         scores,
         link_for(_LINKS[objective], objective, classifies=classifies),
@@ -138,6 +139,7 @@ def _trees(sections: list[dict[str, str]], outputs: int) -> tuple[list[Tree], se
 
     # Each tree's nodes are its splits, and then its leaves.
     counts = column("num_leaves") - 1
+    require(sum(counts.tolist()) == len(feature) and counts.min() >= 0, "its trees' sizes are wrong")
     is_split = np.repeat(np.tile([True, False], len(counts)), np.column_stack([counts, counts + 1]).ravel())
 
     def spread(values: np.ndarray, where: np.ndarray = is_split, fill: int = 0) -> np.ndarray:

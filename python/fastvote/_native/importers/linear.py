@@ -1,6 +1,6 @@
 """scikit-learn's linear models and discriminant analysis."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -62,12 +62,11 @@ def linear_scores(
     outputs, features = matrix.shape
     if x.op == "stacked":
         require(binarize is None and matrix.dtype == np.float64, "its final estimator rounds its input")
-        stacked, *passed = x.inputs
-        assert isinstance(stacked, Node)
+        stacked, *passed = cast(tuple[Node, ...], x.inputs)
         terms = [(stacked, matrix[:, : stacked.width].T)]
         terms += [
             (linear_scores(graph, each, matrix[:, stacked.width :], 0), np.eye(outputs)) for each in passed
-        ]  # type: ignore[arg-type]
+        ]
         scores = affine(terms, intercepts, noise=0 if stacked.float32 else noise_of(stacked))
         require(
             not scores.float32 or abs(terms[0][1]).sum(axis=0).max() < 30, "it magnifies float32 rounding"

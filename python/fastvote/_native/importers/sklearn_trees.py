@@ -1,5 +1,7 @@
 """scikit-learn's trees, forests and gradient boosting. Its private attributes are read here only."""
 
+from copy import copy
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -7,11 +9,12 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 
 from ..._members.known import exact_class
-from ..model_graph import InputFormat, ModelGraph, Vocabulary
+from ..model_graph import InputFormat, ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import predicts
+from .encoded_categories import listed_in, read_encoder
 from .fields import attributes, names, only
-from .trees import Tree, Trees
+from .trees import Listed, Tree, Trees
 
 _GROWING = """
     ccp_alpha class_weight criterion max_depth max_features max_features_ max_leaf_nodes min_impurity_decrease
@@ -57,6 +60,8 @@ _HISTOGRAM_NODE = names(
     "bin_threshold bitset_idx count depth feature_idx gain is_categorical is_leaf left missing_go_to_left",
     "num_threshold right value",
 )
+_FEW_TREES = 2
+_BY_BITS, _BY_HASH = 1, 2
 _TREE_CLASSES = [
     ("sklearn", f + kind) for f in ("DecisionTree", "ExtraTree") for kind in ("Classifier", "Regressor")
 ]
@@ -66,8 +71,11 @@ def is_plain_tree(estimator: Any) -> bool:
     return exact_class(estimator) in _TREE_CLASSES and vars(estimator).get("is_categorical_") is None
 
 
-def read_tree(estimator: Any, *, rate: float = 1.0, output: int = 0) -> Tree:
-    require(is_plain_tree(estimator), "its trees are custom or categorical")
+def read_tree(estimator: Any, *, rate: float = 1.0, output: int = 0, known: Listed | None = None) -> Tree:
+    """`known` has the number for each code of each categorical feature."""
+    require(
+        exact_class(estimator) in _TREE_CLASSES if known else is_plain_tree(estimator), "its trees are custom"
+    )
     only(vars(estimator), _TREE)
     state = estimator.tree_.__getstate__()
     nodes, values = state["nodes"], state["values"]
@@ -79,27 +87,94 @@ def read_tree(estimator: Any, *, rate: float = 1.0, output: int = 0) -> Tree:
         right=nodes["right_child"],
         missing_left=nodes["missing_go_to_left"],
         values=values if rate == 1 else rate * values,
+        categories=known and _categories(nodes, known),
         output=output,
     )
 
 
-def _forest(model: Any, graph: ModelGraph, x: Node) -> Prediction:
-    estimators, classifies = getattr(model, "estimators_", [model]), is_classifier(model)
+def _categories(nodes: np.ndarray, known: Listed) -> Listed:
+    """The categories that go left at each split on them."""
+    found = {}
+    for node in np.flatnonzero(nodes["split_kind"] > 0).tolist():
+        kind, words, numbers = (
+            nodes["split_kind"][node],
+            nodes["left_cat_bitset"][node],
+            known[nodes["feature"][node]],
+        )
+        require(kind in (_BY_BITS, _BY_HASH), "it has splits of another kind")
+        if kind == _BY_BITS:
+            found[node] = listed_in(words, numbers)
+            continue
+        # A random split holds a seed for the hash "lowbias32".
+        mixed = np.arange(len(numbers), dtype=np.uint32) ^ np.uint32(words[0])
+        for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B), (16, 1)):
+            mixed = (mixed ^ mixed >> np.uint32(shift)) * np.uint32(factor)
+        found[node] = np.array(numbers)[mixed % 2 == 1]
+    return found
+
+
+class _Quick:
+    """A forest's answers without the time that it takes to hand out each tree as a job.
+
+    Its own code reads X and runs a few trees, which shows that it does what is done here with all of them.
+    """
+
+    def __init__(self, forest: Any) -> None:
+        self._forest, self.classes_ = forest, getattr(forest, "classes_", None)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        few, trees = copy(self._forest), self._forest.estimators_
+        few.estimators_, few.n_estimators, few.n_jobs, few.verbose = trees[:_FEW_TREES], _FEW_TREES, 1, 0
+        own = few.predict(X) if self.classes_ is None else few.predict_proba(X)
+        rows = few._validate_X_predict(X)
+        leaves = [tree.tree_.predict(rows).reshape(own.shape) for tree in trees]
+        require(np.array_equal(own, sum(leaves[:_FEW_TREES]) / _FEW_TREES), "it does not average its trees")
+        return reduce(np.add, leaves) / len(leaves)
+
+    def predict(self, X: Any) -> np.ndarray:
+        mean = self.predict_proba(X)
+        return mean if self.classes_ is None else self.classes_[mean.argmax(axis=1)]
+
+
+def _forest(model: Any, graph: ModelGraph, x: Node) -> Prediction | list[Prediction]:
+    estimators = getattr(model, "estimators_", [model])
     only(vars(model), _FOREST if hasattr(model, "estimators_") else _TREE)
-    require(not classifies or model.n_outputs_ == 1, "it predicts several labels")
-    require(getattr(model, "is_categorical_", None) is None, "it has categorical splits")
-    return averaged_trees(model, list(map(read_tree, estimators)), graph, x)
+    known, input_format = read_encoder(
+        vars(model).get("_categorical_encoder"), vars(model).get("is_categorical_")
+    )
+    trees = [read_tree(each, known=known) for each in estimators]
+    if is_classifier(model) and model.n_outputs_ > 1:
+        predictions = []
+        for output, classes in enumerate(model.n_classes_):
+            own = list(map(copy, trees))
+            for tree in own:
+                tree.values = tree.values[:, output, :classes]
+            predictions.append(averaged_trees(model, own, graph, x, known=known))
+    else:
+        if model is graph.reference and len(estimators) > _FEW_TREES:
+            graph.reference = _Quick(model)
+        predictions = [averaged_trees(model, trees, graph, x, known=known)]
+    graph.input_format = input_format if known else graph.input_format
+    return predictions if len(predictions) > 1 else predictions[0]
 
 
 def averaged_trees(
-    model: Any, trees: list[Tree], graph: ModelGraph, x: Node, *, tie_margin: float = 0.0
+    model: Any,
+    trees: list[Tree],
+    graph: ModelGraph,
+    x: Node,
+    *,
+    tie_margin: float = 0.0,
+    known: Listed | None = None,
 ) -> Prediction:
     first, classifies = getattr(model, "estimators_", [model])[0], is_classifier(model)
     width = trees[0].values[0].size
     form = Trees(trees, [0.0] * width, model.n_features_in_, width, len(trees), float32_input=True)
-    form.probabilities = classifies
+    form.probabilities, form.known_categories = classifies, known or {}
     graph.input_format, graph.call_seconds = InputFormat(sparse=True), 4e-5 + 2e-5 * (len(trees) - 1)
-    scores = form.scores(graph, x, nan=get_tags(first).input_tags.allow_nan and first.monotonic_cst is None)
+    nan = get_tags(first).input_tags.allow_nan and first.monotonic_cst is None
+    require(nan or not known, "it refuses unseen categories")
+    scores = form.scores(graph, x, nan=nan)
     return predicts(scores, "identity", classifies=classifies, tie_margin=tie_margin)
 
 
@@ -134,37 +209,17 @@ def _gradient_boosting(model: Any, graph: ModelGraph, x: Node) -> Prediction:
 def _hist_gradient_boosting(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     only(vars(model), _HISTOGRAM)
     require(isinstance(model.loss, str), "it has a custom loss")
-    features = np.arange(model.n_features_in_)
-    named: dict[int, list[Any]] = {}
-    vocabularies: dict[int, Vocabulary] = {}
+    features, encoder = np.arange(model.n_features_in_), None
     if model.is_categorical_ is not None:
         # Its nodes index the columns after the categorical ones have been moved to the front.
         features = np.argsort(~model.is_categorical_, kind="stable")
         encoder = model._preprocessor.named_transformers_["encoder"]
-        for feature, categories in zip(features.tolist(), encoder.categories_):
-            listed = [category for category in categories.tolist() if category == category]
-            require(None not in listed, "None is one of its categories")
-            if categories.dtype.kind not in "biuf":
-                require(categories.dtype.kind in "OU", "its categories are dates or durations")
-                named[feature] = listed
-            require(feature in named or all(abs(own) < 2**53 for own in listed), "its categories are huge")
-            vocabularies[feature] = dict(
-                zip(listed, map(float, range(len(listed)) if feature in named else listed))
-            )
-    known = {feature: list(vocabulary.values()) for feature, vocabulary in vocabularies.items()}
+    known, graph.input_format = read_encoder(encoder, model.is_categorical_)
     trees = [
         _hist_tree(tree, features, known, k) for stage in model._predictors for k, tree in enumerate(stage)
     ]
     base = np.ravel(model._baseline_prediction).tolist()
-
-    def by_position(positions: tuple[int, ...]) -> dict[int, Vocabulary]:
-        require(set(named) <= set(positions) <= set(vocabularies), "its categorical columns differ")
-        return {position: vocabularies[position] for position in positions}
-
-    graph.input_format, graph.call_seconds = (
-        InputFormat(by_position, named, reads_text=True),
-        2e-4 + 5e-6 * len(trees),
-    )
+    graph.call_seconds = 2e-4 + 5e-6 * len(trees)
     form = Trees(trees, base, model.n_features_in_, known_categories=known)
     # Its encoder of categories refuses infinity.
     return _boosted(model, form.scores(graph, x, nan=True, huge=not known))
@@ -177,9 +232,7 @@ def _hist_tree(predictor: Any, features: np.ndarray, known: dict[int, list[float
     categories = {}
     for node in np.flatnonzero(nodes["is_categorical"] > nodes["is_leaf"]).tolist():
         words = predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]]
-        codes = np.flatnonzero(np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little"))
-        listed = known[feature[node]]
-        categories[node] = [listed[code] for code in codes.tolist() if code < len(listed)]
+        categories[node] = listed_in(words, known[feature[node]])
     return Tree(
         feature=feature,
         # Its records are packed, so these are copied to be aligned.

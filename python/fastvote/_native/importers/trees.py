@@ -58,7 +58,7 @@ class Tree:
         self.categories = _by_position(categories)
 
 
-def cut_into_trees(sizes: Any, outputs: Any, **nodes: np.ndarray) -> list[Tree]:
+def cut_into_trees(sizes: Any, outputs: Any, **nodes: Any) -> list[Tree]:
     """From the arrays of all trees' nodes, end to end."""
     spans = zip(pairwise([0, *np.cumsum(sizes).tolist()]), np.asarray(outputs).tolist())
     return [
@@ -89,7 +89,14 @@ class Trees:
             tree.categories for tree in self.trees
         )
         listed = {name: _by_position(getattr(self, name)) for name in ("known_categories", "missing_within")}
-        return Node("trees", (x,), vars(self) | listed, "numbers", len(self.base), self.float32_sums)
+        return Node(
+            "trees",
+            (x,),
+            vars(self) | listed | {"sparse": graph.has_sparse_input()},
+            "numbers",
+            len(self.base),
+            self.float32_sums,
+        )
 
     def _probe(self, nan: bool, count: int, rng: np.random.Generator) -> np.ndarray:
         """Each value is on, just below or just above one of its feature's thresholds, or is a category."""

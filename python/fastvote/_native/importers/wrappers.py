@@ -1,6 +1,7 @@
 """Estimators that pass X on to others. What is inside is judged part by part."""
 
-from typing import TYPE_CHECKING, Any
+from copy import copy
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -8,8 +9,9 @@ from ..._members.calling import with_openmp
 from ..._members.columns import Columns, count_outputs, picks_by_name
 from ..._members.known import PLAIN_WRAPPERS, THRESHOLDS, known
 from ..._members.labels import are_codes
+from ..._members.libraries import is_from
 from ..._members.outputs import own_classes
-from ..._members.wrappers import Opened, opened
+from ..._members.wrappers import Opened, opened, unwrapped
 from ..nodes import Host, Node, NotNative, Prediction, require
 from ..operations import affine, ensemble, label, one_hot, voters
 from .fields import attributes, only
@@ -17,6 +19,9 @@ from .fields import attributes, only
 if TYPE_CHECKING:
     from ..graph import Graph
 
+_TARGET = attributes(
+    "check_inverse func inverse_func regressor regressor_ transformer transformer_ _training_dim"
+)
 _VOTING = attributes("estimators estimators_ flatten_transform le_ named_estimators_ voting weights")
 
 
@@ -143,6 +148,32 @@ def _theirs(vote: Any, graph: "Graph", x: Host) -> Prediction:
     return graph.align(Prediction(one_hot(labels), labels), classes)
 
 
+class _Regressor(NamedTuple):
+    """Stands for a regressor inside its wrapper's own code."""
+
+    predictor: Any
+    dtype: type
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.predictor.predict(X).astype(self.dtype, copy=False)
+
+
+def _transformed_target(wrapper: Any, graph: "Graph", x: Host) -> Prediction:
+    """Its own code applies its function, whatever that is, to a native model's values."""
+    only(vars(wrapper), _TARGET)
+    require(
+        graph.native and graph.classes is None and hasattr(wrapper, "regressor_"), "it is no fitted regressor"
+    )
+    model, twin = unwrapped(wrapper)[1], copy(wrapper)
+    require(known(model, in_batches=False), f"{type(model).__name__} has no native form")
+    predictor = graph.predictor(wrapper.regressor_)
+    twin.regressor_ = _Regressor(predictor, np.float32 if is_from(model, "xgboost") else np.float64)
+    prediction = graph.own_code(twin, x)
+    assert isinstance(prediction.outputs, Host)
+    prediction.outputs.inner_plan = predictor.plan
+    return prediction
+
+
 def _targets(inner: Any) -> int:
     """For a regressor of trained members, which was never told how many targets there are."""
     members = [member.estimator for member in inner._voters()]
@@ -155,6 +186,7 @@ IMPORTERS = {
     **dict.fromkeys(PLAIN_WRAPPERS, _plain),
     **dict.fromkeys(THRESHOLDS, _thresholded),
     ("fastvote", "EncodedLabels"): _encoded,
+    ("sklearn", "TransformedTargetRegressor"): _transformed_target,
     **{("sklearn", f"Voting{kind}"): _theirs for kind in ("Classifier", "Regressor")},
     **{
         ("fastvote", f"Voting{kind}{cv}"): _ensemble

@@ -95,7 +95,7 @@ def read_model(booster: Any, graph: ModelGraph, x: Node, *, classifies: bool) ->
         return {position: _vocabulary(encodings[position]) for position in positions}
 
     graph.input_format, graph.call_seconds = (
-        InputFormat(by_position, refuses_unseen=True, sparse=True),
+        InputFormat(by_position, refuses_unseen=True, reads_arrow=True, sparse=True),
         2e-4,
     )
     link = link_for(link, objective, classifies=classifies)

@@ -1,0 +1,98 @@
+//! A feature's thresholds or categories in order, and a value's rank among them.
+
+use std::hint::select_unpredictable;
+
+use crate::float::{ROUNDER, larger, smaller};
+
+/// Values that are searched in step.
+pub const LANES: usize = 8;
+
+pub struct Cuts {
+    /// They ascend, and are followed by enough infinities for a search from any start.
+    values: Vec<f64>,
+    pub len: usize,
+    /// Their range is cut into equal buckets, and this has the number of cuts before each.
+    starts: Vec<u32>,
+    least: f64,
+    scale: f64,
+    /// A power of two above the number in the fullest bucket.
+    span: usize,
+}
+
+impl Cuts {
+    /// `values` must ascend.
+    pub fn new(mut values: Vec<f64>) -> Self {
+        values.dedup();
+        // Libraries use a huge threshold to split off the missing values.
+        let usual = || values.iter().copied().filter(|x| x.abs() < 1e30);
+        let (least, most, len) =
+            (usual().next().unwrap_or(0.0), usual().next_back().unwrap_or(0.0), values.len());
+        let starts = vec![0; (8 * len).clamp(1, len + 4096)];
+        let scale = (starts.len() as f64 / (most - least)).min(1e200);
+        let mut cuts = Self { values, len, starts, least, scale, span: 1 };
+        for at in 0..len {
+            let bucket = cuts.bucket(cuts.values[at]);
+            cuts.starts[bucket] += 1;
+        }
+        cuts.span = (cuts.starts.iter().max().map_or(0, |&most| most as usize) + 1).next_power_of_two();
+        cuts.starts.iter_mut().fold(0, |before, start| before + std::mem::replace(start, before));
+        cuts.values.resize(len + cuts.span, f64::INFINITY);
+        cuts
+    }
+
+    pub fn get(&self, rank: u32) -> f64 {
+        self.values[rank as usize]
+    }
+
+    /// Roughly the cycles of a search.
+    pub fn cost(&self) -> f64 {
+        3.0 + f64::from(self.span.ilog2())
+    }
+
+    /// It never falls as the value rises, so only the cuts in a value's own bucket need comparing.
+    #[inline(always)]
+    fn bucket(&self, value: f64) -> usize {
+        let place = smaller((self.starts.len() - 1) as f64, larger(0.0, (value - self.least) * self.scale));
+        (place + ROUNDER).to_bits() as u32 as usize
+    }
+
+    /// The number of cuts below a value.
+    #[inline(always)]
+    pub fn rank(&self, value: f64) -> u32 {
+        let mut rank = [self.bucket(value) as u32];
+        self.search(&[value], &mut rank);
+        rank[0]
+    }
+
+    /// The same for whole groups of `LANES`.
+    #[inline(always)]
+    pub fn ranks(&self, values: &[f64], out: &mut [u32]) {
+        out.iter_mut().zip(values).for_each(|(out, &value)| *out = self.bucket(value) as u32);
+        self.search_all(values, out);
+    }
+
+    /// Not inlined, so that it stays scalar: gathers are slower.
+    #[inline(never)]
+    fn search_all(&self, values: &[f64], buckets: &mut [u32]) {
+        for (values, buckets) in values.as_chunks::<LANES>().0.iter().zip(buckets.as_chunks_mut().0) {
+            self.search(values, buckets);
+        }
+    }
+
+    /// Replaces each value's bucket with its rank.
+    #[inline(always)]
+    fn search<const N: usize>(&self, values: &[f64; N], buckets: &mut [u32; N]) {
+        let (mut at, mut step) = ([0; N], self.span / 2);
+        at.iter_mut().zip(&*buckets).for_each(|(at, &bucket)| *at = self.starts[bucket as usize] as usize);
+        while step > 0 {
+            for lane in 0..N {
+                debug_assert!(at[lane] + step <= self.values.len());
+                // SAFETY: a start is at most `len`, and the steps sum to less than `span`.
+                let cut = unsafe { *self.values.get_unchecked(at[lane] + step - 1) };
+                at[lane] = select_unpredictable(cut < values[lane], at[lane] + step, at[lane]);
+            }
+            step /= 2;
+        }
+        buckets.iter_mut().zip(at).for_each(|(rank, at)| *rank = at as u32);
+    }
+}
