@@ -6,7 +6,6 @@ import re
 import warnings
 from collections import Counter
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -123,6 +122,11 @@ def imported_models():
     ]
 
 
+def read_xgboost(saved, graph, x, classifies):
+    graph.written = lambda _: saved
+    return xgboost.read_model(None, graph, x, classifies=classifies)
+
+
 def mutate_bytes(saved, rng):
     at = rng.randrange(len(saved))
     return saved[:at] + rng.choice(
@@ -195,9 +199,7 @@ TARGETS = {
     "XGBoost's bytes": (
         xgboost_model,
         mutate_bytes,
-        lambda saved: imported(
-            xgboost.read_model, SimpleNamespace(save_raw=lambda _: saved), classifies=True
-        ),
+        lambda saved: imported(read_xgboost, saved, classifies=True),
     ),
     "the validator": (imported_models, mutate_import, lambda one: one[0]),
 }

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._members.known import PLAIN_WRAPPERS, exact_class
+from .._members.libraries import library
 from .._members.wrappers import opened
 from .nodes import Node, Prediction, require
+from .state import Saved
 
 Vocabulary = dict[Any, float]
 # From a number of rows and a generator to rows on which a wrong import would show.
@@ -79,6 +81,7 @@ class ModelGraph:
         self.x = Node("input", (), {}, "features", 0)
         # What the import is compared with. An importer may put something quicker in its place.
         self.reference = model
+        self.saved: Saved = {}
         self.checks: list[Node] = []
         self.probes: list[Probe] = []
         # Whether the probe's rows are like real ones, so that doubts about most of them rule the import out.
@@ -117,6 +120,19 @@ class ModelGraph:
             formats.append(self.input_format)
             self.input_format = _common(list(formats)) if len(formats) > 1 else self.input_format
         return prediction
+
+    def written(self, booster: Any) -> Any:
+        """A booster as its library writes it out.
+
+        One that is shared was written a moment ago, to compare it.
+        """
+        hidden = (
+            self.saved[id(booster)][1]
+            if id(booster) in self.saved
+            else library(booster).hidden_state(booster)
+        )
+        assert hidden is not None
+        return hidden[0]
 
     def has_float32_input(self) -> bool:
         """A model whose importer asks this is imported once for each answer."""

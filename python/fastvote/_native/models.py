@@ -19,7 +19,7 @@ from .inputs import Table
 from .model_graph import Kind, ModelGraph
 from .nodes import NotNative, ancestors, require
 from .operations import aligned
-from .state import State, state_of
+from .state import Saved, State, state_of
 from .verify import compared, probe_rows
 
 T = TypeVar("T")
@@ -36,11 +36,12 @@ class Import:
     """A model's nodes for one kind of input. Raises NotNative unless it has a native form."""
 
     def __init__(
-        self, member: Member, classes: list[np.ndarray] | None, kind: Kind, n_jobs: int | None
+        self, member: Member, classes: list[np.ndarray] | None, kind: Kind, saved: Saved, n_jobs: int | None
     ) -> None:
         estimator, self._member, self._classes = member.estimator, member, classes
         require((classes is not None) == is_classifier(estimator), "it is the wrong kind of estimator")
         self.graph = ModelGraph(estimator, MODELS, kind)
+        self.graph.saved = saved
         converted: Any = self.graph.convert(estimator, self.graph.x)
         predictions = converted if isinstance(converted, list) else [converted]
         require(len(predictions) == (len(classes) if classes else 1), "it predicts another number of labels")
@@ -55,6 +56,7 @@ class Import:
         float32_rows = kind.float32 and "float32" in self.graph.depends_on
         self._probe = probe_rows(self.graph, np.float32 if float32_rows else np.float64)
         self.graph.probes.clear()
+        self.graph.saved = {}
         needed = ancestors([*self.graph.checks, *filter(None, self.nodes["outputs"] + self.nodes["labels"])])
         # Roughly the cycles that a row takes.
         self.cost = min(self.graph.x.width, 100) + sum(
@@ -114,8 +116,9 @@ class Version:
     That is None for a private model, which cannot change.
     """
 
-    def __init__(self, state: State | None) -> None:
-        self.state = state
+    def __init__(self, state: State | None, saved: Saved) -> None:
+        # `saved` went into `state`, and is kept until the first import has read it.
+        self.state, self.saved = state, saved
         # A text says why there is none.
         self.imports: dict[Kind, Import | str] = {}
         # The import that has taken arrays of some type and width as they are, for a method.
@@ -129,7 +132,7 @@ class NativeModel:
         self, member: Member, classes: list[np.ndarray] | None, facts: Known, n_jobs: int | None
     ) -> None:
         self._member, self._classes, self._openmp, self._n_jobs = member, classes, facts.openmp, n_jobs
-        self._version = Version(None)
+        self._version = Version(None, {})
         # Most scripts predict once. So its own code answers until that has taken as long as an import would.
         self._rows_to_repay, self._rows_a_call = float(facts.import_rows), facts.import_rows / _CALLS_TO_REPAY
 
@@ -147,9 +150,10 @@ class NativeModel:
             saving = found[0].saving(rows) if found else rows * 1e-7
             if saving < version.state.seconds:
                 return None
-        state = self._call(state_of, self._member.estimator)
+        saved: Saved = {}
+        state = self._call(state_of, self._member.estimator, saved)
         if version.state is None or version.state.digest != state.digest:
-            version = self._version = Version(state)
+            version = self._version = Version(state, saved)
         return version
 
     def read(self, version: Version, method: str, table: Table | None) -> tuple[Import, Any]:
@@ -190,14 +194,18 @@ class NativeModel:
     def _import(self, version: Version, kind: Kind) -> None:
         if kind in version.imports:
             return
+        saved, version.saved = version.saved, {}
         try:
-            found: Import | str = Import(self._member, self._classes, kind, self._n_jobs)
+            found: Import | str = Import(self._member, self._classes, kind, saved, self._n_jobs)
         except NotNative as why:
             found = str(why)
         except Exception as error:
             # Another version of the library, a damaged model or too little memory: its own code knows best.
             found = f"it could not be imported: {error}"
-        if version.state is not None and state_of(self._member.estimator).digest != version.state.digest:
+        if (
+            version.state is not None
+            and state_of(self._member.estimator, saved).digest != version.state.digest
+        ):
             raise NotNative("it changed while it was being imported")
         version.imports[kind] = found
         for other in map(Kind._make, product([False, True], repeat=2)) if isinstance(found, Import) else ():

@@ -21,15 +21,26 @@ class State(NamedTuple):
     held: list[Any]
 
 
-def state_of(estimator: Any) -> State:
+# What boosters' libraries wrote out for them, by address, beside the booster. It is slow to get.
+Saved = dict[int, tuple[Any, tuple[Any, float]]]
+
+
+def state_of(estimator: Any, saved: Saved | None = None) -> State:
+    """A booster in `saved` counts as it was then, and any other is added."""
     held: list[Any] = []
     seconds = 0.0
 
     def content(value: Any) -> Any:
         nonlocal seconds
         if class_key(type(value))[0] in OPEN_PACKAGES:
-            if (hidden := library(value).hidden_state(value)) is None:
+            if saved and id(value) in saved:
+                hidden = saved[id(value)][1]
+            elif (found := library(value).hidden_state(value)) is None:
                 return getattr(value, "__dict__", None)
+            else:
+                hidden = found
+                if saved is not None and type(value).__name__ == "Booster":
+                    saved[id(value)] = (value, hidden)
             seconds += hidden[1]
             return hidden[0]
         if isinstance(value, np.generic):

@@ -93,13 +93,18 @@ impl Scan {
                 }
             }
             let mut limits = [f32::NEG_INFINITY; TILE];
-            for (lane, nearest) in nearest.iter().enumerate() {
+            for (lane, nearest) in nearest.iter_mut().enumerate() {
                 let (size, own) = (sizes[lane], if points.manhattan { 0.0 } else { sizes[lane] });
                 // A point that is near is about as long as the row, which bounds what rounding does to it.
                 let reach = (f64::from(best[k - 1][lane]) + own + 8.0 * noise * size)
                     * (1.0 + 4.0 * (noise + nearest.relative));
                 let limit = reach + 2.0 * nearest.absolute * unit + 1e-30 - own;
-                limits[lane] = if size < largest { (limit as f32).next_up() } else { f32::INFINITY };
+                limits[lane] = f32::INFINITY;
+                if size < largest {
+                    limits[lane] = (limit as f32).next_up();
+                    // Most of a chunk's other points are then never offered.
+                    nearest.limit = nearest.limit.min((reach + 1e-30) / unit + 2.0 * nearest.absolute);
+                }
             }
             for (chunk, least) in (start..).zip(&*least) {
                 let mut near = 0;

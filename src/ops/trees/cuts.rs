@@ -27,7 +27,7 @@ impl Cuts {
         let usual = || values.iter().copied().filter(|x| x.abs() < 1e30);
         let (least, most, len) =
             (usual().next().unwrap_or(0.0), usual().next_back().unwrap_or(0.0), values.len());
-        let starts = vec![0; (8 * len).clamp(1, len + 4096)];
+        let starts = vec![0; (8 * len).clamp(1, len + 2048)];
         let scale = (starts.len() as f64 / (most - least)).min(1e200);
         let mut cuts = Self { values, len, starts, least, scale, span: 1 };
         for at in 0..len {

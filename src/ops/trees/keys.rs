@@ -10,7 +10,6 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::cuts::{Cuts, LANES};
-use super::masks::CHUNK;
 use super::source::{Outline, Source, Tree};
 use crate::buffer::Buffer;
 use crate::error::{Result, ensure};
@@ -20,6 +19,8 @@ use crate::program::tiles::{Lanes, TILE, Tiles};
 
 /// One above the key of infinity, and the largest key.
 pub const MISSING: u32 = 0xFF80_0001;
+/// The rows for which one column is filled before the next.
+const RUN: usize = 2048;
 const MAX_SET_WORDS: usize = 1 << 24;
 
 pub type KeyLanes = [u32; TILE];
@@ -327,12 +328,12 @@ impl Keys {
         keys.iter_mut().step_by(2 * columns).for_each(|first| *first = [0; TILE]);
         // A column at a time, so that its cuts stay in cache.
         for (chunk, (keys, doubts)) in
-            keys.chunks_mut(CHUNK / TILE * 2 * columns).zip(doubts.chunks_mut(CHUNK)).enumerate()
+            keys.chunks_mut(RUN / TILE * 2 * columns).zip(doubts.chunks_mut(RUN)).enumerate()
         {
             for (index, column) in self.columns.iter().enumerate() {
                 let (slot, categorical) = (tiles.slot(column.feature), index >= self.numeric);
                 for (tile, doubts) in doubts.chunks_mut(TILE).enumerate() {
-                    let lanes = &tiles.tile(chunk * CHUNK / TILE + tile)[slot];
+                    let lanes = &tiles.tile(chunk * RUN / TILE + tile)[slot];
                     let (highs, lows) = keys[2 * tile * columns + index..].split_at_mut(columns);
                     let (high, low, mut values) = (&mut highs[0], &mut lows[0], &lanes[..used]);
                     let mut rounded = [0.0; TILE];

@@ -108,8 +108,9 @@ impl Masks {
         Self { splits, changes }
     }
 
-    pub fn has_byte_numbers(&self) -> bool {
-        self.changes.len() <= 8
+    /// A power of two above every leaf's number.
+    pub fn numbers(&self) -> usize {
+        1 << self.changes.len()
     }
 
     /// Roughly the cycles that a chunk takes.

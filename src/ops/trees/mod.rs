@@ -5,6 +5,7 @@ mod cuts;
 mod keys;
 mod leaves;
 mod masks;
+mod permuted;
 mod source;
 mod table;
 #[cfg(test)]
@@ -196,12 +197,26 @@ impl Forest {
         let mut leaves = [[0; CHUNK]; BATCH];
         for batch in batches(trees) {
             let masks = || batch.iter().filter_map(|tree| tree.masks.as_ref());
-            masks().zip(&mut leaves).for_each(|(masks, leaves)| masks.leaves(simd, table, past, leaves));
-            leaves[batch.len()..].fill([0; CHUNK]);
             let tables = tables(values, batch);
             let sums = &mut sums[(batch[0].output * rows + first) * self.stride..]
                 [..CHUNK.min(rows - first) * self.stride];
-            match if masks().all(Masks::has_byte_numbers) { self.stride } else { 0 } {
+            let used = |masks: &Masks| masks.numbers() * self.stride;
+            if masks().all(|masks| permuted::takes::<A>(simd.level(), used(masks), self.stride)) {
+                let whole = sums.len() / self.stride / permuted::ROWS * permuted::ROWS;
+                for (masks, values) in masks().zip(tables) {
+                    masks.leaves(simd, table, past, &mut leaves[0]);
+                    permuted::add(simd.level(), values, used(masks), self.stride, &leaves[0][..whole], sums);
+                    for (sums, &leaf) in sums.chunks_exact_mut(self.stride).zip(&leaves[0]).skip(whole) {
+                        sums.iter_mut()
+                            .zip(&values[leaf as usize * self.stride..])
+                            .for_each(|(sum, &value)| *sum += value);
+                    }
+                }
+                continue;
+            }
+            masks().zip(&mut leaves).for_each(|(masks, leaves)| masks.leaves(simd, table, past, leaves));
+            leaves[batch.len()..].fill([0; CHUNK]);
+            match if masks().all(|masks| masks.numbers() <= 256) { self.stride } else { 0 } {
                 1 => leaves::add_bytes::<A, 1>(tables, &leaves, sums),
                 2 => leaves::add_bytes::<A, 2>(tables, &leaves, sums),
                 4 => leaves::add_bytes::<A, 4>(tables, &leaves, sums),
@@ -265,6 +280,9 @@ impl Op for Forest {
     fn wanted_rows(&self) -> usize {
         if self.deep_nodes * self.trees.len() > 1 << 15 {
             (self.deep_nodes / 4).clamp(2048, 16384)
+        } else if self.directory.most > 2000 {
+            // Its thresholds do not stay in cache beside its masks, so they are read for several chunks at once.
+            4 * CHUNK
         } else {
             CHUNK
         }

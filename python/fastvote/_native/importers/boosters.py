@@ -18,7 +18,7 @@ def _booster(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     folds = folds_of(model.booster)
     categories = folds[0][0].pandas_categorical
     require(all(fold.pandas_categorical == categories for fold, _ in folds), "its folds' categories differ")
-    texts = [fold.model_to_string(rounds) for fold, rounds in folds]
+    texts = [lightgbm.text_of(fold, rounds, graph) for fold, rounds in folds]
     return lightgbm.read_models(texts, categories, graph, x, classifies=classifies)
 
 

@@ -15,6 +15,7 @@ from .trees import Tree, Trees, cut_into_trees, link_for
 # LightGBM reads any value of at most this size as zero, unless a sparse matrix stores it.
 _ZERO = float(np.float32(1e-35))
 _MISSING_NONE, _MISSING_ZERO = 0, 1
+_START, _END = "\nTree=", "\nend of trees"
 _LINKS = {
     **dict.fromkeys(["binary", "cross_entropy"], "logistic"),
     "multiclass": "softmax",
@@ -58,13 +59,22 @@ def _parameter_names() -> dict[str, str]:
 def _lightgbm(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     booster, others = model.booster_, model._other_params
     only(vars(model).keys() - others.keys(), _ATTRIBUTES)
-    text = booster.model_to_string()
+    text = text_of(booster, None, graph)
     # The model's text lists the parameters of training. Any other that LightGBM knows may be for prediction.
     training = text[text.rindex("\nparameters:") :]
     for name, value in others.items():
         main = _parameter_names().get(name)
         require(not value or main is None or f"[{main}: " in training, f"it sets {name}")
     return read_models([text], booster.pandas_categorical, graph, x, classifies=is_classifier(model))
+
+
+def text_of(booster: Any, rounds: int | None, graph: ModelGraph) -> str:
+    """The model with this many rounds; by default, up to its best."""
+    texts, best = graph.written(booster)
+    runs = [text.partition(_END)[0].split(_START) for text in texts]
+    trees = [tree for run in runs for tree in run[1:]]
+    count = (rounds or max(best, 0)) * booster.num_model_per_iteration() or len(trees)
+    return _START.join([runs[0][0], *trees[:count]]) + _END + texts[0].partition(_END)[2]
 
 
 def read_models(
@@ -87,7 +97,7 @@ def read_models(
 
 
 def read_model(text: str, graph: ModelGraph, x: Node, *, classifies: bool) -> Prediction:
-    head, *sections = map(_fields, text.partition("\nend of trees")[0].split("\nTree="))
+    head, *sections = map(_fields, text.partition(_END)[0].split(_START))
     only(head, _HEAD)
     require(head["version"] == "v4", f"its format is {head['version']}")
     objective, *options = head.get("objective", "custom").split()

@@ -58,7 +58,7 @@ def _xgboost(model: Any, graph: ModelGraph, x: Node) -> Prediction:
 
 
 def read_model(booster: Any, graph: ModelGraph, x: Node, *, classifies: bool) -> Prediction:
-    learner = core.read_ubjson(bytes(booster.save_raw("ubj")))["learner"]
+    learner = core.read_ubjson(bytes(graph.written(booster)))["learner"]
     outer, objective, shape = (
         learner["gradient_booster"],
         learner["objective"]["name"],

@@ -1,0 +1,106 @@
+//! Adds a tree's leaves from registers, with AVX-512's permutes, if they have at most `MOST` values.
+
+#![cfg_attr(not(target_arch = "x86_64"), allow(unused))]
+
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::*;
+
+use fearless_simd::Level;
+
+use crate::float::Float;
+
+const MOST: usize = 64;
+/// It takes whole groups of this many rows.
+pub const ROWS: usize = 16;
+
+/// Whether `add` takes a table of this many values.
+#[inline(always)]
+pub fn takes<A: Float>(level: Level, values: usize, stride: usize) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return level.as_avx512().is_some()
+        && values <= MOST
+        && (stride == 1 || size_of::<A>() == 8 && stride <= 4);
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// `table` has `used` values, and can be read up to `MOST`.
+#[inline(always)]
+pub fn add<A: Float>(level: Level, table: &[A], used: usize, stride: usize, leaves: &[u16], sums: &mut [A]) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(simd) = level.as_avx512() {
+        let table = &table[..MOST];
+        match (size_of::<A>(), stride) {
+            (4, _) => singles(simd, bytemuck::cast_slice(table), leaves, bytemuck::cast_slice_mut(sums)),
+            (_, 1) => {
+                doubles::<1>(simd, bytemuck::cast_slice(table), used, leaves, bytemuck::cast_slice_mut(sums))
+            }
+            (_, 2) => {
+                doubles::<2>(simd, bytemuck::cast_slice(table), used, leaves, bytemuck::cast_slice_mut(sums))
+            }
+            _ => {
+                doubles::<4>(simd, bytemuck::cast_slice(table), used, leaves, bytemuck::cast_slice_mut(sums))
+            }
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+fearless_simd::kernel!(
+    fn singles(simd: Avx512, table: &[f32], leaves: &[u16], sums: &mut [f32]) {
+        let table: [__m512; 4] = bytemuck::pod_read_unaligned(bytemuck::cast_slice(table));
+        for (sums, &leaves) in sums.as_chunks_mut::<16>().0.iter_mut().zip(leaves.as_chunks::<16>().0) {
+            let at = _mm512_cvtepu16_epi32(bytemuck::cast(leaves));
+            let (low, high) = (
+                _mm512_permutex2var_ps(table[0], at, table[1]),
+                _mm512_permutex2var_ps(table[2], at, table[3]),
+            );
+            let values = _mm512_mask_blend_ps(_mm512_test_epi32_mask(at, _mm512_set1_epi32(32)), low, high);
+            *sums = bytemuck::cast(_mm512_add_ps(bytemuck::cast(*sums), values));
+        }
+    }
+);
+
+#[cfg(target_arch = "x86_64")]
+fearless_simd::kernel!(
+    fn doubles<const STRIDE: usize>(
+        simd: Avx512,
+        table: &[f64],
+        used: usize,
+        leaves: &[u16],
+        sums: &mut [f64],
+    ) {
+        let table: [__m512d; 8] = bytemuck::pod_read_unaligned(bytemuck::cast_slice(table));
+        let lanes = |value: &dyn Fn(usize) -> usize| {
+            bytemuck::cast::<[u64; 8], __m512i>(std::array::from_fn(|lane| value(lane) as u64))
+        };
+        // For each vector of eight rows' sums: the row of each lane. And the value that a lane takes from a leaf.
+        let rows: [__m512i; STRIDE] = std::array::from_fn(|part| lanes(&|lane| (8 * part + lane) / STRIDE));
+        let offsets = lanes(&|lane| lane % STRIDE);
+        for (sums, &leaves) in
+            sums.as_chunks_mut::<8>().0.as_chunks_mut::<STRIDE>().0.iter_mut().zip(leaves.as_chunks::<8>().0)
+        {
+            let starts = _mm512_sll_epi64(
+                _mm512_cvtepu16_epi64(bytemuck::cast(leaves)),
+                _mm_cvtsi32_si128(STRIDE.ilog2() as i32),
+            );
+            for (sums, rows) in sums.iter_mut().zip(rows) {
+                let at = if STRIDE == 1 {
+                    starts
+                } else {
+                    _mm512_or_si512(_mm512_permutexvar_epi64(rows, starts), offsets)
+                };
+                let sixteen = |first: usize| _mm512_permutex2var_pd(table[first], at, table[first + 1]);
+                let either = |bit, low, high| {
+                    _mm512_mask_blend_pd(_mm512_test_epi64_mask(at, _mm512_set1_epi64(bit)), low, high)
+                };
+                let values = match used {
+                    ..=16 => sixteen(0),
+                    17..=32 => either(16, sixteen(0), sixteen(2)),
+                    _ => either(32, either(16, sixteen(0), sixteen(2)), either(16, sixteen(4), sixteen(6))),
+                };
+                *sums = bytemuck::cast(_mm512_add_pd(bytemuck::cast(*sums), values));
+            }
+        }
+    }
+);
