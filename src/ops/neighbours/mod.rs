@@ -13,6 +13,8 @@ use crate::program::tiles::{TILE, Tiles};
 
 /// The rows on which the tree is tried against the scan.
 const TRIALS: usize = 16;
+/// The nearest are kept in order, which for more would be slower than a heap.
+const MAX_NEIGHBOURS: usize = 512;
 
 enum Targets {
     Classes(Vec<usize>),
@@ -36,18 +38,18 @@ pub struct Neighbours {
 }
 
 impl Neighbours {
-    pub fn new(data: &Data, _: Workers) -> Result<Self> {
+    pub fn new(data: &Data, workers: Workers) -> Result<Self> {
         let (features, width, values) = (features(data)?, width(data)?, data.array::<f64>("points")?);
         let count = values.len() / features;
         ensure!(count * features == values.len() && count < 1 << 31, "points of the wrong shape");
         ensure!(values.iter().all(|x| x.abs() < 1e100), "points that are not finite");
-        let (k, relative) = (data.count("k", count)?, data.number("relative_error")?);
+        let (k, relative) = (data.count("k", count.min(MAX_NEIGHBOURS))?, data.number("relative_error")?);
         let cancelling = data.number("cancelling_error")?;
         ensure!(
             k > 0 && (0.0..0.01).contains(&relative) && (0.0..0.01).contains(&cancelling),
             "a setting out of range"
         );
-        let points = Points::new(&values, features, data.flag("manhattan")?);
+        let points = Points::new(&values, features, data.flag("manhattan")?, workers)?;
         let places = points.order.iter().map(|&point| point as usize);
         let targets = if data.has("classes") {
             let classes = data.positions("classes", width)?;

@@ -5,6 +5,9 @@
 use fearless_simd::{f64x8, prelude::*};
 use fearless_simd_macros::simd;
 
+use crate::error::{Error, Result};
+use crate::pool::Workers;
+
 /// The points that are measured together.
 pub const CHUNK: usize = 8;
 const LEAF: usize = 4 * CHUNK;
@@ -66,11 +69,11 @@ fn middle(len: usize) -> usize {
 }
 
 impl Points {
-    pub fn new(values: &[f64], features: usize, manhattan: bool) -> Self {
+    pub fn new(values: &[f64], features: usize, manhattan: bool, workers: Workers) -> Result<Self> {
         let mut order: Vec<u32> = (0..(values.len() / features) as u32).collect();
         let mut points =
             Self { features, manhattan, order: Vec::new(), chunks: Vec::new(), splits: Vec::new() };
-        points.arrange(values, &mut order, 0, &mut Vec::new());
+        points.arrange(values, &mut order, 0, &mut Vec::new(), workers)?;
         let value = |point: Option<&u32>, at| {
             point.map_or(f64::INFINITY, |&point| values[point as usize * features + at])
         };
@@ -79,12 +82,21 @@ impl Points {
                 .chunks
                 .extend((0..features).map(|at| std::array::from_fn(|lane| value(chunk.get(lane), at))));
         }
-        Self { order, ..points }
+        Ok(Self { order, ..points })
     }
 
-    fn arrange(&mut self, values: &[f64], order: &mut [u32], node: usize, keyed: &mut Vec<(f64, u32)>) {
+    fn arrange(
+        &mut self,
+        values: &[f64],
+        order: &mut [u32],
+        node: usize,
+        keyed: &mut Vec<(f64, u32)>,
+        workers: Workers,
+    ) -> Result<()> {
         if order.len() <= LEAF {
-            return;
+            return Ok(());
+        } else if order.len() > 100_000 && (workers.interrupted)() {
+            return Err(Error::Interrupted);
         }
         let row = |point: u32| &values[point as usize * self.features..][..self.features];
         // The feature in which a sample is most spread.
@@ -103,8 +115,8 @@ impl Points {
         self.splits.resize_with(self.splits.len().max(node + 1), || Split { feature: 0, ends: [0.0; 2] });
         self.splits[node] = Split { feature, ends };
         let (left, right) = order.split_at_mut(half);
-        self.arrange(values, left, 2 * node + 1, keyed);
-        self.arrange(values, right, 2 * node + 2, keyed);
+        self.arrange(values, left, 2 * node + 1, keyed, workers)?;
+        self.arrange(values, right, 2 * node + 2, keyed, workers)
     }
 
     /// Offers a chunk's points.
