@@ -58,7 +58,7 @@ CLASSIFIERS = [
     svm.SVC(),
     svm.LinearSVC(),
     LGBMClassifier(**LIGHT),
-    QuadraticDiscriminantAnalysis(),
+    QuadraticDiscriminantAnalysis(reg_param=0.1),
     ensemble.GradientBoostingClassifier(n_estimators=4),
 ]
 REGRESSORS = [

@@ -118,6 +118,12 @@ class Library:
             return value.get_arrays(), 2e-6
         return (value.__getstate__(), 2e-6) if key == ("sklearn", "Tree") else None
 
+    def held_harmlessly(self, value: Any) -> list[Any]:
+        """Parts of it that something else may hold without making it shared."""
+        # A search tree holds its training rows in a way that cannot be seen, and no edit of them leaves it
+        # sound.
+        return [value._fit_X] if getattr(value, "__dict__", {}).get("_tree") else []
+
     def rows_to_ask(self, model: Any, X: Any, rows: np.ndarray) -> np.ndarray | None:
         """For a model whose answers depend on the batch: a smaller one that has these rows of X.
 
@@ -225,6 +231,14 @@ class _CatBoost(_Booster):
     def survives_clone(self, model: Any) -> bool:
         # Its `get_params` copies lists such as `cat_features`, which `clone` takes for a fault.
         return all(map(np.isscalar, model.get_params().values()))
+
+    def held_harmlessly(self, value: Any) -> list[Any]:
+        # Its deep copy shares these with the original, and no prediction reads them.
+        state = getattr(value, "__dict__", {})
+        return [
+            *map(state.get, ("_prediction_values_change", "_loss_value_change")),
+            *state.get("_init_params", {}).values(),
+        ]
 
     def hidden_state(self, value: Any) -> tuple[Any, float] | None:
         if not is_from(value, "catboost", "_CatBoostBase"):

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .._members.libraries import class_key
+from .._members.libraries import class_key, library
 from .._native.state import OPEN_PACKAGES
 
 
@@ -21,8 +21,7 @@ def is_held_elsewhere(estimators: Iterable[Any], owner: Any) -> bool:
     """`owner` is the ensemble. The caller must hold no other reference to the estimators."""
     objects, references = _reachable([owner])
     inside = _reachable(estimators)[0].keys() & objects.keys()
-    # A search tree holds its training rows in a way that cannot be seen, and no edit of them leaves it sound.
-    inside -= {id(each._fit_X) for each in objects.values() if getattr(each, "__dict__", {}).get("_tree")}
+    inside -= {id(part) for each in objects.values() for part in library(each).held_harmlessly(each)}
     # It is held just as the others are, so its count is what this function itself adds.
     objects[0] = []
     counts = {key: sys.getrefcount(value) - references[key] for key, value in objects.items()}
