@@ -83,7 +83,7 @@ def fitted(description, kind, classes, rows, versions):
 
 
 def case(number):
-    """Every other classifier has three classes, except that scikit-learn's majority then fails on CatBoost."""
+    """Every other classifier has three classes, unless scikit-learn's majority would fail on CatBoost."""
     row = ROWS[number]
     classes = 0 if row["rule"] == "regression" else 2 + number % 2
     classes = 2 if row["rule"] == "hard" and "CatBoost" in row["members"] else classes

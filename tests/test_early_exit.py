@@ -120,3 +120,15 @@ def test_a_forest_whose_leaves_are_no_probabilities_is_not_skipped():
     for tree in members[2].estimators_:
         tree.tree_.value[..., 0] += 9
     assert (VotingClassifier.from_fitted(members).predict(X) == 0).all()
+
+
+@pytest.mark.parametrize(("classes", "rows"), [(2, 25_000), (5, 15_000)])
+def test_a_forest_that_stops_early_gives_its_own_labels(classes, rows):
+    rng = np.random.default_rng(classes)
+    table = rng.normal(size=(rows + 9000, 5))
+    labels = (table[:, 0] * 2 + rng.normal(size=len(table))).astype(int) % classes
+    table[::17, 1] = np.nan
+    forest = RandomForestClassifier(16, random_state=0).fit(table[:rows], labels[:rows])
+    ours = VotingClassifier.from_fitted([forest], "majority")
+    assert ours.prediction_plan()[0].native
+    assert_array_equal(ours.predict(table), forest.predict(table))

@@ -44,9 +44,12 @@ impl Counters {
         };
         let combination = |own: &Data| {
             let (keys, width) = (own.array::<i64>("keys")?, width(own)?);
+            // With room to spare, a lookup seldom probes twice.
+            let mut places = FxHashMap::with_capacity_and_hasher(2 * keys.len(), Default::default());
+            places.extend(keys.iter().map(|&key| key as u64).zip(1..));
             Ok(Combination {
                 parts: own.list("parts")?.iter().map(part).collect::<Result<_>>()?,
-                places: keys.iter().map(|&key| key as u64).zip(1..).collect(),
+                places,
                 values: own.finite("values", Some((keys.len() + 1) * width))?,
                 width,
             })
@@ -98,11 +101,10 @@ fn join(keys: &mut [u64; TILE], lanes: &Lanes, read: impl Fn(f64) -> u64) {
 impl Combination {
     #[inline(never)]
     fn look_up(&self, keys: &[u64; TILE], out: &mut [Lanes]) {
-        for (lane, key) in keys.iter().enumerate() {
-            let place = self.places.get(key).map_or(0, |&place| place as usize);
-            out.iter_mut()
-                .zip(&self.values[place * self.width..])
-                .for_each(|(lanes, &value)| lanes[lane] = value);
+        let starts = keys.each_ref().map(|key| *self.places.get(key).unwrap_or(&0) as usize * self.width);
+        for (at, lanes) in out.iter_mut().enumerate() {
+            let values = &self.values[at..];
+            lanes.iter_mut().zip(&starts).for_each(|(lane, &start)| *lane = values[start]);
         }
     }
 }

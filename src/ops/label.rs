@@ -46,6 +46,10 @@ impl Op for Label {
         2.0 * self.width as f64
     }
 
+    fn reads_only_the_lead(&self) -> bool {
+        self.width > 1
+    }
+
     fn run(&self, inputs: &Inputs, out: Output, scratch: &mut Scratch) -> Result<()> {
         dispatch!(level(), simd => self.choose(simd, inputs.numbers(0), out, &mut scratch.buffers[0]))
     }

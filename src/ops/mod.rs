@@ -77,6 +77,16 @@ pub trait Op: Send + Sync {
         0
     }
 
+    /// Whether it reads no more of its input than which column leads, if the lead is clear.
+    fn reads_only_the_lead(&self) -> bool {
+        false
+    }
+
+    /// A quicker op to run where all its readers read only the lead.
+    fn for_a_label(self: Arc<Self>) -> Option<Arc<dyn Op>> {
+        None
+    }
+
     fn run(&self, inputs: &Inputs, out: Output, scratch: &mut Scratch) -> Result<()>;
 }
 

@@ -18,6 +18,7 @@ use crate::ops::Op;
 /// Features from which it can pay to convert only some.
 const WIDE: usize = 128;
 
+#[derive(Clone)]
 pub enum Node {
     /// The next of the values that the caller gives to each run.
     Given(Shape),
@@ -116,6 +117,7 @@ impl Program {
             request,
         )?;
 
+        let nodes = &with_quicker_ops(nodes, &voters);
         let costs: Vec<f64> = nodes.iter().zip(&shapes).map(|(node, shape)| cost(node, *shape)).collect();
         let (stage_of, mut stages) = stages::plan(nodes, &shapes, &costs, &voters, &vote, request);
         let mut order: Vec<usize> = (0..nodes.len()).collect();
@@ -172,6 +174,24 @@ fn shapes(nodes: &[Node]) -> Result<Vec<Shape>> {
         });
     }
     Ok(shapes)
+}
+
+/// The nodes, with `Op::for_a_label` wherever that is all that a value is for.
+fn with_quicker_ops(nodes: &[Node], voters: &[Option<usize>]) -> Vec<Node> {
+    let mut exact = vec![false; nodes.len()];
+    voters.iter().flatten().for_each(|&node| exact[node] = true);
+    for node in nodes {
+        if matches!(node, Node::Op(op, _) if !op.reads_only_the_lead()) {
+            node.inputs().iter().for_each(|&input| exact[input] = true);
+        }
+    }
+    let quicker = |(node, exact): (&Node, bool)| match node {
+        Node::Op(op, inputs) if !exact => {
+            Node::Op(op.clone().for_a_label().unwrap_or(op.clone()), inputs.clone())
+        }
+        _ => node.clone(),
+    };
+    nodes.iter().zip(exact).map(quicker).collect()
 }
 
 fn cost(node: &Node, shape: Shape) -> f64 {

@@ -20,7 +20,7 @@ _ATTRIBUTES = ("n_features_in_", "feature_names_in_")
 
 @cache
 def _bare_class(title: str) -> type:
-    """scikit-learn's checks read an estimator's tags, which for an ensemble means building all its members."""
+    """scikit-learn's checks read the tags, which for an ensemble means building all its members."""
     return type(title, (BaseEstimator,), {})
 
 

@@ -104,7 +104,7 @@ def _cannot_take(estimator: Any, classes: np.ndarray) -> bool:
 
 
 def _refuses(scoring: Any, classes: np.ndarray) -> bool:
-    """Whether one of scikit-learn's scorers fails on these labels, as "f1" does on words, but not on codes."""
+    """Whether a scorer of scikit-learn's fails on these labels, as "f1" does on words, but not on codes."""
     if isinstance(scoring, (list, tuple, set, dict)):
         return any(
             _refuses(each, classes) for each in (scoring.values() if isinstance(scoring, dict) else scoring)

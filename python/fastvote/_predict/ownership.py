@@ -29,7 +29,7 @@ def is_held_elsewhere(estimators: Iterable[Any], owner: Any) -> bool:
 
 
 def _reachable(roots: Iterable[Any]) -> tuple[dict[int, Any], Counter[int]]:
-    """The containers and the known libraries' objects below the roots, and how often they hold one another."""
+    """The containers and the known libraries' objects below the roots, and how often each is held there."""
     objects, references = {id(root): root for root in roots}, Counter[int]()
     pending = list(objects.values())
     while pending:

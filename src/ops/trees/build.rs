@@ -37,7 +37,15 @@ impl Forest {
             COLUMN_COST * features.min(splits) as f64 / if source.float32_input { 1.0 } else { 2.0 };
         let pays = source.sparse || outlines.iter().map(saving).sum::<f64>() > sorting;
         let (keys, tests) = Keys::new(&source, &outlines, features, pays || !source.float32_input, workers)?;
-        let directory = Directory::new(&keys);
+        let mut sides = vec![[false; 2]; keys.columns()];
+        for (tree, tests) in source.trees.iter().zip(&tests) {
+            for (test, &left) in tests.iter().zip(&*tree.left) {
+                if let Test::Above { column, missing_left, .. } = *test {
+                    sides[column as usize][usize::from(missing_left)] |= left >= 0;
+                }
+            }
+        }
+        let directory = Directory::new(&keys, sides);
         // Each run of trees with masks sorts the rows again, so all that can have them do, or none.
         let masked = pays
             && (source.sparse || directory.most <= MAX_TABLE)
@@ -95,6 +103,11 @@ impl Forest {
             first_value += leaves.len();
         }
         let most_leaves = outlines.iter().map(Outline::leaves).max().unwrap_or(0).min(masks::MAX_LEAVES);
+        let averages =
+            source.probabilities && source.leaf_width > 1 && source.base.iter().all(|&base| base == 0.0);
+        // With masks, sorting the remaining rows again would cost more than their trees.
+        let can_settle =
+            averages && trees.len() >= 16 && source.divisor == trees.len() as f64 && deep_nodes > 0;
         let Source { leaf_width, base, divisor, .. } = source;
         Ok(Self {
             features,
@@ -110,6 +123,7 @@ impl Forest {
             divisor,
             cost,
             deep_nodes,
+            can_settle,
         })
     }
 }

@@ -3,9 +3,13 @@
 use std::hint::select_unpredictable;
 
 use crate::float::{ROUNDER, larger, smaller};
+use crate::program::tiles::TILE;
 
 /// Values that are searched in step.
 pub const LANES: usize = 8;
+
+/// Up to this many cuts, comparing a tile with each is quicker than a search.
+const FEW: usize = 16;
 
 pub struct Cuts {
     /// They ascend, and are followed by enough infinities for a search from any start.
@@ -67,6 +71,13 @@ impl Cuts {
     /// The same for whole groups of `LANES`.
     #[inline(always)]
     pub fn ranks(&self, values: &[f64], out: &mut [u32]) {
+        if let (Ok(values), true) = (<&[f64; TILE]>::try_from(values), self.len <= FEW) {
+            let mut counts = [0u64; TILE];
+            for &cut in &self.values[..self.len] {
+                counts.iter_mut().zip(values).for_each(|(count, &value)| *count += u64::from(cut < value));
+            }
+            return out.iter_mut().zip(counts).for_each(|(out, count)| *out = count as u32);
+        }
         out.iter_mut().zip(values).for_each(|(out, &value)| *out = self.bucket(value) as u32);
         self.search_all(values, out);
     }

@@ -313,6 +313,24 @@ impl Keys {
         Ok(())
     }
 
+    /// Of the `rows` rows that `fill` wrote to the buffer, moves the `kept` ones, which ascend, to the front.
+    pub fn keep<'a>(
+        &self,
+        buffer: &'a mut Buffer,
+        rows: usize,
+        kept: &[u32],
+        missing: bool,
+    ) -> Result<Block<'a>> {
+        let tile = 2 * self.columns();
+        let keys: &mut [KeyLanes] = buffer.take(rows.div_ceil(TILE) * tile)?;
+        for (to, from) in kept.iter().map(|&from| from as usize).enumerate() {
+            for column in 0..if missing { tile } else { tile / 2 } {
+                keys[to / TILE * tile + column][to % TILE] = keys[from / TILE * tile + column][from % TILE];
+            }
+        }
+        Ok(Block { keys: &keys[..kept.len().div_ceil(TILE) * tile], missing })
+    }
+
     /// Fills `[tile][2 * columns()]`, or for a single row only its lane.
     #[simd]
     pub fn fill<'a, S: Simd>(

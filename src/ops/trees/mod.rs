@@ -6,6 +6,7 @@ mod keys;
 mod leaves;
 mod masks;
 mod permuted;
+mod settle;
 mod source;
 mod table;
 #[cfg(test)]
@@ -13,6 +14,7 @@ mod tests;
 mod walk;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use self::keys::{Block, Keys};
 use self::leaves::BATCH;
@@ -63,6 +65,8 @@ pub struct Forest {
     divisor: f64,
     cost: f64,
     deep_nodes: usize,
+    /// Whether it averages probabilities, over enough trees for rows to be worth sparing the last.
+    can_settle: bool,
 }
 
 impl Forest {
@@ -80,10 +84,11 @@ impl Forest {
         simd: S,
         values: &[A],
         inputs: &Inputs,
-        [keys, sums, leaves, open, entries, table]: &mut [Buffer; BUFFERS],
+        [keys, sums, work @ ..]: &mut [Buffer; BUFFERS],
         scores: &mut [f64],
         doubts: &mut [u8],
     ) -> Result<()> {
+        let [leaves, open, entries, table] = work;
         let (rows, stride, width) = (inputs.rows, self.stride, self.leaf_width);
         // `[output][row]` for leaves of one value, else `[row][stride]`.
         let sums: &mut [A] = sums.take(self.outputs() / width * rows * stride)?;
@@ -116,23 +121,8 @@ impl Forest {
                 self.add_row(values, leaves, row, rows, sums);
             }
         } else {
-            let tiles = &inputs.tiles(0);
-            let block = self.keys.fill(simd, tiles, keys, doubts)?;
-            let mut first = 0;
-            for run in self.trees.chunk_by(|a, b| a.masks.is_some() == b.masks.is_some()) {
-                if self.masks_pay(run, rows, 8) {
-                    let past = open.take(self.most_leaves + 2)?;
-                    for chunk in 0..rows.div_ceil(CHUNK) {
-                        let table = self.directory.fill(simd, &self.keys, block, chunk, [entries, table])?;
-                        self.add_masked(simd, values, run, table, past, (chunk * CHUNK, rows), sums);
-                    }
-                } else {
-                    let leaves = leaves.take(BATCH * tiles.padded_rows())?;
-                    let open = open.take(tiles.padded_rows() + TILE)?;
-                    self.add_deep(simd, values, first..first + run.len(), block, rows, leaves, open, sums);
-                }
-                first += run.len();
-            }
+            let block = self.keys.fill(simd, &inputs.tiles(0), keys, doubts)?;
+            self.add_dense(simd, values, 0..self.trees.len(), block, rows, work, sums)?;
         }
         if width == 1 {
             for (output, sums) in sums.chunks_exact(rows).enumerate() {
@@ -145,6 +135,35 @@ impl Forest {
             for score in scores {
                 *score /= self.divisor;
             }
+        }
+        Ok(())
+    }
+
+    #[simd]
+    #[allow(clippy::too_many_arguments)]
+    fn add_dense<S: Simd, A: Float>(
+        &self,
+        simd: S,
+        values: &[A],
+        trees: Range<usize>,
+        block: Block,
+        rows: usize,
+        [leaves, open, entries, table]: &mut [Buffer; 4],
+        sums: &mut [A],
+    ) -> Result<()> {
+        let (mut first, padded) = (trees.start, rows.next_multiple_of(TILE));
+        for run in self.trees[trees].chunk_by(|a, b| a.masks.is_some() == b.masks.is_some()) {
+            if self.masks_pay(run, rows, 8) {
+                let past = open.take(self.most_leaves + 2)?;
+                for chunk in 0..rows.div_ceil(CHUNK) {
+                    let table = self.directory.fill(simd, &self.keys, block, chunk, [entries, table])?;
+                    self.add_masked(simd, values, run, table, past, (chunk * CHUNK, rows), sums);
+                }
+            } else {
+                let (leaves, open) = (leaves.take(BATCH * padded)?, open.take(padded + TILE)?);
+                self.add_deep(simd, values, first..first + run.len(), block, rows, leaves, open, sums);
+            }
+            first += run.len();
         }
         Ok(())
     }
@@ -275,6 +294,10 @@ impl Op for Forest {
 
     fn used_features(&self) -> Option<Vec<usize>> {
         Some(self.keys.features().collect())
+    }
+
+    fn for_a_label(self: Arc<Self>) -> Option<Arc<dyn Op>> {
+        self.can_settle.then(|| Arc::new(settle::UntilSettled(self)) as _)
     }
 
     fn wanted_rows(&self) -> usize {

@@ -39,6 +39,8 @@ impl Entry {
 pub struct Directory {
     starts: Vec<usize>,
     sets: usize,
+    /// For each column, whether any split sends missing values right, and whether any sends them left.
+    sides: Vec<[bool; 2]>,
     /// The most rows of the table that one half of the columns can need.
     pub most: usize,
 }
@@ -58,13 +60,13 @@ impl<'a> Table<'a> {
 }
 
 impl Directory {
-    pub fn new(keys: &Keys) -> Self {
+    pub fn new(keys: &Keys, sides: Vec<[bool; 2]>) -> Self {
         let (mut starts, mut most) = (vec![0], 0);
         for column in 0..keys.numeric_columns() {
             starts.push(starts[column] + keys.thresholds(column) / 32 + 1);
             most += (keys.thresholds(column) + 1).min(CHUNK) + 1;
         }
-        Self { starts, sets: keys.set_columns().len(), most }
+        Self { starts, sets: keys.set_columns().len(), sides, most }
     }
 
     fn half(&self) -> usize {
@@ -101,6 +103,9 @@ impl Directory {
         for (half, column) in
             (0..halves).flat_map(|half| (0..keys.numeric_columns()).map(move |at| (half, at)))
         {
+            if halves == 2 && !self.sides[column][half] {
+                continue;
+            }
             let last = keys.thresholds(column) as u32;
             for (own, tile) in own.as_chunks_mut::<TILE>().0.iter_mut().zip(tiles.chunks_exact(columns)) {
                 own.iter_mut()

@@ -5,10 +5,12 @@ use ndarray::Array2;
 
 use super::source::Tree;
 use super::*;
+use crate::engine::vote::Vote;
 use crate::program::data::Array;
 use crate::program::table::{self, Table};
 use crate::program::tiles::Layout;
 use crate::program::values::Slot;
+use crate::program::{Node, Program, Request, Work};
 
 const FEATURES: usize = 4;
 /// The feature that splits by category.
@@ -69,6 +71,7 @@ impl Grown {
 }
 
 fn build(trees: &[Grown], width: usize, float32_input: bool) -> Result<Forest> {
+    let (count, probabilities) = (trees.len(), trees.len() > 20);
     let trees = trees.iter().map(|tree| Tree {
         feature: (&tree.feature).into(),
         threshold: (&tree.threshold).into(),
@@ -83,10 +86,10 @@ fn build(trees: &[Grown], width: usize, float32_input: bool) -> Result<Forest> {
         trees: trees.collect(),
         base: vec![0.0; width],
         leaf_width: width,
-        divisor: 1.0,
+        divisor: if probabilities { count as f64 } else { 1.0 },
         float32_input,
         float32_sums: false,
-        probabilities: false,
+        probabilities,
         absent_is_missing: false,
         sparse: false,
         known_categories: HashMap::new(),
@@ -156,4 +159,47 @@ fn a_damaged_tree_is_refused_or_still_a_tree() {
         }
     }
     assert!((100..400).contains(&refused));
+}
+
+#[test]
+fn a_forest_that_only_gives_a_label_spares_settled_rows_its_last_trees() {
+    let (mut rng, rows) = (Rng::with_seed(2), 1500);
+    let mut trees: Vec<Grown> = (0..32).map(|_| Grown::new(&mut rng, 4000, 2)).collect();
+    for leaf in trees.iter_mut().flat_map(|tree| tree.values.chunks_mut(2)) {
+        leaf.copy_from_slice(if rng.u8(..6) == 0 { &[1.0, 0.0] } else { &[0.0, 1.0] });
+    }
+    let forest: Arc<dyn Op> = Arc::new(build(&trees, 2, true).unwrap());
+    let settings = [("width", 2.0), ("classifies", 1.0)].map(|(name, value)| (name, Data::Number(value)));
+    let mut settings = Vec::from(settings);
+    settings.extend([("rule", Data::Text("majority")), ("weights", Data::List(vec![Data::Number(1.0)]))]);
+    let settings = Data::Map(settings);
+    let label = crate::ops::build("label", &settings, Workers::SERIAL).unwrap();
+    let nodes =
+        [Node::Given(Shape::Features(FEATURES)), Node::Op(forest.clone(), vec![0]), Node::Op(label, vec![1])];
+    let program =
+        Program::new(&nodes, vec![Some(2)], Vote::new(&settings).unwrap(), Request::Labels).unwrap();
+    let Work::Run(planned, _) = &program.stages[0].steps[1].work else { unreachable!() };
+
+    let table = Array2::from_shape_fn((rows, FEATURES), |(row, _)| {
+        if row % 99 == 0 { f64::NAN } else { grid(&mut rng).round() }
+    });
+    let given = Table { source: table::Source::Matrix(Array::F64(table.view())), integers_as_float32: false };
+    let (mut slots, doubts) = ([Slot::default()], &mut vec![0; rows]);
+    slots[0].layout =
+        dispatch!(level(), simd => Layout::load(simd, &given, FEATURES, None, 0, &mut slots[0].data, doubts))
+            .unwrap();
+    let [all, some] = [&forest, planned].map(|op| {
+        let mut numbers = vec![0.0; 2 * rows];
+        let out = Output { tiles: &mut [], numbers: &mut numbers, slack: &mut [], labels: &mut [], doubts };
+        op.run(&Inputs { slots: &slots, places: &[0], rows }, out, &mut Scratch::default()).unwrap();
+        numbers
+    });
+    let spared = some.chunks(2).filter(|row| row[0] + row[1] < 1.0).count();
+    assert!((rows / 2..rows).contains(&spared), "{spared}");
+    for (all, some) in all.chunks(2).zip(some.chunks(2)) {
+        assert!(
+            all[0].total_cmp(&all[1]) == some[0].total_cmp(&some[1])
+                && (some[0] + some[1] < 1.0 || all == some)
+        );
+    }
 }
