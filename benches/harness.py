@@ -77,7 +77,8 @@ def run_race(benchmark, ours, rivals, tolerance, rounds):
         del answer
         if not rounds and (name in ours or seconds <= SLOW):
             # The first call also prepared members and started threads, so it says little about the next.
-            seconds = timed(contestant.call)[1]
+            # Small batches take a few calls to get there.
+            seconds = min(timed(contestant.call)[1] for _ in range(10 if seconds < BUDGET / 5 else 1))
         planned, calls = schedule(seconds)
         if name == next(iter(ours)) and benchmark.enabled and benchmark.stats is None:
             benchmark.pedantic(contestant.call, rounds=rounds or planned, iterations=calls)

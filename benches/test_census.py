@@ -96,7 +96,7 @@ def race_alone(race, case, model, X, target, peers=None):
         name: Rival(partial(getattr(peer, method), X), 2, tolerance=None)
         for name, peer in (peers or {}).items()
     }
-    race("members", case, calls, rivals)
+    race(f"members, target {target}x", case, calls, rivals)
     core.force_instruction_set(sets[0])
 
 

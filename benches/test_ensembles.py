@@ -85,8 +85,7 @@ def test_shared_members(race, name, rows):
 def test_preparation(limit, name):
     load = workload(name)
     ours, building = timed(load.shared)
-    cold, warm = (timed(partial(getattr(ours, load.method), load.X[:2000]))[1] for _ in range(2))
-    share = max(building + cold - warm, 0) / load.fit_seconds
+    share = (building + timed(ours.prediction_plan)[1]) / load.fit_seconds
     limit(f"preparing members over fitting them, {name}", 100 * share, most=10, unit="%")
 
 

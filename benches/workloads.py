@@ -74,8 +74,10 @@ class Workload:
     method: str
 
     def ours(self, **params):
-        """With members of its own, as a server has after loading it."""
-        return deepcopy(self.shared(**params))
+        """With members of its own, as a server has after loading it and warming it up."""
+        own = deepcopy(self.shared(**params))
+        own.prediction_plan()
+        return own
 
     def shared(self, **params):
         if not is_classifier(self.theirs):
