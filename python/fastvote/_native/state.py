@@ -29,13 +29,18 @@ def state_of(estimator: Any, saved: Saved | None = None) -> State:
     """A booster in `saved` counts as it was then, and any other is added."""
     held: list[Any] = []
     seconds = 0.0
+    # The classes met so far that hide nothing. A forest has hundreds of one.
+    plain: set[type] = set()
 
     def content(value: Any) -> Any:
         nonlocal seconds
+        if type(value) in plain:
+            return getattr(value, "__dict__", None)
         if class_key(type(value))[0] in OPEN_PACKAGES:
             if saved and id(value) in saved:
                 hidden = saved[id(value)][1]
             elif (found := library(value).hidden_state(value)) is None:
+                plain.add(type(value))
                 return getattr(value, "__dict__", None)
             else:
                 hidden = found

@@ -18,7 +18,9 @@ const COLUMN_COST: f64 = 14.0;
 
 /// Roughly the cycles that a row takes.
 fn walk_cost(outline: &Outline) -> f64 {
-    2.0 * outline.mean_leaf_depth + 4.0
+    // Where all leaves are about as deep, no rows are sifted out on the way.
+    let even = outline.depth() as f64 <= outline.mean_leaf_depth + 2.0;
+    if even { 1.3 * outline.depth() as f64 + 3.0 } else { 2.0 * outline.mean_leaf_depth + 4.0 }
 }
 
 /// And those that masks save it, if the tree can have them.
