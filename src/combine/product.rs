@@ -242,19 +242,21 @@ fn add_logarithms<T: Float, const N: usize, const NARROW: bool>(
     let leading: [f64; N] = std::array::from_fn(|member| (weights[member] * 1024.0).floor() / 1024.0);
     let factors: [[f32; 3]; N] =
         std::array::from_fn(|at| [weights[at], leading[at], weights[at] - leading[at]].map(|w| w as f32));
+    let wide: [f64; N] = std::array::from_fn(|member| weights[member]);
     let (mut word, mut any_zero) = (T::Word::default(), false);
     for at in 0..len {
         let (mut sum, mut exact, mut small) = (0.0, 0.0f32, 0.0f32);
         for member in 0..N {
             let value = streams[member][at];
             (word, any_zero) = (word | value.outside(T::max_value(), false), any_zero | (value == T::zero()));
-            let value = if value > T::zero() { value } else { T::one() };
             if NARROW && size_of::<T>() == 4 {
+                let value = if value > T::zero() { value } else { T::one() };
                 let ([weight, leading, rest], (whole, fraction)) =
                     (factors[member], log2_parts(value.as_f64() as f32));
                 (exact, small) = (exact + leading * whole, small + (weight * fraction + rest * whole));
             } else {
-                sum += weights[member] * log2(value.as_f64());
+                let value = value.as_f64();
+                sum += wide[member] * log2(if value > 0.0 { value } else { 1.0 });
             }
         }
         exponents[at] +=
