@@ -29,6 +29,11 @@ impl Buffer {
         bytemuck::cast_slice(&bytemuck::cast_slice::<_, u8>(&self.0)[..len * size_of::<T>()])
     }
 
+    /// All the items that there is room for.
+    pub fn all<T: Pod>(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+
     pub fn bytes(&self) -> usize {
         size_of_val(self.0.as_slice())
     }

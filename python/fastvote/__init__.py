@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ._estimators.voting import VotingClassifier, VotingRegressor
     from ._members.boosters import TrainedBooster
     from ._members.encoding import EncodedLabels
-    from ._predict.plan import MemberPlan, PredictionPlan
+    from ._predict.plan import MemberPlan, PredictionPlan, StepPlan
     from ._select.selection import SelectionPath, select_weights
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "MemberPlan",
     "PredictionPlan",
     "SelectionPath",
+    "StepPlan",
     "TrainedBooster",
     "VotingClassifier",
     "VotingClassifierCV",
@@ -43,6 +44,7 @@ _LAZY = {
     "Diagnosis": "._diagnose.report",
     "MemberPlan": "._predict.plan",
     "PredictionPlan": "._predict.plan",
+    "StepPlan": "._predict.plan",
     "SelectionPath": "._select.selection",
     "EncodedLabels": "._members.encoding",
     "TrainedBooster": "._members.boosters",

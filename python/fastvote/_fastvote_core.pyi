@@ -7,6 +7,8 @@ __version__: str
 RULES: list[tuple[str, bool, bool]]
 MAX_MEMBERS: int
 MAX_DENSE_FEATURES: int
+INSTRUCTIONS: list[str]
+REFUSED: float
 
 _Stack = np.ndarray | list[np.ndarray]
 
@@ -50,7 +52,7 @@ def ordered_pairs(
     n_jobs: int | None,
 ) -> list[float]: ...
 def read_ubjson(data: bytes, /) -> Any: ...
-def category_hashes(names: Sequence[str]) -> list[int]: ...
+def category_hashes(names: Sequence[str]) -> list[float]: ...
 def digest(
     value: object, describe: Callable[[Any], object] | None = None, held: list[Any] | None = None
 ) -> tuple[bytes, int]: ...
@@ -76,12 +78,30 @@ class Program:
         classes: np.ndarray | None,
         first: np.ndarray,
         second: np.ndarray | None = None,
+        *,
+        times: list[int] | None = None,
     ) -> np.ndarray | None: ...
     @property
     def spared(self) -> int: ...
 
+class Frame:
+    rows: int
+    kinds: bytes
+    row_major: bool
+    def __init__(self, columns: object, rows: int) -> None: ...
+    @staticmethod
+    def of_records(records: object, names: tuple[str, ...]) -> Frame: ...
+
+class Reader:
+    def __init__(self, inputs: object) -> None: ...
+
 class Shortcut:
     def __init__(
-        self, program: Program, classes: np.ndarray | None, input: np.ndarray, output: np.ndarray
+        self,
+        program: Program,
+        classes: np.ndarray | None,
+        input: np.ndarray | tuple[str, ...] | bytes,
+        readers: Sequence[Reader],
+        output: np.ndarray,
     ) -> None: ...
     def run(self, x: object) -> np.ndarray | None: ...

@@ -1,6 +1,8 @@
 //! One block of rows through a program's stages and its vote.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
 
 use fearless_simd::dispatch;
 
@@ -68,9 +70,13 @@ impl Block<'_, '_> {
             let rows = places.len();
             for step in &stage.steps {
                 let doubts = doubts.take(rows)?;
+                let clock = self.job.clocks.get(step.node).map(|clock| (clock, Instant::now()));
                 self.step(step, slots, scratch, doubts).map_err(|error| {
                     self.located(error, |input| self.program.inputs[step.node][input], places)
                 })?;
+                if let Some((clock, began)) = clock {
+                    clock.fetch_add(began.elapsed().as_nanos() as u64, Relaxed);
+                }
                 if doubts.iter().fold(0, |any, doubt| any | doubt) != 0 {
                     doubted = true;
                     slots[step.slot].blank(doubts)?;

@@ -4,6 +4,7 @@ mod block;
 pub mod vote;
 
 use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Mutex, PoisonError};
 
 use self::block::{Block, Memory};
@@ -34,6 +35,8 @@ pub struct Job<'a> {
     /// The classes' bytes, end to end. A label is written as those of its class.
     pub classes: &'a [u8],
     pub most_block_rows: usize,
+    /// For each node, if any: the nanoseconds that it has taken on all threads.
+    pub clocks: &'a [AtomicU64],
 }
 
 /// The row-major bytes of the outputs. One that the request does not write is empty.

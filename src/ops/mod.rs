@@ -11,6 +11,7 @@ mod columns;
 mod counters;
 mod curves;
 mod ensemble;
+mod entries;
 mod gaussian;
 mod kernel;
 mod label;
@@ -21,11 +22,13 @@ mod neighbours;
 mod network;
 mod pairs;
 mod quadratic;
+mod steps;
 mod threshold;
 mod trees;
 
 use std::sync::Arc;
 
+pub use self::steps::INSTRUCTIONS;
 use crate::buffer::{Buffer, reserved};
 use crate::engine::vote;
 use crate::error::{Error, MAX_CLASSES, Result, ensure};
@@ -72,6 +75,11 @@ pub trait Op: Send + Sync {
         None
     }
 
+    /// The most entries in a row of its value, if that is sparse.
+    fn entries(&self) -> usize {
+        0
+    }
+
     /// The rows in a block that repay bringing it into cache.
     fn wanted_rows(&self) -> usize {
         0
@@ -109,6 +117,7 @@ pub fn build(tag: &str, data: &Data, workers: Workers) -> Result<Arc<dyn Op>> {
         "counters" => Arc::new(counters::Counters::new(data, workers)?),
         "curves" => Arc::new(curves::Curves::new(data, workers)?),
         "ensemble" => Arc::new(ensemble::Ensemble::new(data, workers)?),
+        "entries" => Arc::new(entries::Entries::new(data, workers)?),
         "gaussian" => Arc::new(gaussian::Gaussian::new(data, workers)?),
         "kernel" => Arc::new(kernel::Kernel::new(data, workers)?),
         "label" => Arc::new(label::Label::new(data, workers)?),
@@ -118,6 +127,7 @@ pub fn build(tag: &str, data: &Data, workers: Workers) -> Result<Arc<dyn Op>> {
         "network" => Arc::new(network::Network::new(data, workers)?),
         "pairs" => Arc::new(pairs::Pairs::new(data, workers)?),
         "quadratic" => Arc::new(quadratic::Quadratic::new(data, workers)?),
+        "steps" => Arc::new(steps::Steps::new(data, workers)?),
         "threshold" => Arc::new(threshold::Threshold::new(data, workers)?),
         "trees" => Arc::new(trees::Forest::new(data, workers)?),
         _ => return Err(Error::Invalid(format!("unknown op '{tag}'"))),

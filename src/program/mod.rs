@@ -1,11 +1,13 @@
 //! A validated graph of nodes under one vote, with the order in which they run and the memory that each gets.
 
+pub mod column;
 pub mod data;
 pub mod sparse;
 mod stages;
 pub mod table;
 pub mod tiles;
 pub mod values;
+pub mod vocabulary;
 
 use std::sync::Arc;
 
@@ -143,6 +145,7 @@ impl Program {
             stages[stage..last_stage].iter_mut().for_each(|stage| stage.kept.push(slot_of[node]));
         }
         let ops = nodes.iter().filter_map(|node| if let Node::Op(op, _) = node { Some(op) } else { None });
+        let entries: usize = ops.clone().map(|op| op.entries()).sum();
         let widest = shapes.iter().map(|shape| shape.row_bytes()).max().unwrap_or(0);
         let slots = voters.iter().map(|node| node.map_or(0, |node| slot_of[node])).collect();
         Ok(Self {
@@ -155,7 +158,7 @@ impl Program {
             slots: slot_bytes.len(),
             cost: costs.iter().sum::<f64>() + vote.cost(),
             // The ops' own working memory is about as large as the widest value, and a few outputs.
-            row_bytes: slot_bytes.iter().sum::<usize>() + widest + 48 * vote.width(),
+            row_bytes: slot_bytes.iter().sum::<usize>() + widest + 12 * entries + 48 * vote.width(),
             wanted_rows: ops.map(|op| op.wanted_rows()).max().unwrap_or(0),
             vote,
         })

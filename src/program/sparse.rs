@@ -6,6 +6,7 @@ use ndarray::{Ix1, s};
 use num_traits::AsPrimitive;
 
 use super::data::{Array, with_view};
+use super::vocabulary::EXACT_INTEGERS;
 use crate::buffer::Buffer;
 use crate::error::{Result, ensure};
 use crate::float::any_outside;
@@ -70,8 +71,7 @@ impl SparseBlock {
         let last = columns.iter().fold(0, |last, &column| last.max(column));
         ensure!((last as usize) < features, "the sparse matrix has an entry outside its columns");
 
-        // Past 2^53, libraries round an integer differently.
-        let limit = (1u64 << 53) as f64 - 1.0;
+        let limit = EXACT_INTEGERS - 1.0;
         let odd = any_outside(values, limit, true);
         // In sorted rows, the columns fall back only where a row starts.
         let falls = |columns: &[u32]| {
@@ -98,6 +98,29 @@ impl SparseBlock {
             }
         }
         Ok(())
+    }
+
+    /// For rows that are then written in order, with at most so many entries in all.
+    pub fn make_room(&mut self, rows: usize, entries: usize) -> Result<()> {
+        self.spans.take::<[usize; 2]>(rows)?;
+        self.columns.take::<u32>(entries + 1)?;
+        self.values.take::<f64>(entries + 1)?;
+        self.entries = 0;
+        Ok(())
+    }
+
+    /// Stores the entries that are not zero. If one is NaN or huge, stores none and returns false.
+    #[inline(never)]
+    pub fn write_row(&mut self, row: usize, entries: impl Iterator<Item = (u32, f64)>) -> bool {
+        let (columns, values) = (self.columns.all::<u32>(), self.values.all::<f64>());
+        let (start, mut end, mut ordinary) = (self.entries, self.entries, true);
+        for (column, value) in entries {
+            (columns[end], values[end]) = (column, value);
+            (end, ordinary) = (end + usize::from(value != 0.0), ordinary & (value.abs() < EXACT_INTEGERS));
+        }
+        self.entries = if ordinary { end } else { start };
+        self.spans.all()[row] = [start, self.entries];
+        ordinary
     }
 
     pub fn rows(&self, rows: usize) -> SparseRows<'_> {

@@ -1,44 +1,40 @@
-//! X where it lies: a matrix or columns, of any number type.
+//! X where it lies: a matrix of any number type, or a frame's columns.
 
 use fearless_simd::Simd;
 use fearless_simd_macros::simd;
-use ndarray::{ArrayView1, ArrayView2, Axis, Ix1, Ix2, s};
+use ndarray::{ArrayView2, Axis, Ix2, s};
 use num_traits::AsPrimitive;
 
+use super::column::Column;
 use super::data::{Array, with_view};
 use super::tiles::{Lanes, TILE};
+use super::vocabulary::{EXACT_INTEGERS, is_refused};
 
-/// Past this, float64 does not hold every integer, and libraries differ on how they round one.
-const EXACT_INTEGERS: f64 = (1u64 << 53) as f64;
+/// The rows of a column that are read at once.
+const RUN: usize = 16 * TILE;
 
-pub struct Column<'a> {
-    pub values: Array<'a, Ix1>,
-    /// If the values are the codes of categories, the number that each stands for. Any other code is missing.
-    pub lookup: Option<&'a [f64]>,
-}
-
-pub enum Source<'a> {
+pub enum Table<'a> {
     Matrix(Array<'a, Ix2>),
-    Columns(Vec<Column<'a>>),
-}
-
-pub struct Table<'a> {
-    pub source: Source<'a>,
-    /// Whether the reader casts integers to float32.
-    pub integers_as_float32: bool,
+    /// With whether they are those of one row-major matrix.
+    Columns(Vec<Column<'a>>, bool),
 }
 
 impl Table<'_> {
     pub fn has_shape(&self, rows: usize, features: usize) -> bool {
-        match &self.source {
-            Source::Matrix(matrix) => matrix.shape() == [rows, features],
-            Source::Columns(all) => {
-                all.len() == features && all.iter().all(|own| own.values.shape() == [rows])
-            }
+        match self {
+            Self::Matrix(matrix) => matrix.shape() == [rows, features],
+            Self::Columns(all, _) => all.len() == features && all.iter().all(|own| own.rows == rows),
         }
     }
 
-    /// Converts some rows a column at a time, and doubts those with an integer that it cannot read exactly.
+    pub fn is_row_major(&self) -> bool {
+        match self {
+            Self::Matrix(matrix) => with_view!(matrix, view => is_row_major(view)),
+            Self::Columns(_, row_major) => *row_major,
+        }
+    }
+
+    /// Converts some rows a column at a time, and doubts those with a value that it cannot read exactly.
     #[simd]
     pub fn read_columns<S: Simd>(
         &self,
@@ -48,61 +44,56 @@ impl Table<'_> {
         features: usize,
         doubts: &mut [u8],
     ) {
-        let rows = start..start + doubts.len();
-        for feature in 0..features {
-            let tiles = out[feature..].iter_mut().step_by(features);
-            match &self.source {
-                Source::Matrix(matrix) => with_view!(matrix, view => {
-                    self.read(view.index_axis(Axis(1), feature).slice_move(s![rows.clone()]), None, tiles, doubts)
-                }),
-                Source::Columns(columns) => with_view!(&columns[feature].values, view => {
-                    self.read(view.slice(s![rows.clone()]), columns[feature].lookup, tiles, doubts)
-                }),
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn read<'o, T: AsPrimitive<f64> + AsPrimitive<usize>>(
-        &self,
-        column: ArrayView1<T>,
-        lookup: Option<&[f64]>,
-        tiles: impl Iterator<Item = &'o mut Lanes>,
-        doubts: &mut [u8],
-    ) where
-        f64: AsPrimitive<T>,
-    {
-        let integers = AsPrimitive::<f64>::as_(AsPrimitive::<T>::as_(0.5f64)) == 0.0;
-        let mut copy = [AsPrimitive::<T>::as_(0.0); TILE];
-        for (tile, (lanes, doubts)) in tiles.zip(doubts.chunks_mut(TILE)).enumerate() {
-            let values = match column.as_slice() {
-                Some(values) => &values[tile * TILE..][..doubts.len()],
-                None => {
-                    (0..doubts.len()).for_each(|lane| copy[lane] = column[tile * TILE + lane]);
-                    &copy[..doubts.len()]
+        let mut numbers = [0.0; RUN];
+        let runs = out.chunks_mut(RUN / TILE * features).zip(doubts.chunks_mut(RUN));
+        for (start, (out, doubts)) in (start..).step_by(RUN).zip(runs) {
+            let numbers = &mut numbers[..doubts.len()];
+            for feature in 0..features {
+                match self {
+                    Self::Matrix(matrix) => {
+                        with_view!(matrix, view => read(view, start, feature, numbers, doubts))
+                    }
+                    Self::Columns(columns, _) => {
+                        columns[feature].read(start, numbers);
+                        if numbers.iter().fold(false, |any, &number| any | is_refused(number)) {
+                            for (number, doubt) in numbers.iter_mut().zip(&mut *doubts) {
+                                (*number, *doubt) =
+                                    if is_refused(*number) { (0.0, 1) } else { (*number, *doubt) };
+                            }
+                        }
+                    }
                 }
-            };
-            if let Some(lookup) = lookup {
-                for (lane, &code) in lanes.iter_mut().zip(values) {
-                    *lane = lookup.get(AsPrimitive::<usize>::as_(code)).copied().unwrap_or(f64::NAN);
+                let (whole, rest) = numbers.as_chunks::<TILE>();
+                out[feature..].iter_mut().step_by(features).zip(whole).for_each(|(lanes, own)| *lanes = *own);
+                if !rest.is_empty() {
+                    out[whole.len() * features + feature][..rest.len()].copy_from_slice(rest);
                 }
-                continue;
-            }
-            lanes.iter_mut().zip(values).for_each(|(lane, &value)| *lane = value.as_());
-            if integers && size_of::<T>() == 8 {
-                doubts
-                    .iter_mut()
-                    .zip(&*lanes)
-                    .for_each(|(doubt, x)| *doubt |= u8::from(x.abs() >= EXACT_INTEGERS));
-            }
-            if integers && self.integers_as_float32 {
-                lanes.iter_mut().for_each(|lane| *lane = f64::from(*lane as f32));
             }
         }
     }
 }
 
+#[inline(always)]
+fn read<T: AsPrimitive<f64>>(
+    matrix: &ArrayView2<T>,
+    start: usize,
+    feature: usize,
+    out: &mut [f64],
+    doubts: &mut [u8],
+) where
+    f64: AsPrimitive<T>,
+{
+    let column = matrix.index_axis(Axis(1), feature).slice_move(s![start..start + out.len()]);
+    match column.as_slice() {
+        Some(values) => out.iter_mut().zip(values).for_each(|(out, value)| *out = value.as_()),
+        None => out.iter_mut().enumerate().for_each(|(row, out)| *out = column[row].as_()),
+    }
+    if size_of::<T>() == 8 && AsPrimitive::<T>::as_(0.5f64).as_() == 0.0 {
+        doubts.iter_mut().zip(&*out).for_each(|(doubt, x)| *doubt |= u8::from(x.abs() >= EXACT_INTEGERS));
+    }
+}
+
 /// Whether NumPy would walk along the matrix's rows, which decides the order of its sums.
-pub fn is_row_major<T>(matrix: &ArrayView2<T>) -> bool {
+fn is_row_major<T>(matrix: &ArrayView2<T>) -> bool {
     matrix.nrows() == 1 || matrix.strides()[1].abs() <= matrix.strides()[0].abs()
 }

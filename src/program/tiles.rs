@@ -7,8 +7,8 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 use ndarray::{ArrayView2, Axis, s};
 
-use super::data::{Array, with_view};
-use super::table::{Source, Table, is_row_major};
+use super::data::Array;
+use super::table::Table;
 use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::float::{Float, any_outside, convert, for_columns};
@@ -87,9 +87,9 @@ impl Layout {
         let (rows, part) = (doubts.len(), s![start..start + doubts.len(), ..]);
         if let Some(chosen) = selection {
             let lanes = blank(buffer, rows, chosen.features.len())?;
-            let gathered = match &table.source {
-                Source::Matrix(Array::F32(matrix)) => chosen.gather(simd, matrix.slice(part), lanes),
-                Source::Matrix(Array::F64(matrix)) => chosen.gather(simd, matrix.slice(part), lanes),
+            let gathered = match table {
+                Table::Matrix(Array::F32(matrix)) => chosen.gather(simd, matrix.slice(part), lanes),
+                Table::Matrix(Array::F64(matrix)) => chosen.gather(simd, matrix.slice(part), lanes),
                 _ => false,
             };
             if gathered {
@@ -97,8 +97,8 @@ impl Layout {
                 return Ok(Self { features, selection, row_major: true, ordinary: true });
             }
         }
-        let row = match &table.source {
-            Source::Matrix(Array::F64(matrix)) if rows == 1 => {
+        let row = match table {
+            Table::Matrix(Array::F64(matrix)) if rows == 1 => {
                 (*matrix).index_axis_move(Axis(0), start).to_slice()
             }
             _ => None,
@@ -114,13 +114,10 @@ impl Layout {
             return Ok(Self { features, selection: None, row_major: true, ordinary });
         }
         let lanes = blank(buffer, rows, features)?;
-        let row_major = match &table.source {
-            Source::Matrix(matrix) => with_view!(matrix, view => is_row_major(view)),
-            Source::Columns(_) => false,
-        };
-        match &table.source {
-            Source::Matrix(Array::F32(matrix)) if row_major => transpose(simd, matrix.slice(part), lanes),
-            Source::Matrix(Array::F64(matrix)) if row_major => transpose(simd, matrix.slice(part), lanes),
+        let row_major = table.is_row_major();
+        match table {
+            Table::Matrix(Array::F32(matrix)) if row_major => transpose(simd, matrix.slice(part), lanes),
+            Table::Matrix(Array::F64(matrix)) if row_major => transpose(simd, matrix.slice(part), lanes),
             _ => table.read_columns(simd, start, lanes, features, doubts),
         }
         let ordinary = !any_outside(lanes.as_flattened(), f32::MAX.into(), true);

@@ -43,8 +43,12 @@ pub struct Numbers<'a> {
 }
 
 /// Where an op writes. What its shape does not have is empty; `slack` and `doubts` start at zero.
+#[derive(Default)]
 pub struct Output<'a> {
     pub tiles: &'a mut [Lanes],
+    /// What is known about the tiles. It starts with nothing.
+    pub layout: Option<&'a mut Layout>,
+    pub sparse: Option<&'a mut SparseBlock>,
     pub numbers: &'a mut [f64],
     pub slack: &'a mut [f64],
     pub labels: &'a mut [u32],
@@ -66,7 +70,7 @@ impl Slot {
     #[inline]
     pub fn output<'a>(&'a mut self, doubts: &'a mut [u8]) -> Result<Output<'a>> {
         let rows = doubts.len();
-        let mut out = Output { tiles: &mut [], numbers: &mut [], slack: &mut [], labels: &mut [], doubts };
+        let mut out = Output { doubts, ..Output::default() };
         match self.shape {
             Shape::Numbers(width) => {
                 (out.numbers, out.slack) = (self.data.take(rows * width)?, self.slack.take(rows)?);
@@ -76,8 +80,10 @@ impl Slot {
             Shape::Features(features) => {
                 self.layout = Layout { features, ..Layout::default() };
                 out.tiles = self.data.take(rows.div_ceil(TILE) * features)?;
+                out.layout = Some(&mut self.layout);
             }
-            Shape::Sparse(_) | Shape::Nothing => {}
+            Shape::Sparse(_) => out.sparse = Some(&mut self.sparse),
+            Shape::Nothing => {}
         }
         Ok(out)
     }

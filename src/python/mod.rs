@@ -3,9 +3,12 @@
 mod arrays;
 mod call;
 mod digest;
+mod frame;
 mod nodes;
+mod objects;
 mod program;
 mod select;
+mod shortcut;
 mod ubjson;
 mod views;
 
@@ -16,6 +19,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use pyo3::prelude::*;
 
 use crate::combine::RULES;
+use crate::program::vocabulary;
 use crate::{error, pool, simd};
 
 #[pyfunction]
@@ -35,8 +39,8 @@ fn thread_count(n_jobs: Option<i64>) -> PyResult<usize> {
 
 /// CatBoost's hash of each category's name.
 #[pyfunction]
-fn category_hashes(names: Vec<pyo3::pybacked::PyBackedStr>) -> Vec<i32> {
-    names.iter().map(|name| naive_cityhash::cityhash64(name.as_bytes()) as i32).collect()
+fn category_hashes(names: Vec<pyo3::pybacked::PyBackedStr>) -> Vec<f64> {
+    names.iter().map(|name| vocabulary::category_hash(name.as_bytes())).collect()
 }
 
 /// threadpoolctl recognises the library by this symbol, and calls it through ctypes.
@@ -54,9 +58,13 @@ fn _fastvote_core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("RULES", RULES.map(|(_, name, classes, values)| (name, classes, values)))?;
     module.add("MAX_MEMBERS", error::MAX_MEMBERS)?;
     module.add("MAX_DENSE_FEATURES", crate::ops::MAX_DENSE_FEATURES)?;
+    module.add("INSTRUCTIONS", crate::ops::INSTRUCTIONS.split_whitespace().collect::<Vec<_>>())?;
+    module.add("REFUSED", vocabulary::REFUSED)?;
     module.add_class::<nodes::Op>()?;
     module.add_class::<program::Program>()?;
-    module.add_class::<program::Shortcut>()?;
+    module.add_class::<shortcut::Shortcut>()?;
+    module.add_class::<frame::Frame>()?;
+    module.add_class::<frame::Reader>()?;
     module.add_function(wrap_pyfunction!(digest::digest, module)?)?;
     module.add_function(wrap_pyfunction!(ubjson::read_ubjson, module)?)?;
     module.add_function(wrap_pyfunction!(category_hashes, module)?)?;

@@ -83,6 +83,16 @@ pub fn numbers<'a, D: Dimension + 'a>(array: &'a Array) -> PyResult<data::Array<
     })
 }
 
+/// `numbers`, with booleans as 0 and 1; and whether they were booleans.
+pub fn numbers_or_bools<'a, D: Dimension + 'a>(array: &'a Array) -> PyResult<(data::Array<'a, D>, bool)> {
+    if array.dtype().kind() != b'b' {
+        return Ok((numbers(array)?, false));
+    }
+    let bools = array.cast::<PyArray<bool, D>>()?.as_raw_array();
+    // SAFETY: as in `view`. A NumPy boolean is one byte, and every byte is a `u8`.
+    Ok((data::Array::U8(unsafe { bools.cast::<u8>().deref_into_view() }), true))
+}
+
 /// The members' outputs: one array with the members along its first axis, or a list of arrays.
 #[derive(FromPyObject)]
 pub enum Members<'py> {

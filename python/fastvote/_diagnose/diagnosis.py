@@ -11,6 +11,8 @@ from .._arrays.functions import combine_values
 from .._estimators.base import BaseVoting
 from .._members.columns import Columns
 from .._members.labels import united_classes
+from .._members.preprocessing import transformed
+from .._members.records import Records
 from .._members.rows import row_count
 from .._members.targets import clean_targets
 from .._select.answers import Combined, MemberAnswers, ask, stored_answers
@@ -121,11 +123,14 @@ def _of_ensemble(ensemble: BaseVoting, X: Any, y: Any) -> tuple[MemberAnswers, s
             # A class that only y has is one that every member gives probability 0.
             classes = united_classes([classes, seen])
 
+    columns: Columns | None = Columns.of(ensemble)
+    if (preprocessor := ensemble._preprocessor()) is not None:
+        X, columns = transformed(preprocessor.estimator, X.frame() if type(X) is Records else X), None
     rule, weights = ensemble._rule(), np.array([member.weight for member in members], np.float64)
     options: dict[str, Any] = {name: getattr(ensemble, name) for name in ("native", "batch_size", "n_jobs")}
     answers = MemberAnswers(
         tuple(member.name for member in members),
-        [ask(member, X, classes, columns=Columns.of(ensemble), **options) for member in members],
+        [ask(member, X, classes, columns=columns, **options) for member in members],
         classes,
         getattr(ensemble, "tie_break", "first"),
         ensemble.n_jobs,

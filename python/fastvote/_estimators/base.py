@@ -4,12 +4,13 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
+from inspect import signature
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin, TransformerMixin
-from sklearn.utils import Bunch, Tags, estimator_html_repr
+from sklearn.utils import Bunch, Tags, estimator_html_repr, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,6 +22,8 @@ from .._members.encoding import is_semi_supervised
 from .._members.entries import Entries, instance, is_drop
 from .._members.fitting import member_router, untrained
 from .._members.labels import united_classes
+from .._members.libraries import has_tags
+from .._members.preprocessing import PREPROCESSOR, checked_preprocessor, with_preprocessor
 from .._members.tags import all_declare, derive_tags
 from .._members.targets import Classes, clean_sample_weight, clean_targets, per_output
 from .._members.wrappers import fresh_copy, parameters
@@ -32,12 +35,14 @@ from .fitted import Fitted
 from .remedies import remedy
 
 # Raise this when the saved state changes, and convert the older ones in `__setstate__`.
-SAVED_FORMAT = 1
+SAVED_FORMAT = 2
+# The parameters that format 1 lacks. A member that was saved under one of these names keeps it.
+_SINCE_FORMAT_2 = ("preprocessor", "refit", "smoothing", "temperature")
 TIE_BREAKS = ("first", "average")
 
 
 def members_parameter(name: str) -> Any:
-    """The parameter that lists the members.
+    """The parameter that lists the members, or that holds the preprocessor.
 
     Reading it can hand out fitted ones, since frozen ones are in it.
     """
@@ -48,7 +53,7 @@ def members_parameter(name: str) -> Any:
         return vars(ensemble)[name]
 
     return property(
-        read, lambda ensemble, value: vars(ensemble).update({name: value}), doc="The members, as listed."
+        read, lambda ensemble, value: vars(ensemble).update({name: value}), doc="As it was given."
     )
 
 
@@ -62,6 +67,7 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
 
     _kind: ClassVar[str]
     _routed_methods: ClassVar[tuple[str, ...]] = ("fit",)
+    preprocessor = members_parameter("preprocessor")
     native: bool
     batch_size: int | None
     n_jobs: int | None
@@ -82,19 +88,24 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
         """The fitted members, with their weights. Raises if the ensemble cannot predict as it is set."""
         raise NotImplementedError
 
+    def _preprocessor(self) -> Member | None:
+        """The fitted one, if any. Raises as `_members` does."""
+        raise NotImplementedError
+
     def _rule(self) -> str:
         raise NotImplementedError
 
     # The members as parameters
 
-    def _entries(self) -> Entries:
-        return Entries(vars(self)[f"{self._kind}s"], self._kind, self._get_param_names())
+    def _entries(self, *, to_fit: bool = False) -> Entries:
+        reserved = [name for name in self._get_param_names() if to_fit or name not in _SINCE_FORMAT_2]
+        return Entries(vars(self)[f"{self._kind}s"], self._kind, reserved)
 
     @property
     def named_estimators(self) -> Bunch:
         """The members as they were given, by name; `named_estimators_` has the fitted ones."""
-        entries = Entries(getattr(self, f"{self._kind}s"), self._kind, self._get_param_names())
-        return Bunch(**{name: instance(spec, self._kind) for name, spec in entries.specs.items()})
+        getattr(self, f"{self._kind}s")  # This may hand out frozen members.
+        return Bunch(**{name: instance(spec, self._kind) for name, spec in self._entries().specs.items()})
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters and, if `deep`, each member as `name` and its own as `name__parameter`."""
@@ -104,6 +115,8 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
         with suppress(ValueError):
             specs = self._entries().specs if deep else {}
         for name, spec in specs.items():
+            if name in params:
+                continue
             params[name] = spec
             with suppress(ValueError, ImportError):
                 params[name] = instance(spec, self._kind)
@@ -118,6 +131,7 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
             if key in own_names:
                 setattr(self, key, value)
         if nested := {key: value for key, value in own.items() if key not in own_names}:
+            self._before_changing(PREPROCESSOR, self.preprocessor)
             super().set_params(**nested)
         if params:
             self._set_member_params(params)
@@ -171,7 +185,8 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
         return self._router(self._entries())
 
     def _router(self, entries: Entries) -> MetadataRouter:
-        return member_router(self, entries.estimators, self._routed_methods)
+        preprocessor = checked_preprocessor(vars(self)[PREPROCESSOR])
+        return member_router(self, with_preprocessor(entries.estimators, preprocessor), self._routed_methods)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -179,6 +194,8 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
             tags.transformer_tags.preserves_dtype = []
         with suppress(ValueError, ImportError):
             derive_tags(tags, self._entries().estimators.values())
+        if has_tags(preprocessor := vars(self)[PREPROCESSOR]):
+            tags.input_tags = get_tags(preprocessor).input_tags
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -188,7 +205,13 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
         # The class is private, and has moved between releases along with the public function beside it.
         block = import_module(estimator_html_repr.__module__)._VisualBlock
         members = self.named_estimators
-        return block("parallel", list(members.values()), names=list(members))
+        vote = block("parallel", list(members.values()), names=list(members))
+        if isinstance(self.preprocessor, str | None):
+            return vote
+        names = [f"{PREPROCESSOR}: {type(self.preprocessor).__name__}", f"{self._kind}s"]
+        return block(
+            "serial", [self.preprocessor, vote], names=names, name_details=[str(self.preprocessor), None]
+        )
 
     # Steps of fitting
 
@@ -254,6 +277,20 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
         self._check_fitted()
         return [member for member in self._members() if member.weight > 0]
 
+    def _readers(self) -> list[Member]:
+        """Those that get X itself."""
+        preprocessor = self._preprocessor()
+        return [preprocessor] if preprocessor else self._voters()
+
+    @property
+    def preprocessor_(self) -> Any:
+        """The fitted preprocessor, or None without one. Reading it makes it shared."""
+        home = self._check_fitted()
+        if home.preprocessor is None:
+            return None
+        home.share([PREPROCESSOR])
+        return home.preprocessor[1]
+
     def _settings(self) -> Settings:
         self._check_settings()
         return Settings(
@@ -273,7 +310,12 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
         if kept is not None and core.digest(self._settings_as_data())[0] == kept[0]:
             return kept[1]
         # Listing the members takes in any edits to `estimators_`, so the digest comes after it.
-        predictor = Predictor(settings=self._settings(), members=self._members(), columns=Columns.of(self))
+        predictor = Predictor(
+            settings=self._settings(),
+            members=self._members(),
+            columns=Columns.of(self),
+            preprocessor=self._preprocessor(),
+        )
         held: list[Any] = []
         digest = core.digest(self._settings_as_data(), None, held)[0]
         # What leads back to `home` outlives this entry in any case, and would make a cycle.
@@ -285,9 +327,17 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
         home.predictors[type(self)] = (digest, predictor, held)
         return predictor
 
-    def prediction_plan(self) -> PredictionPlan:
-        """How each member is run and, if not natively, why; and which members are shared."""
-        return self._predictor().plan()
+    def prediction_plan(self, X: Any = None) -> PredictionPlan:
+        """How each member and each of its steps is run and, if not natively, why; and which members are
+        shared.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, DataFrame or list of dicts, default=None
+            Some rows, which are predicted once. The plan is then for such input, with the rows that went back
+            to own code and the share of the time that each step and model took.
+        """
+        return self._predictor().plan(X)
 
     def transform(self, X: Any) -> np.ndarray:
         """The voting members' outputs, side by side.
@@ -295,6 +345,7 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame with n_samples rows
+            Or records keyed by column name: a list of dicts, or one dict.
 
         Returns
         -------
@@ -321,7 +372,7 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
     @property
     def feature_importances_(self) -> np.ndarray:
         """The weighted mean of the members' importances, each scaled to sum to 1, if all have them."""
-        return mean_importances(self._voters())
+        return mean_importances(self._voters(), self._preprocessor())
 
     # Saving
 
@@ -338,18 +389,29 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
                 f"this {type(self).__name__} was saved in format {saved} by a newer fastvote; "
                 f"this one reads up to format {SAVED_FORMAT}. Upgrade fastvote to open it"
             )
+        if saved < 2:
+            state = self._defaults_since_format_2() | state
         if "_fitted" in state:
             state["_fitted"] = Fitted.from_state(state)
         self.__dict__.update(state)
+
+    @classmethod
+    def _defaults_since_format_2(cls) -> dict[str, Any]:
+        own = next(base for base in cls.__mro__ if base.__module__ == "fastvote")
+        return {
+            name: each.default for name, each in signature(own).parameters.items() if name in _SINCE_FORMAT_2
+        }
 
     def __copy__(self) -> Self:
         """The copy has the same members, so they are shared in both."""
         twin = self._twin()
         if (home := self._home()) is not None:
-            home.share(home.pairs)
+            home.share(home.everything)
         if "_fitted" in vars(self):
             assert home is not None
-            own = twin.__dict__["_fitted"] = Fitted(dict(home.pairs), home.names, home.pairs)
+            own = twin.__dict__["_fitted"] = Fitted(
+                dict(home.pairs), home.names, home.everything, home.preprocessor
+            )
             own.views = home.views and home.new_views()
         return twin
 
@@ -365,6 +427,7 @@ class BaseVotingClassifier(ClassifierMixin, BaseVoting):
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame with n_samples rows
+            Or records keyed by column name: a list of dicts, or one dict.
 
         Returns
         -------
@@ -378,6 +441,7 @@ class BaseVotingClassifier(ClassifierMixin, BaseVoting):
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame with n_samples rows
+            Or records keyed by column name: a list of dicts, or one dict.
 
         Returns
         -------
@@ -416,6 +480,7 @@ class BaseVotingRegressor(RegressorMixin, BaseVoting):
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame with n_samples rows
+            Or records keyed by column name: a list of dicts, or one dict.
         return_std : bool, default=False
             Also return the weighted standard deviation of the members' predictions. It measures
             their disagreement; it is not a prediction interval.

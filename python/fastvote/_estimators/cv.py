@@ -31,6 +31,8 @@ class VotingClassifierCV(BaseVotingClassifier, Search):
         it they are refused, since they would be scored on rows that they know.
     tie_break : {"first", "average"}, default="first"
         As in `VotingClassifier`, like the parameters below.
+    preprocessor : transformer, default=None
+        It is fitted once in each split and once on all the rows, and every member gets its output.
     native : bool, default=True
         Evaluate supported members in Rust.
     batch_size : int, default=None
@@ -50,6 +52,8 @@ class VotingClassifierCV(BaseVotingClassifier, Search):
         The chosen weights, in the order of `classifiers`. They sum to 1.
     best_estimator_ : VotingClassifier
         The members of non-zero weight, fitted on all the rows.
+    preprocessor_ : transformer or None
+        The preprocessor, fitted on all the rows.
     cv_results_ : dict of columns
         The score of every member and every rule, pooled and in each split.
     best_index_ : int
@@ -84,6 +88,7 @@ class VotingClassifierCV(BaseVotingClassifier, Search):
         n_rounds: int = 50,
         trust_frozen: bool = False,
         tie_break: str = "first",
+        preprocessor: Any = None,
         native: bool = True,
         batch_size: int | None = None,
         n_jobs: int | None = None,
@@ -97,6 +102,7 @@ class VotingClassifierCV(BaseVotingClassifier, Search):
         self.n_rounds = n_rounds
         self.trust_frozen = trust_frozen
         self.tie_break = tie_break
+        self.preprocessor = preprocessor
         self.native = native
         self.batch_size = batch_size
         self.n_jobs = n_jobs
@@ -126,6 +132,8 @@ class VotingRegressorCV(BaseVotingRegressor, Search):
         The rounds of the greedy weight search.
     trust_frozen : bool, default=False
         As in `VotingClassifierCV`, like the parameters below.
+    preprocessor : transformer, default=None
+        It is fitted once in each split and once on all the rows, and every member gets its output.
     native : bool, default=True
         Evaluate supported members in Rust.
     batch_size : int, default=None
@@ -145,6 +153,8 @@ class VotingRegressorCV(BaseVotingRegressor, Search):
         The chosen weights, in the order of `regressors`. They sum to 1.
     best_estimator_ : VotingRegressor
         The members of non-zero weight, fitted on all the rows.
+    preprocessor_ : transformer or None
+        The preprocessor, fitted on all the rows.
     cv_results_ : dict of columns
         The score of every member and every rule, pooled and in each split.
     best_index_ : int
@@ -168,6 +178,7 @@ class VotingRegressorCV(BaseVotingRegressor, Search):
         scoring: Any = None,
         n_rounds: int = 50,
         trust_frozen: bool = False,
+        preprocessor: Any = None,
         native: bool = True,
         batch_size: int | None = None,
         n_jobs: int | None = None,
@@ -180,6 +191,7 @@ class VotingRegressorCV(BaseVotingRegressor, Search):
         self.scoring = scoring
         self.n_rounds = n_rounds
         self.trust_frozen = trust_frozen
+        self.preprocessor = preprocessor
         self.native = native
         self.batch_size = batch_size
         self.n_jobs = n_jobs

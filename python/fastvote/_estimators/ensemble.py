@@ -1,6 +1,5 @@
 """An ensemble with a given rule and weights: how it gets its fitted members, and keeps track of them."""
 
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
@@ -8,7 +7,6 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn import ensemble as sklearn_ensembles
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Bunch
@@ -17,17 +15,23 @@ from .._arrays.choices import check_rule
 from .._members.boosters import TrainedBooster, is_booster
 from .._members.calling import Member, blame
 from .._members.columns import Columns, agreed_columns
-from .._members.encoding import EncodedLabels
 from .._members.entries import Entries, check_kind, instance, is_drop, same_settings
 from .._members.fitting import fit_members, member_arguments, ready_to_fit, untrained
-from .._members.labels import are_codes, as_labels, distinct_labels, plain_labels, positions
+from .._members.labels import as_labels, distinct_labels, plain_labels, positions
 from .._members.libraries import is_from
-from .._members.outputs import own_classes
+from .._members.preprocessing import (
+    PREPROCESSOR,
+    checked_preprocessor,
+    fit_preprocessor,
+    learns_or_is_fixed,
+    seeded_preprocessor,
+)
 from .._members.targets import Classes, clean_sample_weight, clean_targets, per_output
 from .._members.trained import all_classes, check_known_classes, check_probabilities, check_trained
 from .._members.wrappers import fresh_copy, parts, thawed
 from .._predict.ownership import is_held_elsewhere
 from .base import BaseVoting
+from .conversion import from_sklearn
 from .description import SelfDescribing
 from .fitted import Fitted, Views
 
@@ -36,6 +40,10 @@ def learns_in_pieces(ensemble: "Ensemble") -> bool:
     """Whether `partial_fit` is available."""
     with suppress(ValueError, ImportError):
         pending = untrained(ensemble._entries().estimators)
+        if not learns_or_is_fixed(checked_preprocessor(vars(ensemble)[PREPROCESSOR])):
+            raise AttributeError(
+                "the preprocessor has no partial_fit; fit it first, and pass it in FrozenEstimator"
+            )
         for name, estimator in pending.items():
             if not hasattr(estimator, "partial_fit"):
                 raise AttributeError(f"member {name!r} has no partial_fit")
@@ -59,12 +67,13 @@ class Ensemble(SelfDescribing, BaseVoting):
         Parameters
         ----------
         X : array-like, sparse matrix, DataFrame or list with n_samples rows
-            Passed to the members as it is.
+            Passed as it is to the preprocessor or, without one, to the members.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         sample_weight : array-like of shape (n_samples,), default=None
             Passed to every member; in a pipeline, to its last step.
         **fit_params
-            ``name__argument`` goes to the member of that name. Other arguments need metadata routing.
+            ``name__argument`` goes to the member of that name, or to the preprocessor. Other arguments need
+            metadata routing.
 
         Returns
         -------
@@ -79,7 +88,8 @@ class Ensemble(SelfDescribing, BaseVoting):
     def _checked_entries(self, entries: Entries | None = None) -> Entries:
         """Everything that can be refused before any time is spent on fitting."""
         self._check_settings()
-        entries = entries or self._entries()
+        entries = entries or self._entries(to_fit=True)
+        checked_preprocessor(self.preprocessor)
         estimators, weights = entries.estimators, entries.weights(self.weights)
         for name, estimator in estimators.items():
             if isinstance(estimator, FrozenEstimator):
@@ -107,33 +117,37 @@ class Ensemble(SelfDescribing, BaseVoting):
                 name: each for name, each in entries.estimators.items() if isinstance(each, FrozenEstimator)
             }
             self.classes_ = all_classes(classes, frozen)
-        copies = ready_to_fit(entries.estimators, X, self.random_state, classifies=classes is not None)
-        self._install(entries, self._run(entries, copies, method, X, y, params, classes, for_all))
+        preprocessor = seeded_preprocessor(
+            checked_preprocessor(self.preprocessor), self.random_state, classes
+        )
+        self._run(
+            entries, entries.estimators, preprocessor, method, X, y, params, classes, for_all, is_new=True
+        )
 
     def _run(
         self,
         entries: Entries,
         estimators: dict[str, Any],
+        preprocessor: Any,
         method: str,
         X: Any,
         y: Any,
         params: dict[str, Any],
         classes: Classes = None,
         for_all: dict[str, Any] | None = None,
-    ) -> dict[str, Any]:
+        *,
+        is_new: bool = False,
+    ) -> None:
         arguments = member_arguments(
-            partial(self._router, entries), estimators, list(entries.specs), params, method
+            partial(self._router, entries), estimators, list(entries.specs), params, method, preprocessor
         )
+        preprocessor, X = fit_preprocessor(preprocessor, X, y, arguments.get(PREPROCESSOR, {}), method)
+        if is_new:
+            estimators = ready_to_fit(estimators, X, self.random_state, classifies=classes is not None)
         arguments = {name: {**(for_all or {}), **own} for name, own in arguments.items()}
-        return fit_members(
-            estimators,
-            X,
-            y,
-            arguments,
-            classes=classes,
-            method=method,
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
+        options: dict[str, Any] = {"method": method, "n_jobs": self.n_jobs, "verbose": self.verbose}
+        self._install(
+            entries, fit_members(estimators, X, y, arguments, classes=classes, **options), preprocessor
         )
 
     def _partial_fit(self, X: Any, y: Any, classes: Any, sample_weight: Any, params: dict[str, Any]) -> Self:
@@ -158,7 +172,13 @@ class Ensemble(SelfDescribing, BaseVoting):
         self._check_settings()
         entries = self._entries()
         members = self._members(entries)
-        X = Columns.of(self).conformed(X, untrained({each.name: each.estimator for each in members}).values())
+        preprocessor = self._preprocessor()
+        readers = (
+            [preprocessor.estimator]
+            if preprocessor
+            else untrained({each.name: each.estimator for each in members}).values()
+        )
+        X = Columns.of(self).conformed(X, readers)
         y, seen = clean_targets(X, y, regression=self._kind == "regressor")
         if seen is not None:
             _check_labels(y, self.classes_)
@@ -168,7 +188,7 @@ class Ensemble(SelfDescribing, BaseVoting):
                 )
         params = {**params, "sample_weight": clean_sample_weight(sample_weight, len(y))}
         estimators = {member.name: member.estimator for member in members}
-        self._install(entries, self._run(entries, estimators, "partial_fit", X, y, params))
+        self._run(entries, estimators, preprocessor and preprocessor.estimator, "partial_fit", X, y, params)
         self._fitted.share(name for name, each in estimators.items() if isinstance(each, FrozenEstimator))
 
     @classmethod
@@ -183,11 +203,14 @@ class Ensemble(SelfDescribing, BaseVoting):
             A model may be a raw ``lightgbm.Booster``, ``lightgbm.CVBooster`` or ``xgboost.Booster``.
         combination_rule : str, default="average"
         **params
-            The other parameters of the constructor.
+            The other parameters of the constructor. A `preprocessor` must be fitted, and is frozen too.
         """
         members = list(members.items()) if isinstance(members, Mapping) else members
         ensemble = cls(members, combination_rule, **params)
-        entries = ensemble._entries()
+        entries = ensemble._entries(to_fit=True)
+        if (preprocessor := checked_preprocessor(ensemble.preprocessor)) is not None:
+            check_trained(PREPROCESSOR, preprocessor)
+            ensemble.preprocessor = preprocessor = FrozenEstimator(thawed(preprocessor))
         for name, model in entries.specs.items():
             if not is_drop(model):
                 if is_booster(thawed(model)):
@@ -200,44 +223,29 @@ class Ensemble(SelfDescribing, BaseVoting):
         estimators = ensemble._checked_entries(entries).estimators
         if cls._kind == "classifier":
             ensemble.classes_ = all_classes(None, estimators)
-        agreed_columns(cls.__name__, estimators).record(ensemble)
-        ensemble._install(entries, estimators)
+        readers = estimators if preprocessor is None else {PREPROCESSOR: preprocessor}
+        agreed_columns(cls.__name__, readers).record(ensemble)
+        ensemble._install(entries, estimators, preprocessor)
         return ensemble
 
     @classmethod
     def from_sklearn(cls, ensemble: Any) -> Self:
-        """A copy of one of scikit-learn's voting estimators. If that is fitted, so is this, with no refit."""
-        expected = getattr(sklearn_ensembles, f"Voting{cls._kind.title()}")
-        if not isinstance(ensemble, expected):
-            raise TypeError(f"expected sklearn.ensemble.{expected.__name__}, not {type(ensemble).__name__}")
-        if not getattr(ensemble, "flatten_transform", True) and ensemble.voting == "soft":
-            warnings.warn("flatten_transform=False is not kept: `transform` returns 2-D arrays", stacklevel=2)
-        theirs = deepcopy(ensemble)
-        rule = "majority" if getattr(theirs, "voting", None) == "hard" else "average"
-        ours = cls(
-            theirs.estimators, rule, weights=theirs.weights, n_jobs=theirs.n_jobs, verbose=theirs.verbose
-        )
-        if hasattr(theirs, "_sklearn_output_config"):
-            ours.set_output(**theirs._sklearn_output_config)
-        if not hasattr(theirs, "estimators_"):
-            return ours
-        names = [name for name, each in getattr(theirs, "named_estimators_", {}).items() if not is_drop(each)]
-        entries = ours._entries()
-        estimators = dict(zip(names or entries.estimators, theirs.estimators_, strict=True))
-        agreed_columns(cls.__name__, estimators).record(ours)
-        if cls._kind == "classifier":
-            ours.classes_ = theirs.le_.classes_
-            estimators = {name: _decoding(each, ours.classes_) for name, each in estimators.items()}
-        ours._n_outputs = 1
-        ours._install(entries, estimators)
-        return ours
+        """A copy of one of scikit-learn's voting estimators. If that is fitted, so is this, with no refit.
+
+        It may be at the end of a ``Pipeline``, whose other steps then become the `preprocessor`.
+        """
+        return from_sklearn(cls, ensemble)
 
     def pruned(self) -> Self:
         """A fitted copy without the members that are dropped or have weight zero. It predicts the same."""
         voters, specs, lean = self._voters(), self._entries().specs, self._twin()
         setattr(lean, f"{self._kind}s", [(member.name, specs[member.name]) for member in voters])
         lean.weights = None if self.weights is None else [member.weight for member in voters]
-        lean._install(lean._entries(), {member.name: member.estimator for member in voters})
+        lean._install(
+            lean._entries(),
+            {member.name: member.estimator for member in voters},
+            self._fitted.preprocessor and self._fitted.preprocessor[1],
+        )
         lean._fitted.share(member.name for member in voters if isinstance(member.estimator, FrozenEstimator))
         return deepcopy(lean)
 
@@ -280,9 +288,10 @@ class Ensemble(SelfDescribing, BaseVoting):
         check_rule(self.combination_rule, regression=self._kind == "regressor")
         super()._check_settings()
 
-    def _install(self, entries: Entries, estimators: Mapping[str, Any]) -> None:
+    def _install(self, entries: Entries, estimators: Mapping[str, Any], preprocessor: Any) -> None:
         """Record these members as fitted from the present parameters."""
-        self._fitted, self._fitted_seed = Fitted.of(entries.specs, estimators), self.random_state
+        pair = None if preprocessor is None else (vars(self)[PREPROCESSOR], preprocessor)
+        self._fitted, self._fitted_seed = Fitted.of(entries.specs, estimators, pair), self.random_state
         if self._kind == "classifier":
             weights = entries.weights(self.weights)
             members = [Member(name, each, weights.get(name, 0)) for name, each in estimators.items()]
@@ -292,22 +301,37 @@ class Ensemble(SelfDescribing, BaseVoting):
         if (home := self._home()) is not None and name in home.pairs and home.pairs[name][0] is estimator:
             home.pairs[name] = (fresh_copy(estimator), home.pairs[name][1])
             home.predictors.clear()
+        if home is not None and home.preprocessor is not None and home.preprocessor[0] is estimator:
+            home.preprocessor = (fresh_copy(estimator), home.preprocessor[1])
+            home.predictors.clear()
 
     def _checked_newcomer(self, name: str, estimator: Any) -> Any:
         if not is_drop(estimator):
             check_trained(name, estimator)
             check_kind(name, estimator, self._kind)
-            agreed_columns("", {"the ensemble": self, name: estimator})
+            if self._fitted.preprocessor is None:
+                agreed_columns("", {"the ensemble": self, name: estimator})
             if self._kind == "classifier":
                 check_known_classes(Member(name, estimator), self.classes_)
         return estimator
 
-    def _members(self, entries: Entries | None = None) -> list[Member]:
+    def _owned(self) -> Fitted:
         home = self._fitted
         if home.may_be_held:
             home.may_be_held = False
-            if is_held_elsewhere((pair[1] for pair in home.pairs.values()), self):
-                home.share(home.pairs)
+            if is_held_elsewhere((pair[1] for pair in home.everything.values()), self):
+                home.share(home.everything)
+        return home
+
+    def _preprocessor(self) -> Member | None:
+        home = self._owned()
+        spec, fitted = home.preprocessor or (None, None)
+        if not same_settings(checked_preprocessor(vars(self)[PREPROCESSOR]), spec):
+            raise NotFittedError("the preprocessor was changed after fit, which needs a refit: call `fit`")
+        return None if fitted is None else Member(PREPROCESSOR, fitted, shared=PREPROCESSOR in home.shared)
+
+    def _members(self, entries: Entries | None = None) -> list[Member]:
+        home = self._owned()
         home.take_in_edits(self._checked_newcomer)
         entries, members = entries or self._entries(), []
         for name, weight in entries.weights(self.weights).items():
@@ -331,13 +355,6 @@ class Ensemble(SelfDescribing, BaseVoting):
             return False
         before = self._fitted.pairs[name][0]
         return spec is before or same_settings(instance(spec, self._kind), instance(before, self._kind))
-
-
-def _decoding(member: Any, classes: np.ndarray) -> Any:
-    """scikit-learn fits its members on codes, except the frozen ones."""
-    own = own_classes(member)
-    on_codes = own is None or (are_codes(own[0]) and len(own[0]) == len(classes))
-    return EncodedLabels.around(member, classes) if on_codes and not are_codes(classes) else member
 
 
 def _declared_classes(classes: Any, y: np.ndarray) -> np.ndarray | list[np.ndarray]:

@@ -7,6 +7,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Bunch
 
 from .._members.entries import is_drop
+from .._members.preprocessing import PREPROCESSOR
 from .._members.wrappers import parts
 
 # The entry that a member was fitted from, and the fitted member.
@@ -23,7 +24,14 @@ class Views(NamedTuple):
 class Fitted:
     """`names` are those of all the entries, with the ones that were dropped when the members were fitted."""
 
-    def __init__(self, pairs: dict[str, Pair], names: Iterable[str], shared: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        pairs: dict[str, Pair],
+        names: Iterable[str],
+        shared: Iterable[str] = (),
+        preprocessor: Pair | None = None,
+    ) -> None:
+        self.preprocessor = preprocessor
         self.pairs, self.names, self.shared = pairs, list(names), set(shared)
         self.views: Views | None = None
         # Whether they were loaded or copied while shared, so that a holder may have come along with them.
@@ -33,12 +41,22 @@ class Fitted:
         self.predictors: dict[type, Any] = {}
 
     @classmethod
-    def of(cls, specs: Mapping[str, Any], estimators: Mapping[str, Any]) -> "Fitted":
+    def of(
+        cls, specs: Mapping[str, Any], estimators: Mapping[str, Any], preprocessor: Pair | None
+    ) -> "Fitted":
         """Members that the ensemble has just made. The user still holds those that are frozen."""
-        frozen = [
-            name for name in estimators if any(isinstance(p, FrozenEstimator) for p in parts(specs[name]))
-        ]
-        return cls({name: (specs[name], each) for name, each in estimators.items()}, specs, frozen)
+        home = cls({name: (specs[name], each) for name, each in estimators.items()}, specs, (), preprocessor)
+        home.share(
+            name
+            for name, (spec, _) in home.everything.items()
+            if any(isinstance(p, FrozenEstimator) for p in parts(spec))
+        )
+        return home
+
+    @property
+    def everything(self) -> dict[str, Pair]:
+        """The members, and any preprocessor."""
+        return self.pairs | ({PREPROCESSOR: self.preprocessor} if self.preprocessor else {})
 
     @property
     def is_private(self) -> bool:
@@ -66,7 +84,7 @@ class Fitted:
 
     def specs_were_read(self) -> None:
         """A frozen member is its own spec, so whoever has read the list of members may now hold it."""
-        if self.came_shared and not self.shared.issuperset(self.pairs):
+        if self.came_shared and not self.shared.issuperset(self.everything):
             self.may_be_held = True
             self.predictors.clear()
 
@@ -107,13 +125,13 @@ class Fitted:
     def as_state(self) -> dict[str, Any]:
         listed, named = self.new_views()
         state = {"estimators_": listed, "named_estimators_": dict(named), "_fitted": dict(self.pairs)}
-        return state | {"_private": self.is_private}
+        return state | {"_private": self.is_private, "_fitted_preprocessor": self.preprocessor}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Fitted":
         """Takes its keys out of the state."""
         saved = Views(state.pop("estimators_"), Bunch(**state.pop("named_estimators_")))
-        fitted = cls(state.pop("_fitted"), saved.named)
+        fitted = cls(state.pop("_fitted"), saved.named, (), state.pop("_fitted_preprocessor", None))
         fitted.came_shared = fitted.may_be_held = not state.pop("_private", False)
         plain = fitted.new_views()
         if [[*map(_identity, each)] for each in (saved.listed, saved.named.values())] != [

@@ -18,12 +18,13 @@ from .._members.calling import Member
 from .._members.columns import Columns
 from .._members.entries import Entries
 from .._members.fitting import Arguments, member_arguments, routing_enabled, run_jobs
+from .._members.preprocessing import PREPROCESSOR, checked_preprocessor, seeded_preprocessor
 from .._members.tags import all_declare
 from .._members.trained import all_classes, check_trained
 from .._members.wrappers import fresh_copy, parts
 from .._select.answers import MemberAnswers
 from .._select.comparison import Comparison, compare
-from .._select.folds import Fold, answer_fold, as_folds, joined
+from .._select.folds import Fold, answer_fold, as_folds, joined, preprocessed
 from .._select.scoring import Metric, as_row_weights
 from .._select.selection import SelectionPath, check_rounds
 from .base import BaseVoting
@@ -66,9 +67,10 @@ class Search(BaseVoting):
         """
         with self._all_or_nothing():
             self._check_settings()
-            rules, entries = self._requested_rules(), self._entries()
+            rules, entries = self._requested_rules(), self._entries(to_fit=True)
             estimators = entries.estimators
             self._check_frozen(estimators)
+            preprocessor = checked_preprocessor(self.preprocessor)
             several = self._kind == "regressor"
             y, classes, sample_weight = self._training_data(
                 entries, X, y, sample_weight, several_outputs=several
@@ -88,7 +90,11 @@ class Search(BaseVoting):
             if routing_enabled() and super()._router(entries).consumes("fit", ["groups"]):
                 params["groups"] = groups if groups is None else np.asarray(groups)
             arguments = member_arguments(
-                partial(self._router, entries), estimators, list(entries.specs), params
+                partial(self._router, entries),
+                estimators,
+                list(entries.specs),
+                params,
+                preprocessor=preprocessor,
             )
             (rows,) = indexable(X)
             folds = self._folds(entries, rows, y, groups, params)
@@ -158,7 +164,7 @@ class Search(BaseVoting):
         rules: list[str],
     ) -> MemberAnswers:
         seed = self.random_state
-        options = {
+        options: dict[str, Any] = {
             "classes": classes,
             "required_rules": rules,
             "pairwise": all_declare("input_tags.pairwise", estimators.values()),
@@ -169,13 +175,21 @@ class Search(BaseVoting):
             "batch_size": self.batch_size,
             "n_jobs": None if self.n_jobs is None else 1,
         }
-        jobs = [
-            delayed(answer_fold)(name, estimator, X, y, arguments.get(name, {}), fold, **options)
-            for name, estimator in estimators.items()
-            for fold in folds
-        ]
-        done = run_jobs(jobs, self.n_jobs, self.verbose)
-        answers = [joined(done[start : start + len(folds)]) for start in range(0, len(done), len(folds))]
+        preprocessor, done = checked_preprocessor(self.preprocessor), []
+        # Only one split's preprocessed rows are in memory at a time.
+        for some in [folds] if preprocessor is None else [[fold] for fold in folds]:
+            inputs: Any = X
+            if preprocessor is not None:
+                fresh = seeded_preprocessor(preprocessor, options["random_state"], classes)
+                inputs = preprocessed(fresh, X, y, arguments.get(PREPROCESSOR, {}), some[0])
+                options["columns"] = None
+            jobs = [
+                delayed(answer_fold)(name, estimator, inputs, y, arguments.get(name, {}), fold, **options)
+                for fold in some
+                for name, estimator in estimators.items()
+            ]
+            done += run_jobs(jobs, self.n_jobs, self.verbose)
+        answers = [joined(done[start :: len(estimators)]) for start in range(len(estimators))]
         return MemberAnswers(
             tuple(estimators), answers, classes, getattr(self, "tie_break", "first"), self.n_jobs
         )
@@ -201,8 +215,18 @@ class Search(BaseVoting):
         kept = {name: float(weight) for name, weight in zip(entries.specs, self.weights_) if weight > 0}
         members = [(name, fresh_copy(entries.estimators[name])) for name in kept]
         settings = {name: getattr(self, name) for name in _HANDED_ON if hasattr(self, name)}
-        best = self._plain(members, self.combination_rule_, weights=list(kept.values()), **settings)
-        own = {f"{name}__{key}": value for name in kept for key, value in arguments.get(name, {}).items()}
+        best = self._plain(
+            members,
+            self.combination_rule_,
+            weights=list(kept.values()),
+            preprocessor=fresh_copy(self.preprocessor),
+            **settings,
+        )
+        own = {
+            f"{name}__{key}": value
+            for name in (*kept, PREPROCESSOR)
+            for key, value in arguments.get(name, {}).items()
+        }
         self.best_estimator_ = best.fit(X, y, **own)
         if self._kind == "classifier":
             self.classes_ = best.classes_
@@ -232,6 +256,9 @@ class Search(BaseVoting):
 
     def _members(self) -> list[Member]:
         return self.best_estimator_._members()
+
+    def _preprocessor(self) -> Member | None:
+        return self.best_estimator_._preprocessor()
 
     def _rule(self) -> str:
         return self.best_estimator_._rule()

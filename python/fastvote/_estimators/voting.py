@@ -23,6 +23,8 @@ class VotingClassifier(BaseVotingClassifier, Ensemble):
         Weight 2 counts a member twice. A member of weight 0 is fitted, but never run.
     tie_break : {"first", "average"}, default="first"
         Among tied classes, take the first in `classes_`, or that with the highest average probability.
+    preprocessor : transformer, default=None
+        It is fitted once, and every member gets its output.
     native : bool, default=True
         Evaluate supported members in Rust. `prediction_plan` shows which those are.
     batch_size : int, default=None
@@ -44,6 +46,8 @@ class VotingClassifier(BaseVotingClassifier, Ensemble):
         The same by name, with ``"drop"`` for the dropped ones.
     classes_ : ndarray of shape (n_classes,), or a list of one for each output
         The sorted labels of y and of any trained members.
+    preprocessor_ : transformer or None
+        The fitted preprocessor.
     n_features_in_ : int
         The number of columns of X, if it has columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -68,6 +72,7 @@ class VotingClassifier(BaseVotingClassifier, Ensemble):
         *,
         weights: Any = None,
         tie_break: str = "first",
+        preprocessor: Any = None,
         native: bool = True,
         batch_size: int | None = None,
         n_jobs: int | None = None,
@@ -78,6 +83,7 @@ class VotingClassifier(BaseVotingClassifier, Ensemble):
         self.combination_rule = combination_rule
         self.weights = weights
         self.tie_break = tie_break
+        self.preprocessor = preprocessor
         self.native = native
         self.batch_size = batch_size
         self.n_jobs = n_jobs
@@ -107,6 +113,8 @@ class VotingRegressor(BaseVotingRegressor, Ensemble):
         How the members' predictions are combined.
     weights : array-like of shape (n_members,) or dict by name, default=None
         Weight 2 counts a member twice. A member of weight 0 is fitted, but never run.
+    preprocessor : transformer, default=None
+        It is fitted once, and every member gets its output.
     native : bool, default=True
         Evaluate supported members in Rust. `prediction_plan` shows which those are.
     batch_size : int, default=None
@@ -126,6 +134,8 @@ class VotingRegressor(BaseVotingRegressor, Ensemble):
         The fitted members, without those that were dropped at `fit`.
     named_estimators_ : Bunch
         The same by name, with ``"drop"`` for the dropped ones.
+    preprocessor_ : transformer or None
+        The fitted preprocessor.
     n_features_in_ : int
         The number of columns of X, if it has columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -149,6 +159,7 @@ class VotingRegressor(BaseVotingRegressor, Ensemble):
         combination_rule: str = "average",
         *,
         weights: Any = None,
+        preprocessor: Any = None,
         native: bool = True,
         batch_size: int | None = None,
         n_jobs: int | None = None,
@@ -158,6 +169,7 @@ class VotingRegressor(BaseVotingRegressor, Ensemble):
         self.regressors = regressors
         self.combination_rule = combination_rule
         self.weights = weights
+        self.preprocessor = preprocessor
         self.native = native
         self.batch_size = batch_size
         self.n_jobs = n_jobs

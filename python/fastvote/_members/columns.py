@@ -13,9 +13,11 @@ from sklearn.utils.validation import validate_data
 from .calling import Member
 from .known import exact_class, known
 from .libraries import library
+from .records import Records
+from .rows import category_columns, frame_library, names_of, pick_columns
 from .wrappers import opened, unwrapped
 
-_ATTRIBUTES = ("n_features_in_", "feature_names_in_")
+_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "_held_as")
 
 
 @cache
@@ -30,6 +32,8 @@ class Columns(NamedTuple):
     title: str
     count: int | None = None  # type: ignore[assignment]
     names: np.ndarray | None = None
+    # Of a frame that it was fitted on: the `library`, and the names of the columns that were `categories`.
+    held: dict[str, Any] | None = None
 
     @classmethod
     def of(cls, ensemble: Any) -> "Columns":
@@ -47,7 +51,11 @@ class Columns(NamedTuple):
         ragged = (
             isinstance(X, (list, tuple)) and hasattr(bare, "n_features_in_") and len(set(map(len, X))) > 1
         )
-        return cls(title) if ragged else cls.of(bare)
+        columns = cls(title) if ragged else cls.of(bare)
+        if columns.names is None or not frame_library(X):
+            return columns
+        held = {"library": frame_library(X), "categories": columns.names[category_columns(X)].tolist()}
+        return columns._replace(held=held)
 
     def record(self, ensemble: Any) -> None:
         for attribute, value in zip(_ATTRIBUTES, self[1:]):
@@ -69,10 +77,10 @@ class Columns(NamedTuple):
             if not others:
                 return X
             # Known code refuses more columns than it had. Other code is safest with exactly those.
-            more = set(_listed(X.columns)) > set(self.names.tolist())
-            if not more or any(known(_first_reader(each)) for each in others):
+            more = set(names_of(X)) > set(self.names.tolist())
+            if not more or any(known(first_reader(each)) for each in others):
                 raise
-            return X[self.names.tolist()]
+            return pick_columns(X, self.names.tolist())
         return X
 
     def check(self, X: Any) -> None:
@@ -81,10 +89,10 @@ class Columns(NamedTuple):
             self.names is None and type(X) is np.ndarray and X.shape[1:] == (self.count,)
         ):
             return
-        if getattr(X, "ndim", 2) > 2:
+        if getattr(X, "ndim", 2) > 2 or type(X) is Records:
             return
         if self.names is not None and hasattr(X, "columns"):
-            given, expected = _listed(X.columns), self.names.tolist()
+            given, expected = names_of(X), self.names.tolist()
             if given == expected or _as_lightgbm_spells(given) == expected:
                 return
         if getattr(X, "ndim", 2) == 1:
@@ -95,10 +103,6 @@ class Columns(NamedTuple):
         bare = _bare_class(self.title)()
         self.record(bare)
         validate_data(bare, X, skip_check_array=True, reset=False)
-
-
-def _listed(names: Any) -> list[Any]:
-    return names.tolist() if hasattr(names, "tolist") else list(names)
 
 
 def _as_lightgbm_spells(names: Sequence[Any]) -> list[str]:
@@ -113,13 +117,13 @@ def trained_names(estimator: Any) -> tuple[str, ...]:
 
 def picks_by_name(estimator: Any) -> bool:
     """Whether it begins with a ColumnTransformer, which finds its columns by name and checks them itself."""
-    first = _first_reader(estimator)
+    first = first_reader(estimator)
     return exact_class(first) == ("sklearn", "ColumnTransformer") and hasattr(first, "feature_names_in_")
 
 
-def _first_reader(estimator: Any) -> Any:
+def first_reader(estimator: Any) -> Any:
     steps, model = unwrapped(estimator)
-    return _first_reader(steps[0]) if steps else model
+    return first_reader(steps[0]) if steps else model
 
 
 def own_columns(estimator: Any, expected: Columns | None) -> tuple[str, ...] | None:
@@ -148,11 +152,11 @@ class ColumnPicker(NamedTuple):
                 f"the members were trained on different columns, so X must be a frame, "
                 f"not a {type(X).__name__}"
             )
-        given = _listed(X.columns)
+        given = names_of(X)
         found = dict(zip(_as_lightgbm_spells(given), given)) | {name: name for name in given}
         if missing := [name for name in self.names if name not in found]:
             raise ValueError(f"X lacks the columns {missing}, which it was trained on")
-        return X[[found[name] for name in self.names]]
+        return pick_columns(X, [found[name] for name in self.names])
 
 
 def agreed_columns(title: str, estimators: Mapping[str, Any]) -> Columns:
@@ -193,8 +197,12 @@ def count_outputs(regressor: Any) -> int:
     return 1
 
 
-def mean_importances(members: Sequence[Member]) -> np.ndarray:
+def mean_importances(members: Sequence[Member], preprocessor: Member | None) -> np.ndarray:
     """The weighted mean of the members' importances, each scaled to sum to 1."""
+    if preprocessor is not None and not _keeps_columns(preprocessor.estimator):
+        raise AttributeError(
+            "the members' feature_importances_ are over the preprocessor's columns, not those of X"
+        )
     shares = [_importances(member.name, member.estimator) for member in members]
     names = {tuple(_as_lightgbm_spells(trained_names(member.estimator))) for member in members} - {()}
     if len({each.shape for each in shares}) > 1 or len(names) > 1:

@@ -25,6 +25,8 @@ from .targets import Classes
 from .wrappers import fresh_copy, has_parameters, opened, parameters, unwrapped
 
 Arguments = dict[str, dict[str, Any]]
+# The name that the preprocessor has among the members, in fit arguments and in messages.
+PREPROCESSOR = "preprocessor"
 # The fit argument that stands for the weights of a member that takes none: how often to repeat each row.
 _REPEATS = "<repeats>"
 _MOST_REPEATS = 10
@@ -202,12 +204,15 @@ def member_arguments(
     names: list[str],
     params: dict[str, Any],
     method: str = "fit",
+    preprocessor: Any = None,
 ) -> Arguments:
     """Each member's fit arguments: its own `name__argument`s, over the weights or what is routed to it.
 
-    `names` includes the dropped members, whose arguments are ignored.
+    `names` includes the dropped members, whose arguments are ignored. As in a pipeline, a preprocessor gets
+    only what is addressed or routed to it.
     """
-    own: Arguments = {name: {} for name in names}
+    first = {} if preprocessor is None else untrained({PREPROCESSOR: preprocessor})
+    own: Arguments = {name: {} for name in (*names, *first)}
     shared = {}
     for key, value in params.items():
         name, separator, argument = key.partition("__")
@@ -218,9 +223,9 @@ def member_arguments(
         elif value is not None:
             shared[key] = value
     pending = untrained(estimators)
-    if routing_enabled() and pending:
+    if routing_enabled() and (pending or first):
         routed = process_routing(router(), method, **shared)
-        return {name: {**routed[name][method], **own[name]} for name in pending}
+        return {name: {**routed[name][method], **own[name]} for name in pending | first}
     weights = shared.pop("sample_weight", None)
     if shared and pending:
         key = next(iter(shared))
@@ -233,7 +238,7 @@ def member_arguments(
             own[name].setdefault(
                 _weight_argument(estimator, method) or _repeats(name, estimator, weights), weights
             )
-    return {name: own[name] for name in pending}
+    return {name: own[name] for name in pending | first}
 
 
 def _weight_argument(estimator: Any, method: str) -> str | None:

@@ -121,9 +121,14 @@ _BOTH = ("Classifier", "Regressor")
 _STEPS = """
     Binarizer DictVectorizer GaussianRandomProjection KBinsDiscretizer MaxAbsScaler MinMaxScaler
     MissingIndicator Normalizer PCA PolynomialFeatures PowerTransformer QuantileTransformer RobustScaler
-    SelectKBest SelectPercentile SimpleImputer SparseRandomProjection SplineTransformer StandardScaler
-    OrdinalEncoder TargetEncoder TfidfTransformer TruncatedSVD VarianceThreshold
+    SimpleImputer SparseRandomProjection SplineTransformer StandardScaler
+    OrdinalEncoder TargetEncoder TfidfTransformer TruncatedSVD
 """
+_BY_SCORES = (
+    "GenericUnivariateSelect SelectFdr SelectFpr SelectFwe SelectKBest SelectPercentile VarianceThreshold"
+)
+_BY_A_MODEL = "RFE RFECV SelectFromModel SequentialFeatureSelector"
+SELECTORS = f"{_BY_SCORES} {_BY_A_MODEL}".split()
 LINEAR_REGRESSORS = """
     ARDRegression BayesianRidge ElasticNet ElasticNetCV HuberRegressor Lars LarsCV Lasso LassoCV LassoLars
     LassoLarsCV LassoLarsIC LinearRegression LinearSVR MultiTaskElasticNet MultiTaskElasticNetCV
@@ -147,7 +152,10 @@ _FOREST = Known(
 _META = Known(inner=_attributes("estimators_", "estimator"), import_rows=1000)
 
 _KNOWN: dict[ClassKey, Known] = {
-    **_each("sklearn", _STEPS + LINEAR_REGRESSORS + _OTHER_MODELS, Known(import_rows=0)),
+    **_each("sklearn", _STEPS + _BY_SCORES + LINEAR_REGRESSORS + _OTHER_MODELS, Known(import_rows=0)),
+    **_each(
+        "sklearn", _BY_A_MODEL, Known(_builtin("importance_getter"), _attributes("estimator_", "estimator"))
+    ),
     **_each("sklearn", "MLP", Known(), _BOTH),
     **_each("sklearn", "OneHotEncoder", Known(_builtin("feature_name_combiner"))),
     **_each("sklearn", "Count Tfidf Hashing", Known(_reads_content), ["Vectorizer"]),

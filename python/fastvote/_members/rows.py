@@ -7,7 +7,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from .._arrays.frames import is_frame
+from .._arrays.frames import column_names, is_frame
+from .libraries import class_key
+from .records import Records
 
 
 def row_count(X: Any) -> int | None:
@@ -16,6 +18,7 @@ def row_count(X: Any) -> int | None:
         # Several whole inputs in a list, as Keras takes them, are not rows.
         return None if X and getattr(X[0], "ndim", 0) > 1 and len(X) < 16 else len(X)
     known = isinstance(X, np.ndarray) or sparse.issparse(X) or hasattr(X, "iloc") or is_polars(X)
+    known = known or type(X) is Records or frame_library(X) == "pyarrow"
     return X.shape[0] if known and getattr(X, "shape", ()) else None
 
 
@@ -50,6 +53,21 @@ def is_polars(X: Any) -> bool:
     return type(X).__module__.startswith("polars.")
 
 
+def frame_library(X: Any) -> str | None:
+    """The library whose frame X is, if any."""
+    if hasattr(X, "iloc"):
+        return "pandas" if X.ndim == 2 else None
+    return {("polars", "DataFrame"): "polars", ("pyarrow", "Table"): "pyarrow"}.get(class_key(type(X)))
+
+
+def names_of(frame: Any) -> list[Any]:
+    return frame.schema.names if frame_library(frame) == "pyarrow" else column_names(frame)
+
+
+def pick_columns(frame: Any, names: list[Any]) -> Any:
+    return frame.select(names) if frame_library(frame) == "pyarrow" else frame[names]
+
+
 def as_rows(X: Any) -> Any:
     """X in a form whose rows are cheap to take, and have the type that they have in the whole."""
     if isinstance(X, (list, tuple)) and X and isinstance(X[0], (list, tuple, np.ndarray)):
@@ -77,7 +95,9 @@ def take_rows(X: Any, rows: slice | np.ndarray) -> Any:
         and X.flags.c_contiguous
     ):
         return X.take(rows, axis=0)
-    if isinstance(X, np.ndarray) or sparse.issparse(X) or is_polars(X):
+    if frame_library(X) == "pyarrow":
+        return X[rows] if isinstance(rows, slice) else X.take(rows)
+    if isinstance(X, (np.ndarray, Records)) or sparse.issparse(X) or is_polars(X):
         return (X.tocsr() if sparse.issparse(X) else X)[rows]
     if isinstance(rows, slice):
         return getattr(X, "iloc", X)[rows]

@@ -1,6 +1,7 @@
 """From nodes to a program in the extension."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 
 from .. import _fastvote_core as core
@@ -18,6 +19,12 @@ class Listing:
     def given(self, key: Hashable, holds: Holds, width: int) -> int:
         """The place of a value that each run is given. Those go to a run in the order of their places."""
         return self._place(("given", key), (holds, width))
+
+    def fed(self, key: Hashable, holds: Holds, steps: Node | None, x: Any) -> int:
+        """The place of a model's input `x`: a value that is given, or the output of steps that read it."""
+        if steps is None:
+            return self.given(key, holds, x.width)
+        return self.add(steps, partial(self.fed, key, holds, None), {})
 
     def add(self, node: Value, other: Callable[[Value], int], places: dict[Value, int]) -> int:
         """The place of a node, after adding what it reads. `other` places those that are not ops."""

@@ -18,6 +18,8 @@ from .models import NativeModel
 from .nodes import Host, NotNative, Prediction, Value
 from .operations import aligned
 from .state import State, state_of
+from .stepped import NativeSteps
+from .steps import why_not_native
 
 # The models imported so far, by estimator and classes. They outlive any one graph.
 Models = dict[Hashable, NativeModel]
@@ -40,11 +42,12 @@ class Graph:
         merge_shared_steps: bool,
         n_jobs: int | None,
         predictor: Callable[[Member], Any],
+        preprocessor: Member | None = None,
     ) -> None:
         self._predictor = predictor
         self.classes, self.native, self.models = classes, native, Models()
         self._earlier_models, self._n_jobs = models, n_jobs
-        self._merges = len(members) > 1, merge_shared_steps
+        self._merges = False, merge_shared_steps
         self._member = Member("X", None)
         self.X = Host("X", self._member)
         self._hosts: dict[Hashable, Host] = {}
@@ -53,8 +56,15 @@ class Graph:
         self._readings: list[tuple[Callable[[], object], object]] = []
         self._held: list[Any] = []
         self.predictions: list[Prediction] = []
+        x = self.X
+        if preprocessor is not None:
+            self._member = preprocessor
+            x, columns = self.transform(preprocessor.estimator, x), None
+            for host in x.chain():
+                host.users = len(members)
+        self._merges = len(members) > 1, merge_shared_steps
         for self._member in members:
-            self.predictions.append(self.convert_member(self._member.estimator, columns, self.X))
+            self.predictions.append(self.convert_member(self._member.estimator, columns, x))
         # Roughly what it costs each call to see that shared members' merged steps are still the same.
         self.merging_seconds = 0.0
         for host, step, state in self._steps:
@@ -112,6 +122,8 @@ class Graph:
                 key in MODELS
             )
         outputs = self._host("outputs", estimator, x, facts, id(estimator), model=model, reason=reason)
+        if model is not None:
+            _find_native_steps(outputs.input)
         if self.classes is None:
             return Prediction(outputs)
         return Prediction(
@@ -126,11 +138,13 @@ class Graph:
                 x = x if isinstance(each, str | None) else self.transform(each, x)
             return x
         facts = self.read(_kind, step)[0]
+        reason = self.read(why_not_native, step) if self.native else "native=False"
+        reason = reason or (None if facts else f"{type(step).__name__} has no native form with these options")
         several, merge_shared = self._merges
         if facts is None or not several or (self._member.shared and not merge_shared):
-            return self._host("transform", step, x, facts, id(step))
+            return self._host("transform", step, x, facts, id(step), reason=reason)
         state = state_of(step)
-        host = self._host("transform", step, x, facts, state.digest)
+        host = self._host("transform", step, x, facts, state.digest, reason=reason)
         self._steps.append((host, self._member._replace(estimator=step), state))
         return host
 
@@ -180,6 +194,15 @@ class Graph:
         member = self._member._replace(estimator=estimator)
         self.models[key] = model or NativeModel(member, self.classes, facts, self._n_jobs)
         return self.models[key]
+
+
+def _find_native_steps(last: Any) -> None:
+    if last.native_steps is None:
+        chain = last.chain()
+        first = max((at + 1 for at, step in enumerate(chain) if step.reason), default=0)
+        last.native_chain = chain = tuple(chain[first:])
+        steps, shared = [step.member.estimator for step in chain], any(step.member.shared for step in chain)
+        last.native_steps = NativeSteps(Member("", steps, shared=shared))
 
 
 def _kind(estimator: Any) -> tuple[Known | None, Any]:

@@ -1,23 +1,107 @@
-"""X, or a step's output, in the form that the extension reads. Arrays and plain columns are not copied."""
+"""X, or a step's output, in the form that the extension reads. Arrays and frames are not copied."""
 
+import math
+from collections.abc import Hashable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from .. import _fastvote_core as core
-from .._members.rows import is_polars
-from .model_graph import InputFormat, Vocabulary
-from .nodes import Holds, NotNative, require
+from .._members.records import Records
+from .._members.rows import frame_library, take_rows
+from .formats import InputFormat, Kind
+from .frames import OBJECTS, ColumnKind, column_kinds, is_readable, open_frame, readable
+from .nodes import Holds, Node, NotNative, require
+from .tape import Recipe, Tape, sort_of, vocabulary_data
 
-_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-_READABLE = {np.dtype(code) for code in ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1")}
-# A frame of floats with fewer rows than this is converted whole, which is quicker than column by column.
-_FEW_ROWS = 4096
+_FLOAT64 = np.dtype(np.float64)
+_MOST_RECIPES = 64
+# The rows on which native nodes are compared with the own code that they stand for.
+SAMPLE_ROWS = 16
 
-# A column's values, and the number that each stands for if they are the codes of categories.
-Column = tuple[np.ndarray, np.ndarray | None]
+
+class Feed(NamedTuple):
+    """What a program is given for a model, and the node between that and the model's own, if any."""
+
+    given: Any
+    steps: Node | None = None
+
+
+class Form(NamedTuple):
+    """What a model's own code sees of a table, apart from its values."""
+
+    # "array", "sparse", "objects", "records", or a frame's library.
+    container: str
+    width: int
+    # Of its numbers. Any other column counts as float64.
+    dtypes: frozenset[np.dtype]
+    # For a frame, those of its columns.
+    kinds: tuple[ColumnKind, ...] = ()
+
+    @property
+    def is_frame(self) -> bool:
+        return self.container in ("pandas", "polars", "pyarrow")
+
+    @property
+    def is_float32(self) -> bool:
+        """Whether arithmetic with float32 parameters stays in float32."""
+        return all(dtype.itemsize <= (4 if dtype.kind == "f" else 2) for dtype in self.dtypes)
+
+    @property
+    def has_wide_integers(self) -> bool:
+        return any(dtype.kind in "iu" and dtype.itemsize > 2 for dtype in self.dtypes)
+
+    def categories(self, input_format: InputFormat) -> dict[int, tuple[dict[str, Any], float]]:
+        """For each column that the model reads by name: its vocabulary, and the number for a gap."""
+        require(self.container != "objects" or input_format.reads_objects, "X is an array of objects")
+        require(
+            self.is_frame or not (input_format.names or input_format.hashed), "it reads categories by name"
+        )
+        named = tuple(at for at, kind in enumerate(self.kinds) if kind.dtype is None)
+        require(all(self.kinds[at].letter in "biufOU" for at in named), "X has a column of another type")
+        if input_format.hashed:
+            require(self.container == "pandas", f"X is a {self.container} frame")
+            require({*named} <= {*input_format.hashed}, "X's categories are elsewhere")
+            hashes = vocabulary_data({}, core.REFUSED, core.REFUSED, hashes=True)
+            return dict.fromkeys(input_format.hashed, (hashes, core.REFUSED))
+        vocabularies = input_format.vocabularies(named) if input_format.vocabularies else {}
+        require(len(vocabularies) == len(named), "X has columns that are not numeric")
+        found = {}
+        for position, vocabulary in vocabularies.items():
+            kind, sorts = self.kinds[position], {*map(sort_of, {*map(type, vocabulary)})}
+            # Python takes True, 1 and 1.0 for one key, and each library has its own view of that and of
+            # dates.
+            require(len(sorts) <= 1 and None not in sorts, "its categories are of several types, or dates")
+            enum = self.container == "polars" and kind.mark == "e" and input_format.reads_arrow
+            require(kind.storage == "coded" or enum or input_format.reads_text, "X has a column of text")
+            strict = input_format.refuses_unseen
+            options = {"only": next(iter(sorts), None), "judges_all": strict}
+            data = vocabulary_data(vocabulary, core.REFUSED if strict else math.nan, math.nan, **options)
+            found[position] = data, core.REFUSED if self.has_odd_gaps(kind) else math.nan
+        return found
+
+    def has_odd_gaps(self, kind: ColumnKind) -> bool:
+        """Whether NumPy gets neither NaN nor None for a gap: pandas' NA, or some category of pyarrow's."""
+        return kind.dtype is None and (
+            kind.storage == "arrow with NA" or (self.container == "pyarrow" and kind.has_categories)
+        )
+
+    def cast_integers(self, tape: Tape, registers: np.ndarray, input_format: InputFormat) -> np.ndarray:
+        """The features as a model reads them that casts an array of integers to float32."""
+        if (
+            input_format.integers_as_float32 is False
+            or not self.has_wide_integers
+            or self.container == "pandas"
+        ):
+            return registers
+        if input_format.integers_as_float32 and self.container == "array":
+            return tape.add("round", registers)
+        # Which of the others it reads through float32 depends on its version, and small ones are the same.
+        whole = [kind.letter in "iu" for kind in self.kinds] or slice(None)
+        tape.add("within", registers[whole], c=2**24)
+        return registers
 
 
 class Table:
@@ -27,247 +111,114 @@ class Table:
     """
 
     def __init__(self, X: Any) -> None:
-        require(len(getattr(X, "shape", ())) == 2 and X.shape[0], "X is not a table with rows")
-        self.X, self.is_sparse, self.is_frame = X, False, False
+        require(len(getattr(X, "shape", ())) == 2 and all(X.shape), "X is not a table with rows and columns")
+        self.X, self.rows, self.frame = X, X.shape[0], None
         self.is_plain = type(X) is np.ndarray and X.flags.aligned
-        # The columns that are not numeric.
-        self._named: tuple[int, ...] = ()
-        self._given: dict[InputFormat, Any] = {}
+        self._given: dict[Hashable, Any] = {}
         # Equal for inputs that a model's own checks treat alike.
         self.schema: Any
         if type(X) in (np.ndarray, np.memmap):
-            self.schema, self._dtypes = (X.dtype, X.shape[1]), {X.dtype}
+            self.schema = (X.dtype, X.shape[1])
+            if X.dtype.kind == "O":
+                self.frame = core.Frame(list(np.asarray(X).T), self.rows)
+        elif type(X) is Records:
+            self.schema, self.frame = X.schema(), X.opened()
         elif sparse.issparse(X):
             require(X.format == "csr", "X is not in CSR form")
-            self.schema, self._dtypes, self.is_sparse = (
-                (type(X), X.dtype, X.indices.dtype, X.shape[1]),
-                {X.dtype},
-                True,
-            )
-        elif hasattr(X, "iloc") or is_polars(X):
-            own = tuple(X.dtypes) if is_polars(X) else tuple(X.dtypes.tolist())
-            names = tuple(X.columns) if is_polars(X) else tuple(X.columns.tolist())
-            kinds = list(map(_polars_dtype if is_polars(X) else _pandas_dtype, own))
-            self.schema, self.is_frame, self._own_dtypes = (type(X), names, own), True, own
-            self._named = tuple(position for position, dtype in enumerate(kinds) if dtype is None)
-            self._dtypes = {_FLOAT64 if dtype is None else dtype for dtype in kinds}
+            self.schema = (type(X), X.dtype, X.indices.dtype, X.shape[1])
+        elif frame_library(X):
+            self.frame, self.head = open_frame(X)
+            self.schema = (self.head, self.frame.kinds)
         else:
             raise NotNative("X is of an unknown type")
-        # Whether arithmetic with float32 parameters stays in float32.
-        self.is_float32 = True
-        require(self._dtypes, "X has no columns")
-        for dtype in self._dtypes:
-            require(dtype.kind in "biuf" and dtype.itemsize <= 8, "X is not of a usual number type")
-            self.is_float32 &= dtype.itemsize <= (4 if dtype.kind == "f" else 2)
+        if self.frame is None:
+            require(X.dtype.kind in "biuf" and X.dtype.itemsize <= 8, "X is not of a usual number type")
+
+    @cached_property
+    def form(self) -> Form:
+        X, width = self.X, self.X.shape[1]
+        if self.frame is None:
+            return Form("sparse" if sparse.issparse(X) else "array", width, frozenset([X.dtype]))
+        if not (library := frame_library(X)):
+            return Form("records" if type(X) is Records else "objects", width, frozenset([_FLOAT64]))
+        kinds = column_kinds(self.frame.kinds)
+        dtypes = frozenset(_FLOAT64 if kind.dtype is None else kind.dtype for kind in set(kinds))
+        return Form(library, width, dtypes, kinds)
+
+    @property
+    def kind(self) -> Kind:
+        return Kind(self.form.is_float32, self.form.container == "sparse")
 
     @property
     def needs_copying(self) -> bool:
         """Whether reading all of it at once would take memory in proportion to its size."""
-        X = self.X
-        if not self.is_frame:
-            return not _is_readable(X.data if self.is_sparse else X)
-        if is_polars(X):
-            plain = not self._named and np.dtype(bool) not in self._dtypes
-            return not plain or max(X.n_chunks("all")) > 1 or any(X.null_count().row(0))
-        return not all(
-            hasattr(own, "categories") or (isinstance(own, np.dtype) and own.kind != "O")
-            for own in self._own_dtypes
-        )
+        if self.frame is None:
+            return not is_readable(self.X.data if sparse.issparse(self.X) else self.X)
+        return not self.form.is_frame or OBJECTS in self.form.kinds or len(self.head) > 2  # type: ignore[arg-type]
 
-    def given(self, input_format: InputFormat) -> Any:
-        """The table as the extension reads it. Models that read it alike get the same object."""
-        if input_format not in self._given:
-            self._given[input_format] = self._read(input_format)
-        return self._given[input_format]
+    def sample(self) -> "tuple[Table, Any]":
+        """Its first rows: as a table, and as a model's own code gets them."""
+        table = Table(take_rows(self.X, slice(SAMPLE_ROWS)))
+        return table, table.X
 
-    def _read(self, input_format: InputFormat) -> Any:
-        if self.is_sparse:
+    def feed(self, input_format: InputFormat) -> Feed:
+        """The table as the extension reads it. Models that read it alike are given the same object."""
+        if self.form.container == "sparse":
             require(input_format.sparse, "X is sparse")
-            require(
-                input_format.integers_as_float32 is False
-                or not self._has_wide_integers
-                or self._largest() <= 2**24,
-                "X has large integers",
-            )
-            return self._entries
-        require(input_format.dense and self.X.shape[1] <= core.MAX_DENSE_FEATURES, "X is dense")
-        if input_format.hashed:
-            require(
-                self.is_frame and {*self._named} <= {*input_format.hashed}, "X's categories are elsewhere"
-            )
-            columns = self._columns.copy()
-            for position in input_format.hashed:
-                columns[position] = self._hashed(position)
-            return columns, False
-        vocabularies = input_format.vocabularies(self._named) if input_format.vocabularies else {}
-        require(len(vocabularies) == len(self._named), "X has columns that are not numeric")
-        rounds = input_format.integers_as_float32 is not False and self._has_wide_integers
-        if rounds and (input_format.integers_as_float32 is None or is_polars(self.X)):
-            # Which of polars' types the library reads through float32 depends on its version.
-            require(self._largest() <= 2**24, "X has large integers")
-        if not self.is_frame:
-            return (self._numbers[0], True) if rounds else self._matrix
-        if not vocabularies:
-            return self._numbers
-        columns = self._columns.copy()
-        for position, vocabulary in vocabularies.items():
-            columns[position] = self._coded(position, vocabulary, input_format)
-        return columns, False
+            casts = input_format.integers_as_float32 is not False and self.form.has_wide_integers
+            require(not casts or _largest(self.X.data) <= 2**24, "X has large integers")
+            return self.fed(Recipe())
+        return self.fed(recipe_for(self, input_format))
+
+    def fed(self, recipe: Recipe) -> Feed:
+        if recipe.key not in self._given:
+            X = self.X
+            if recipe.reader is not None:
+                self._given[recipe.key] = self.frame, recipe.reader
+            else:
+                is_sparse = sparse.issparse(X)
+                self._given[None] = (
+                    tuple(map(readable, (X.data, X.indices, X.indptr))) if is_sparse else readable(X)
+                )
+        return Feed(self._given[recipe.key], recipe.steps)
+
+    def new_tape(self) -> Tape:
+        return Tape(self.form.width if self.frame is None else None)
+
+    def recipe(self, input_format: InputFormat) -> Recipe:
+        form, tape = self.form, self.new_tape()
+        require(input_format.dense, "X is dense")
+        require(form.container != "records", "X is records")
+        categories, registers = form.categories(input_format), ~np.arange(form.width)
+        for position in range(form.width if self.frame else 0):
+            tape.named(position, *categories.get(position, (None, math.nan if form.kinds else core.REFUSED)))
+        return tape.recipe(form.cast_integers(tape, registers, input_format), "features")
 
     def is_ordinary(self) -> bool:
         """Whether it has only numbers, all of them finite and within float32's range."""
+        X, form = self.X, self.form
+        if self.frame is not None:
+            if not form.is_frame or any(kind.dtype is None for kind in form.kinds):
+                return False
+            X = X.to_numpy(float, na_value=np.nan) if form.container == "pandas" else np.asarray(X, float)
         # NaN compares as false.
-        return not self._named and self._largest(np.maximum, np.minimum) <= float(np.finfo(np.float32).max)
+        return _largest(X.data if sparse.issparse(X) else X) <= float(np.finfo(np.float32).max)
 
-    def _largest(self, larger: np.ufunc = np.fmax, smaller: np.ufunc = np.fmin) -> float:
-        """The largest size of any number. By default, NaN does not count."""
-        source = self.X.data if self.is_sparse else self._numbers[0]
-        arrays = [source] if isinstance(source, np.ndarray) else [column[0] for column in source if column]
-        ends = [reduce.reduce(each, axis=None, initial=0) for each in arrays for reduce in (larger, smaller)]
-        return float(abs(np.array(ends, np.float64)).max(initial=0))
 
-    @cached_property
-    def _matrix(self) -> np.ndarray:
-        return _readable(self.X)
-
-    @cached_property
-    def _numbers(self) -> tuple[Any, bool]:
-        """A matrix, or the columns with None for those that are not numeric."""
-        X = self.X
-        if not self.is_frame:
-            return self._matrix, False
-        if not self._named and all(dtype.kind == "f" for dtype in self._dtypes) and X.shape[0] < _FEW_ROWS:
-            nullable = not is_polars(X) and not all(isinstance(own, np.dtype) for own in self._own_dtypes)
-            dtype = _FLOAT32 if self.is_float32 else _FLOAT64
-            return _readable(X.to_numpy(dtype, na_value=np.nan) if nullable else X.to_numpy()), False
-        if (
-            not self._named
-            and len(set(self._own_dtypes)) == 1
-            and X.shape[0] < _FEW_ROWS
-            and not is_polars(X)
-            and isinstance(self._own_dtypes[0], np.dtype)
-        ):
-            return _readable(X.to_numpy()), False
-        return self._columns, False
-
-    @cached_property
-    def _columns(self) -> list[Column | None]:
-        named = set(self._named)
-        return [None if at in named else (_column(each), None) for at, each in enumerate(self._series)]
-
-    @cached_property
-    def _series(self) -> list[Any]:
-        return self.X.get_columns() if is_polars(self.X) else [series for _, series in self.X.items()]
-
-    @cached_property
-    def _entries(self) -> tuple[np.ndarray, ...]:
-        return _readable(self.X.data), _readable(self.X.indices), _readable(self.X.indptr)
-
-    @property
-    def _has_wide_integers(self) -> bool:
-        return any(dtype.kind in "iu" and dtype.itemsize > 2 for dtype in self._dtypes)
-
-    def _hashed(self, position: int) -> Column:
-        require(not is_polars(self.X), "X is a polars frame")
-        values = self._series[position].array
-        codes, names = (
-            (values.codes, values.categories) if hasattr(values, "categories") else values.factorize()
-        )
-        # Python takes True, 1 and 1.0 for one key, and CatBoost does not.
-        require({*map(_kind, {*map(type, names.tolist())})} in ({"text"}, {"int"}), "X has other categories")
-        require(
-            values.dtype.kind != "O" or hasattr(values, "categories") or isinstance(names[0], str),
-            "X has numbers as objects",
-        )
-        return _readable(codes), np.array(core.category_hashes(list(map(str, names.tolist()))), np.float64)
-
-    def _coded(self, position: int, vocabulary: Vocabulary, input_format: InputFormat) -> Column:
-        if is_polars(self.X) and input_format.reads_arrow:
-            require(type(self._own_dtypes[position]).__name__ == "Enum", "X has other categories")
-            coded = self._series[position].rechunk().to_arrow()
-            numbers = _numbered(coded.dictionary.to_pylist(), vocabulary, input_format)
-            return coded.indices.cast("int64").fill_null(-1).to_numpy(), numbers
-        if is_polars(self.X):
-            require(input_format.reads_text and {*map(type, vocabulary)} <= {str}, "X is a polars frame")
-            from polars import Float64
-
-            column = self._series[position].cast(str)
-            return column.replace_strict(vocabulary, default=np.nan, return_dtype=Float64).to_numpy(), None
-        values = self._series[position].array
-        if not hasattr(values, "categories"):
-            require(input_format.reads_text, "X has a column of text")
-            codes, uniques = self._series[position].factorize()
-            return _readable(codes), _numbered(uniques.tolist(), vocabulary, input_format)
-        # The same categories come again and again, in slices of one frame and in a server's requests.
-        last = input_format.lookups.get(position)
-        if last is None or last[0] is not values.categories:
-            numbers = _numbered(values.categories.tolist(), vocabulary, input_format)
-            last = input_format.lookups[position] = (values.categories, numbers)
-        return _readable(values.codes), last[1]
+def recipe_for(table: Any, input_format: InputFormat) -> Recipe:
+    """The table's `recipe`, which the model keeps for others with the same schema."""
+    recipes = input_format.recipes
+    if (recipe := recipes.get(table.schema)) is None:
+        if len(recipes) >= _MOST_RECIPES:
+            recipes.clear()
+        recipe = recipes[table.schema] = table.recipe(input_format)
+    return recipe
 
 
 def holds(given: Any) -> Holds:
-    """What the extension is to expect of a table that `Table.given` returned."""
+    """What the extension is to expect of a feed's `given`."""
     return "sparse" if type(given) is tuple and len(given) == 3 else "features"
 
 
-def _numbered(names: list[Any], vocabulary: Vocabulary, input_format: InputFormat) -> np.ndarray:
-    # Python takes True, 1 and 1.0 for one key, and each library has its own view of that and of dates.
-    kinds = {_kind(kind) for kind in {*map(type, names), *map(type, vocabulary)}}
-    require(len(kinds) <= 1 and None not in kinds, "X has categories of another type")
-    numbers = np.array([vocabulary.get(name, np.nan) for name in names], np.float64)
-    require(not (input_format.refuses_unseen and np.isnan(numbers).any()), "X has an unseen category")
-    return numbers
-
-
-def _kind(cls: type) -> str | None:
-    plain = cls in (str, bool, int, float) or (issubclass(cls, np.generic) and cls is not np.timedelta64)
-    return (
-        {"U": "text", "b": "bool", "i": "int", "u": "int", "f": "float"}.get(np.dtype(cls).kind)
-        if plain
-        else None
-    )
-
-
-def _is_readable(array: np.ndarray) -> bool:
-    return (array.dtype in _READABLE or array.dtype.kind == "b") and array.flags.aligned
-
-
-def _readable(array: np.ndarray) -> np.ndarray:
-    if _is_readable(array):
-        return array.view(np.uint8) if array.dtype.kind == "b" else array
-    return array.astype(_FLOAT32 if array.dtype.char == "e" else array.dtype.newbyteorder("="))
-
-
-def _column(series: Any) -> np.ndarray:
-    if isinstance(series.dtype, np.dtype):
-        return _readable(series.to_numpy())
-    if is_polars(series):
-        values = series.to_numpy() if series.dtype.is_numeric() else series.cast(float).to_numpy()
-    else:
-        values = series.to_numpy(np.float64, na_value=np.nan)
-    # An integer column with gaps has become float64 by now.
-    exact = series.dtype.is_float() if is_polars(series) else series.dtype.kind == "f"
-    require(exact or values.dtype.kind != "f" or not (abs(values) >= 2**53).any(), "X has huge integers")
-    return _readable(values)
-
-
-def _pandas_dtype(dtype: Any) -> np.dtype | None:
-    if isinstance(dtype, np.dtype):
-        return dtype if dtype.kind in "biuf" else None
-    require(not hasattr(dtype, "fill_value"), "X has sparse columns")
-    return np.dtype(getattr(dtype, "numpy_dtype", dtype)) if dtype.kind in "biuf" else None
-
-
-_POLARS_DTYPES = {
-    name: np.dtype(name.lower())
-    for name in [
-        "Float32",
-        "Float64",
-        *(f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)),
-    ]
-} | {"Boolean": np.dtype(bool)}
-
-
-def _polars_dtype(dtype: Any) -> np.dtype | None:
-    return _POLARS_DTYPES.get(type(dtype).__name__)
+def _largest(numbers: np.ndarray) -> float:
+    return float(abs(np.array([numbers.min(initial=0), numbers.max(initial=0)], np.float64)).max())

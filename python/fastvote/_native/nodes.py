@@ -13,6 +13,7 @@ from .._members.known import Known
 
 if TYPE_CHECKING:
     from .models import NativeModel
+    from .stepped import NativeSteps
 
 # "numbers" are a model's raw scores, its probabilities or its predicted values.
 Holds = Literal["features", "sparse", "numbers", "labels", "nothing"]
@@ -69,7 +70,10 @@ class Host:
     # What can run in its place: a model that is imported on first use, or other nodes of this graph.
     model: "NativeModel | None" = None
     stand_in: Node | None = None
-    # Why there is neither.
+    # For a model's input: the last of the steps that make it, as far back as they have a native form.
+    native_steps: "NativeSteps | None" = None
+    native_chain: "tuple[Host, ...]" = ()
+    # Why nothing can run in its place.
     reason: str | None = None
     # If its own code only works on the values of a predictor, that one's `plan`.
     inner_plan: Callable[[], Any] | None = None

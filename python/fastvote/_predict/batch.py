@@ -2,8 +2,10 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from time import perf_counter
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +13,15 @@ from .. import _fastvote_core as core
 from .._members import outputs
 from .._members.calling import configured, guard, own_copy, with_openmp
 from .._members.libraries import library
+from .._members.records import Records
 from .._members.rows import as_rows, row_count, splits_cleanly, take_rows
-from .._native.inputs import Table
-from .._native.models import Import, NativeModel, Version
+from .._native.inputs import Feed, Table
+from .._native.models import Import
 from .._native.nodes import Host, NotNative
+from .._native.stepped import Stepped
+from .._native.tracking import Tracked, Version
+from .profile import Profile
+from .record_format import reads_dicts
 
 Rows = slice | np.ndarray
 # What a part has in place of a value whose rows cannot be taken. Its readers then run on the whole.
@@ -22,26 +29,36 @@ _WHOLE = object()
 _MOST_REQUESTS = 4
 
 
+class Native(NamedTuple):
+    """How a model runs natively on some rows."""
+
+    found: Import
+    feed: Feed
+    table: Table | Stepped
+
+
 class Batch:
     """A part of a batch slices what its parent has. It runs known code itself, and leaves unknown code to
     the nearest batch above it that may run such code: all of X, or one of the user's `batch_size`.
     """
 
-    def __init__(self, source: Host, X: Any, n_jobs: int | None) -> None:
+    def __init__(self, source: Host, X: Any, n_jobs: int | None, profile: Profile | None = None) -> None:
+        self.profile = profile
         self.X, self.rows, self._n_jobs = X, row_count(X), n_jobs
         self._runs_unknown = True
         self._parent: tuple[Batch, Rows] | None = None
         self._values: dict[Host, Any] = {source: X}
         self._tables: dict[Host, Table | None] = {}
-        self._natives: dict[Host, tuple[Import, Any] | None] = {}
+        self._stepped: dict[tuple[Host, int], Stepped | None] = {}
+        self._natives: dict[Host, Native | None] = {}
         # Each model is compared with its import once for the whole call.
-        self._versions: dict[NativeModel, Version | None] = {}
+        self._versions: dict[Tracked, Version | None] = {}
         self._asked = Counter[Host]()
         self._all_rows = math.inf if self.rows is None else self.rows
 
     def part(self, rows: Rows, *, runs_unknown: bool = False) -> "Batch":
         part = Batch.__new__(Batch)
-        vars(part).update(vars(self), _values={}, _tables={}, _natives={})
+        vars(part).update(vars(self), _values={}, _tables={}, _stepped={}, _natives={})
         part.rows = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
         part._parent, part._runs_unknown, part._asked = (self, rows), runs_unknown, Counter()
         return part
@@ -66,6 +83,7 @@ class Batch:
             ]:
                 del cache[host]
         self._natives.clear()
+        self._stepped.clear()
 
     def value(self, host: Host) -> Any:
         """A step's output; or for a model, what its own code says, as an array for each output."""
@@ -78,27 +96,64 @@ class Batch:
         if host not in self._tables:
             try:
                 self._tables[host] = Table(self.value(host))
-            except NotNative:
+            except NotNative as why:
                 self._tables[host] = None
+                self._note(host, why)
         return self._tables[host]
 
-    def native(self, host: Host) -> tuple[Import, Any] | None:
-        """The import that can stand in for a model on these rows, and its input.
+    def native(self, host: Host, *, from_X: bool = False) -> Native | None:
+        """How a model can run natively on these rows, after as few steps in their own code as may be.
 
-        None once it has answered.
+        None once it has answered. With `from_X`, also None if any step would have to run its own code.
         """
         if host.model is None or self.has(host):
             return None
         if host not in self._natives:
-            if host.model not in self._versions:
-                self._versions[host.model] = host.model.version(self._all_rows)
-            self._natives[host], version = None, self._versions[host.model]
-            if version is not None and (table := self.table(host.input)) is not None:
-                try:  # noqa: SIM105 (`suppress` would show in the time of a one-row call)
-                    self._natives[host] = host.model.read(version, host.method, table)
-                except NotNative:
-                    pass
+            found, version = None, self._version(host.model, host)
+            for table in self._inputs(host.input, from_X) if version else ():
+                try:
+                    found = Native(*host.model.read(version, host.method, table), table)  # type: ignore[arg-type]
+                    break
+                except NotNative as why:
+                    self._note(host.input if isinstance(table, Stepped) and table.steps else host, why)
+            if found is None and from_X:
+                return None
+            self._natives[host] = found
         return self._natives[host]
+
+    def _version(self, tracked: Tracked, host: Host) -> Version | None:
+        if tracked not in self._versions:
+            self._versions[tracked] = tracked.version(self._all_rows)
+        if self._versions[tracked] is None:
+            self._note(host, "so few rows do not repay checking it for changes")
+        return self._versions[tracked]
+
+    def _inputs(self, last: Any, from_X: bool) -> Iterator[Table | Stepped]:
+        """The forms of a model's input, the quickest first."""
+        sources = [*(step.input for step in last.native_chain), last]
+        for start, source in enumerate(sources):
+            if source is not last and (self.has(last) or not self._version(last.native_steps, last)):
+                continue
+            if from_X and source.chain():
+                return
+            if (table := self.table(source)) is None:
+                continue
+            if source is last and type(table.X) is not Records:
+                yield table
+                continue
+            if (last, start) not in self._stepped:
+                try:
+                    version = self._version(last.native_steps, last)
+                    self._stepped[last, start] = last.native_steps.read(version, start, table)
+                except NotNative as why:
+                    self._stepped[last, start] = None
+                    self._note(last.native_chain[start] if source is not last else last, why)
+            if stepped := self._stepped[last, start]:
+                yield stepped
+
+    def _note(self, host: Any, why: object) -> None:
+        if self.profile is not None:
+            self.profile.reasons.setdefault(host, str(why))
 
     def _compute(self, host: Host) -> Any:
         if self._parent is None:
@@ -148,6 +203,15 @@ class Batch:
     def _run(self, host: Host, X: Any) -> Any:
         if host.method == "rows":
             return as_rows(X)
+        if type(X) is Records:
+            X = X.given if reads_dicts(host.member.estimator) else X.frame()
+        if self.profile is None:
+            return self._run_own_code(host, X)
+        began, value = perf_counter(), self._run_own_code(host, X)
+        self.profile.add_own_code(host, self.rows or 0, perf_counter() - began)
+        return value
+
+    def _run_own_code(self, host: Host, X: Any) -> Any:
         if host.known is None:
             return self._call(host, own_copy(X))
         if host.known.openmp:

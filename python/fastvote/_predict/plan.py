@@ -7,22 +7,28 @@ from typing import Literal
 
 from .._members.calling import Member
 from .._native.nodes import Host, NotNative, Value
+from .profile import Profile
 from .programs import hosts_of
+from .settings import Settings
+
+
+def _details(reason: str | None, handed_back: int, share: float | None) -> str:
+    text = f", because {reason}" if reason else ""
+    text += f", but for {handed_back:,} row{'s' * (handed_back > 1)} in its own code" if handed_back else ""
+    return text if share is None else f"{text} [{share:.0%} of the time]"
 
 
 @dataclass(frozen=True)
-class MemberPlan:
-    """How one member runs, and if not natively, why."""
+class StepPlan:
+    """How one step before a member's model runs, and if not natively, why."""
 
-    name: str
-    runs: Literal["native", "own code", "skipped"]
+    name: str  # That of its class.
+    runs: Literal["native", "own code"]
     reason: str | None = None
-    steps: int = 0  # The pipeline steps that run before it, in their own code.
-    shared_steps: int = 0  # Those of them that run once for several members.
-    row_by_row: bool = (
-        True  # Whether all its code is known to work row by row. If not, it gets all of X at once.
-    )
-    shared: bool = False  # Whether something outside the ensemble may hold it, and so change it.
+    members: int = 1  # How many members it runs for, once.
+    # The next two are measured on the rows that the plan was given, if any.
+    handed_back: int = 0  # The rows that its own code also ran on, though it is native.
+    share: float | None = None  # Of the whole call's time.
 
     __module__ = "fastvote"
 
@@ -31,15 +37,42 @@ class MemberPlan:
         return self.runs == "native"
 
     def __str__(self) -> str:
-        steps = f", after {self.steps} pipeline step{'s' * (self.steps > 1)}" if self.steps else ""
-        merged = f" ({self.shared_steps} run once for several members)" if self.shared_steps else ""
-        reason = f", because {self.reason}" if self.reason else ""
-        whole = "" if self.row_by_row else "; it has unverified code, which gets all rows at once"
-        return f"{self.name}: {self.runs}{steps}{merged}{reason}{whole}"
+        once = f", once for {self.members} members" if self.members > 1 else ""
+        return f"{self.name}: {self.runs}{once}{_details(self.reason, self.handed_back, self.share)}"
+
+
+@dataclass(frozen=True)
+class MemberPlan:
+    """How one member's model runs, and if not natively, why."""
+
+    name: str
+    runs: Literal["native", "own code", "skipped"]
+    reason: str | None = None
+    steps: int = 0  # The steps that run before it, with the preprocessor's.
+    shared_steps: int = 0  # Those of them that run once for several members.
+    # Whether all its code is known to work row by row. If not, it gets all of X at once.
+    row_by_row: bool = True
+    shared: bool = False  # Whether something outside the ensemble may hold it, and so change it.
+    step_plans: tuple[StepPlan, ...] = ()
+    one_hot: bool = False  # Whether it has no probabilities, so that its label counts as a probability of 1.
+    handed_back: int = 0  # As in a `StepPlan`, like the share. Both are without the steps'.
+    share: float | None = None
+
+    __module__ = "fastvote"
+
+    @property
+    def native(self) -> bool:
+        return self.runs == "native"
+
+    def __str__(self) -> str:
+        notes = "; it has no probabilities, so its label counts as one-hot" * self.one_hot
+        notes += "; it has unverified code, which gets all rows at once" * (not self.row_by_row)
+        line = f"{self.name}: {self.runs}{_details(self.reason, self.handed_back, self.share)}{notes}"
+        return "\n".join([line, *(f"  after {step}" for step in self.step_plans)])
 
 
 class PredictionPlan(tuple[MemberPlan, ...]):
-    """One `MemberPlan` for each member. It prints as one line each."""
+    """One `MemberPlan` for each member. It prints a line for each, and one for each of its steps."""
 
     __module__ = "fastvote"
 
@@ -52,20 +85,39 @@ class PredictionPlan(tuple[MemberPlan, ...]):
         return "\n".join(lines)
 
 
-def plan_of(members: Sequence[Member], voters: Sequence[Value]) -> PredictionPlan:
-    """`voters` has the value of each member that has weight."""
-    values = iter(voters)
+def prepare(voters: Sequence[Value]) -> None:
+    """Ends the wait of every model and step for rows that repay its import."""
+    for host in hosts_of(voters):
+        if host.model is not None:
+            host.model.end_wait()
+            host.input.native_steps.end_wait()  # type: ignore[union-attr]
+
+
+def plan_of(
+    members: Sequence[Member], voters: Sequence[Value], settings: Settings, profile: Profile | None = None
+) -> PredictionPlan:
+    """`voters` has the value of each member that has weight.
+
+    Without a `profile`, X is taken to suit them all.
+    """
+    prepare(voters)
+    values, reads_chances = iter(voters), settings.classes is not None and settings.rule != "majority"
     return PredictionPlan(
-        _member_plan(member, hosts_of([next(values)]))
+        _member_plan(member, hosts_of([next(values)]), reads_chances, profile)
         if member.weight > 0
         else MemberPlan(member.name, "skipped", "its weight is 0")
         for member in members
     )
 
 
-def _member_plan(member: Member, hosts: list[Host]) -> MemberPlan:
-    reason = next(filter(None, map(_why_not_native, hosts)), None)
-    steps = {step for host in hosts for step in host.chain()[:-1]}
+def _member_plan(
+    member: Member, hosts: list[Host], reads_chances: bool, profile: Profile | None
+) -> MemberPlan:
+    reasons = {host: _why_not_native(host, profile) for host in hosts}
+    reason = next(filter(None, reasons.values()), None)
+    steps = {
+        step: _step_plan(step, host, reasons[host], profile) for host in hosts for step in host.chain()[:-1]
+    }
     return MemberPlan(
         member.name,
         "own code" if reason else "native",
@@ -73,15 +125,39 @@ def _member_plan(member: Member, hosts: list[Host]) -> MemberPlan:
         len(steps),
         sum(step.users > 1 for step in steps),
         all(node.known is not None for node in (*steps, *hosts)),
-        member.shared,
+        member.shared or any(step.member.shared for step in steps),
+        tuple(steps.values()),
+        reads_chances and not hasattr(member.estimator, "predict_proba"),
+        0 if reason or profile is None else max(profile.rows[host] * (not host.inner_plan) for host in hosts),
+        None if profile is None else sum(map(profile.share, hosts)),
     )
 
 
-def _why_not_native(host: Host) -> str | None:
+def _step_plan(step: Host, model: Host, models_reason: str | None, profile: Profile | None) -> StepPlan:
+    reason = step.reason
+    if reason is None and (profile is None or (step, model) not in profile.native_steps):
+        if models_reason:
+            reason = "its model runs its own code"
+        elif model.input is None or step not in model.input.native_chain:
+            reason = "a later step runs its own code"
+        elif profile is not None:
+            reasons = (profile.reasons.get(each) for each in (step, step.input, model.input))
+            reason = next(filter(None, reasons), "another member needs its output")
+    handed_back = 0 if reason or profile is None else profile.rows[step]
+    name, share = type(step.member.estimator).__name__, None if profile is None else profile.share(step)
+    return StepPlan(name, "own code" if reason else "native", reason, step.users, handed_back, share)
+
+
+def _why_not_native(host: Host, profile: Profile | None) -> str | None:
     if host.inner_plan is not None:
         return host.inner_plan()[0].reason
     if host.model is None:
         return host.reason
+    if profile is not None:
+        reasons = (profile.reasons.get(each) for each in (host, host.input))
+        return (
+            None if host in profile.native_models else next(filter(None, reasons), "it is not given a table")
+        )
     version = host.model.version(math.inf)
     assert version is not None
     try:

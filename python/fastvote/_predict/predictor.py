@@ -7,21 +7,24 @@ from uuid import uuid4
 
 import numpy as np
 
-from .. import _fastvote_core as core
 from .._arrays.lazy import is_dask
 from .._members.calling import Member
 from .._members.columns import Columns
 from .._members.known import known
+from .._members.records import RecordFormat, Records, are_records
 from .._members.rows import is_multi_indexed, row_count
 from .._native.graph import Graph, Models
 from .._native.nodes import Host, Node, Value
 from .._native.operations import voters
 from .batch import Batch
 from .lazy import predict_lazily
-from .plan import PredictionPlan, plan_of
+from .plan import PredictionPlan, plan_of, prepare
+from .profile import Profile
 from .programs import Programs
+from .record_format import reads_dicts, record_format
 from .schedule import FIRST_ROWS, run_in_batches, run_unknown_code
 from .settings import Settings
+from .shortcuts import Shortcuts
 
 # The least that a known step takes for a call, and for a row.
 _STEP_SECONDS = (5e-5, 1e-7)
@@ -41,17 +44,22 @@ class Predictor:
         settings: Settings,
         columns: Columns | None = None,
         *,
+        preprocessor: Member | None = None,
         checks_columns: bool = True,
     ) -> None:
         self._members, self._settings, self._columns = members, settings, columns
         self._checks_columns = checks_columns
         self._voters = [member for member in members if member.weight > 0]
-        self._is_private = not any(member.shared for member in self._voters)
+        self._preprocessor = preprocessor
+        # Those that get X itself, and all that run.
+        self._readers = [each.estimator for each in ([preprocessor] if preprocessor else self._voters)]
+        self._everyone = [*self._voters, *filter(None, [preprocessor])]
+        self._is_private = not any(member.shared for member in self._everyone)
+        self._record_format: RecordFormat | None = None
         # By whether the steps of shared members are merged.
         self._compiled: dict[bool, _Compiled] = {}
         self._models: Models = {}
-        # By request, for plain arrays like the last, when every member is private and native.
-        self._shortcuts: dict[str, core.Shortcut] = {}
+        self._shortcuts = Shortcuts()
         self._token: str | None = None
         # What the extension writes for each class: the label itself or, where it cannot, its position.
         classes = settings.classes or []
@@ -64,7 +72,7 @@ class Predictor:
         ]
 
     def predict_proba(self, X: Any) -> Any:
-        if (shortcut := self._shortcuts.get("combined")) and (out := shortcut.run(X)) is not None:
+        if (out := self._shortcuts.run("combined", X)) is not None:
             return out
         if is_dask(X):
             return self._lazily("predict_proba" if self._settings.classes else "predict", X)
@@ -74,7 +82,7 @@ class Predictor:
     def predict(self, X: Any) -> np.ndarray:
         if (classes := self._settings.classes) is None:
             return self.predict_proba(X)
-        if (shortcut := self._shortcuts.get("labels")) and (out := shortcut.run(X)) is not None:
+        if (out := self._shortcuts.run("labels", X)) is not None:
             return out if self._writes_labels else classes[0][out]
         if is_dask(X):
             return self._lazily("predict", X)
@@ -106,20 +114,42 @@ class Predictor:
         """X with its columns checked."""
         if self._columns is None or not self._checks_columns:
             return X
-        return self._columns.conformed(X, (member.estimator for member in self._voters))
+        if are_records(X):
+            if self._record_format is None or not self._is_private:
+                self._record_format = record_format(self._readers, self._columns)
+            if self._record_format is not None:
+                return Records(X, self._record_format).checked()
+            if self._columns.count is not None and not any(map(reads_dicts, self._readers)):
+                raise ValueError(
+                    f"X is made of dicts, but this {self._columns.title} was fitted on columns without "
+                    "names; fit it on a frame, or pass an array"
+                )
+        return self._columns.conformed(X, self._readers)
 
-    def plan(self) -> PredictionPlan:
-        graph = self._current(np.inf).graph
-        return plan_of(self._members, voters(graph.predictions, self._settings.rule))
+    def plan(self, X: Any = None) -> PredictionPlan:
+        if X is None:
+            return plan_of(
+                self._members,
+                voters(self._current(np.inf).graph.predictions, self._settings.rule),
+                self._settings,
+            )
+        if is_dask(X):
+            raise TypeError("prediction_plan needs rows in memory; compute a part of X, and pass that")
+        X = self.conformed(X)
+        compiled = self._current(row_count(X) or 0)
+        prepare(values := voters(compiled.graph.predictions, self._settings.rule))
+        self._run("combined", compiled, X, X, profile := Profile())
+        return plan_of(self._members, values, self._settings, profile)
 
     def _lazily(self, method: str, X: Any) -> Any:
         # Unknown code may pickle the same before and after a change, so only a private member vouches for
         # itself.
-        if self._token is None or not all(known(each.estimator) for each in self._voters if each.shared):
+        if self._token is None or not all(known(each.estimator) for each in self._everyone if each.shared):
             self._token = uuid4().hex
         # The columns are checked here, once, and not again for each chunk.
         settings = self._settings._replace(n_jobs=1, verbose=False)
-        build = partial(Predictor, columns=self._columns, checks_columns=False)
+        preprocessor = self._preprocessor and self._preprocessor._replace(shared=False)
+        build = partial(Predictor, columns=self._columns, preprocessor=preprocessor, checks_columns=False)
         dtype = common_dtype(settings.classes) if settings.classes else np.dtype(float)
         return predict_lazily(method, X, build, self._voters, settings, dtype, self.conformed, self._token)
 
@@ -140,6 +170,7 @@ class Predictor:
                 merge_shared_steps=merge,
                 n_jobs=settings.n_jobs,
                 predictor=partial(_alone, Settings(None, "average", n_jobs=settings.n_jobs)),
+                preprocessor=self._preprocessor,
             )
             compiled = self._compiled[merge] = _Compiled(graph, {})
             self._models = graph.models
@@ -162,38 +193,31 @@ class Predictor:
 
     def _fill(self, request: str, X: Any) -> list[list[np.ndarray]]:
         """For each output, the arrays that the request writes."""
-        X = self.conformed(X)
-        compiled = self._current(row_count(X) or 0)
+        given, X = X, self.conformed(X)
+        return self._run(request, self._current(row_count(X) or 0), given, X)
+
+    def _run(
+        self, request: str, compiled: _Compiled, given: Any, X: Any, profile: Profile | None = None
+    ) -> list[list[np.ndarray]]:
         source, programs = compiled.graph.X, self._programs(request, compiled)
         for check in source.checks:
             check(X)
-        whole, settings = Batch(source, X, self._settings.n_jobs), self._settings
+        whole, settings = Batch(source, X, self._settings.n_jobs, profile), self._settings
         if is_multi_indexed(X) and any(host.chain()[0].known is None for host in programs.hosts):
             # A long table of time series has more rows than samples, and must not be cut.
             whole.rows = None
         if settings.batch_size is None and (whole.rows or 0) > FIRST_ROWS:
             run_unknown_code(programs.hosts, whole, settings)
         written = self._written if request == "labels" else None
-        results, program = run_in_batches(programs, whole, written)
-        if self._is_private and type(X) is np.ndarray and program is not None and programs.reads_X:
-            self._note_shortcut(request, X, program, programs.hosts, whole, results[0][0])
+        results, run = run_in_batches(programs, whole, written)
+        if self._is_private and run is not None and request in ("combined", "labels"):
+            # Arrays get a warning where names are expected.
+            warns = type(X) is np.ndarray and self._columns is not None and self._columns.names is not None
+            if not warns and (X is given or type(X) is Records):
+                natives = [whole.native(host) for host in programs.hosts]
+                classes = self._written[0] if self._written else None
+                self._shortcuts.note(request, given, X, natives, run, classes, results[0][0])
         return results
-
-    def _note_shortcut(
-        self,
-        request: str,
-        X: np.ndarray,
-        program: core.Program,
-        hosts: Sequence[Host],
-        whole: Batch,
-        out: np.ndarray,
-    ) -> None:
-        for host in hosts:
-            if (native := whole.native(host)) is None or native[1] is not X:
-                return
-        if self._columns is None or self._columns.names is None:
-            classes = self._written[0] if self._written else None
-            self._shortcuts[request] = core.Shortcut(program, classes, X[:0].copy(), out[:0].copy())
 
 
 def _alone(settings: Settings, member: Member) -> Predictor:

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +21,9 @@ from .settings import Settings
 # From the columns of one output to the arrays that take its result.
 Allocate = Callable[[int], Sequence[np.ndarray]]
 # How a host node is run: by an import, by its stand-in (None), or by its own code, which gave so many
-# columns. Beside that, the position of its input or its answer among those given to the program.
-Route = tuple[Import | int | None, int]
+# columns. Beside that, the position of its input or its answer among those given to the program; and the
+# node of any native steps between that input and the import.
+Route = tuple[Import | int | None, int, Node | None]
 
 # Skipping a member's own code must stand to save this many microseconds, to repay another call.
 _LEAST_SAVING = 1000
@@ -34,6 +37,13 @@ class Compiled(NamedTuple):
     names: list[str]
     # By bit of a doubt, the host nodes whose own code must answer.
     doubters: dict[int, list[Host]]
+    # For each node that belongs to a model: its host, and whether it comes before the model's own nodes.
+    owners: dict[int, tuple[Host, bool]]
+
+
+class Run(NamedTuple):
+    program: core.Program
+    given: list[Any]
 
 
 class Programs:
@@ -51,8 +61,6 @@ class Programs:
         self._voters, self._names, self._weights = voters, names, weights
         self._compiled: dict[Hashable, Compiled] = {}
         self.hosts = hosts_of(voters)
-        # Whether no step comes before any model.
-        self.reads_X = all(host.reads_X for host in self.hosts)
         costs = [
             _skip_cost(voter, settings.rule) if request == "labels" else 0 for voter in voters[: len(weights)]
         ]
@@ -81,12 +89,12 @@ class Programs:
         allocate: Allocate,
         *,
         patient: bool = True,
-    ) -> core.Program:
+    ) -> Run:
         """Writes one output for a batch, with each label as its item of `classes`.
 
         If `patient`, the own code of an expensive member, and of a tie-break, gets only the rows that need
         it.
-        Returns the program that ran.
+        Returns the program that ran, and what it was given.
         """
         waiting = self._waiting(batch) if patient and self.request == "labels" else []
         routes: dict[Host, Route] = {}
@@ -103,7 +111,13 @@ class Programs:
             compiled = self._compiled[key] = self._compile(output, routes, forms, waiting)
         outs = allocate(compiled.width)
         try:
-            unfinished = compiled.program.run(values, classes, *outs)
+            if batch.profile is None:
+                unfinished = compiled.program.run(values, classes, *outs)
+            else:
+                began, times = perf_counter(), list[int]()
+                unfinished = compiled.program.run(values, classes, *outs, times=times)
+                natives = {host: batch.native(host) for host in routes}
+                batch.profile.add_run(natives, compiled.owners, times, perf_counter() - began)
         except ValueError as error:
             if not hasattr(error, "fault"):
                 raise
@@ -113,7 +127,7 @@ class Programs:
             ) from None
         if unfinished is not None or waiting:
             self._finish(batch, output, classes, outs, compiled, unfinished, waiting)
-        return compiled.program
+        return Run(compiled.program, values)
 
     def _waiting(self, batch: Batch) -> list[int]:
         """The positions of the voters whose own code can wait until the others have settled what they can."""
@@ -173,20 +187,23 @@ class Programs:
     ) -> Compiled:
         settings, listing = self.settings, Listing(self.settings.n_jobs)
         places: dict[Value, int] = {}
+        owners: dict[int, tuple[Host, bool]] = {}
         doubters: dict[int, dict[Host, None]] = defaultdict(dict)
 
         def place(host: Any) -> int:
-            (route, position), own = routes[host], dict[Value, int]()
+            (route, position, steps), own = routes[host], dict[Value, int]()
             if isinstance(route, int):
                 return listing.given(position, "labels" if host.method == "labels" else "numbers", route)
             if route is None:
                 result = listing.add(host.stand_in, place, places)
                 own = {node: places[node] for node in ancestors([host.stand_in])}
             else:
+                before, fed = len(listing.entries), partial(listing.fed, position, forms[position], steps)
+                own[route.graph.x] = features = fed(route.graph.x)
                 for node in (*route.graph.checks, route.nodes[host.method][output]):
-                    result = listing.add(
-                        node, lambda x: listing.given(position, forms[position], route.graph.x.width), own
-                    )
+                    result = listing.add(node, fed, own)
+                owners.update({at: (host, at <= features) for at in range(before, len(listing.entries))})
+                doubters[listing.given(position, forms[position], 0) % 64][host] = None
             for node_place in own.values():
                 doubters[node_place % 64][host] = None
             return result
@@ -203,7 +220,7 @@ class Programs:
             settings.rule, self._weights, width, classifies=classifies, tie_break=settings.tie_break
         )
         program = listing.program(voters, vote, self.request, settings.batch_size)
-        return Compiled(program, width, names, {bit: list(hosts) for bit, hosts in doubters.items()})
+        return Compiled(program, width, names, {bit: list(hosts) for bit, hosts in doubters.items()}, owners)
 
     def _targets(self, routes: dict[Host, Route]) -> int:
         def width(voter: Value) -> int:
@@ -231,14 +248,14 @@ def _route(
     elif value in routes:
         pass
     elif value.stand_in is not None and not batch.has(value):
-        routes[value] = (None, 0)
+        routes[value] = (None, 0, None)
         _route(value.stand_in, batch, output, routes, given)
     else:
         route: Import | int
         if (native := batch.native(value)) is not None:
-            (route, data), rows = native, batch.table(value.input).X.shape[0]  # type: ignore[union-attr]
+            route, (data, steps), rows = native.found, native.feed, native.table.rows
         else:
-            data = batch.value(value)[output]
+            data, steps = batch.value(value)[output], None
             route, rows = (
                 len(value.classes[output]) if value.classes else data[0].size if len(data) else 1,
                 len(data),
@@ -247,7 +264,7 @@ def _route(
             batch.rows = rows
         elif rows != batch.rows:
             raise wrong_rows(value, rows, batch.rows)
-        routes[value] = (route, given.setdefault(id(data), (len(given), data))[0])
+        routes[value] = (route, given.setdefault(id(data), (len(given), data))[0], steps)
 
 
 def hosts_of(values: Sequence[Value]) -> list[Host]:

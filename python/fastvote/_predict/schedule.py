@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .. import _fastvote_core as core
 from .._native.nodes import Host
 from .batch import Batch
-from .programs import Programs
+from .programs import Programs, Run
 from .settings import Settings
 
 _BATCH_BYTES = 16 << 20
@@ -26,8 +25,8 @@ FIRST_ROWS, _MOST_ROWS = 4096, 1 << 20
 
 def run_in_batches(
     programs: Programs, whole: Batch, written: Sequence[np.ndarray] | None = None
-) -> tuple[list[list[np.ndarray]], core.Program | None]:
-    """For each output, the arrays that the request writes; and the program, if one run did it all.
+) -> tuple[list[list[np.ndarray]], Run | None]:
+    """For each output, the arrays that the request writes; and the run, if one did it all.
 
     `written` has what to write for each output's classes. By default, their positions.
     """
@@ -43,8 +42,8 @@ def run_in_batches(
 
     for rows, batch in _parts(programs.hosts, whole, programs.settings):
         for output, table in enumerate(tables):
-            program = programs.fill(batch, output, table, partial(allocate, output, rows))
-    return results, program if rows is None else None
+            run = programs.fill(batch, output, table, partial(allocate, output, rows))
+    return results, run if rows is None and len(tables) == 1 else None
 
 
 def run_unknown_code(hosts: Sequence[Host], whole: Batch, settings: Settings) -> None:
@@ -87,10 +86,10 @@ def _parts(hosts: Sequence[Host], whole: Batch, settings: Settings) -> Iterator[
 
 def _needs_no_batches(host: Host, whole: Batch) -> bool:
     """Whether it has answered already, or is native and reads X where it lies."""
-    if host.model is None or not host.reads_X:
+    if whole.has(host) or host.model is None or any(step.reason for step in host.chain()[:-1]):
         return whole.has(host)
-    table = whole.table(host.input)
-    return table is not None and not table.needs_copying and whole.native(host) is not None
+    table = whole.table(host.chain()[0].input)
+    return table is not None and not table.needs_copying and whole.native(host, from_X=True) is not None
 
 
 def _most_rows(hosts: Sequence[Host], whole: Batch, width: int) -> int:

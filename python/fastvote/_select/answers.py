@@ -48,7 +48,7 @@ def ask(
     native: bool,
     batch_size: int | None,
     n_jobs: int | None,
-    columns: Columns,
+    columns: Columns | None,
 ) -> Answer:
     """A member's answers as an ensemble would get them."""
     settings = Settings(

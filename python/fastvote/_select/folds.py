@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._members.calling import Member
 from .._members.fitting import fit_member, ready_to_fit, rows_of_arguments, untrained
+from .._members.preprocessing import fit_preprocessor, transformed
 from .._members.rows import take_rows
 from .._members.trained import check_probabilities
 from .answers import Answer, ask
@@ -28,6 +29,22 @@ def as_folds(splits: Any, n_rows: int) -> list[Fold]:
     return folds
 
 
+class Preprocessed(NamedTuple):
+    """One split's rows of X, after a preprocessor that was fitted on the first of them."""
+
+    train: Any
+    test: Any
+
+
+def preprocessed(
+    preprocessor: Any, X: Any, y: np.ndarray, arguments: dict[str, Any], fold: Fold
+) -> Preprocessed:
+    train, test = fold
+    own = rows_of_arguments(arguments, train, len(y))
+    preprocessor, output = fit_preprocessor(preprocessor, take_rows(X, train), y[train], own)
+    return Preprocessed(output, transformed(preprocessor, take_rows(X, test)))
+
+
 def answer_fold(
     name: str,
     estimator: Any,
@@ -46,15 +63,20 @@ def answer_fold(
     train, test = fold
 
     def rows_of_X(rows: np.ndarray) -> Any:
+        if isinstance(X, Preprocessed):
+            return X.train if rows is train else X.test
         # A precomputed kernel has a column for each training row.
         return take_rows(take_rows(X, rows).T, train).T if pairwise else take_rows(X, rows)
 
     try:
         if untrained({name: estimator}):
             seen = None if classes is None else _among(classes, y[train])
-            estimator = ready_to_fit({name: estimator}, X, random_state, classifies=classes is not None)[name]
+            rows = rows_of_X(train)
+            estimator = ready_to_fit({name: estimator}, rows, random_state, classifies=classes is not None)[
+                name
+            ]
             own = rows_of_arguments(arguments, train, len(y))
-            estimator = fit_member(name, estimator, rows_of_X(train), y[train], own, seen)
+            estimator = fit_member(name, estimator, rows, y[train], own, seen)
         member = Member(name, estimator)
         for rule in required_rules if classes is not None else ():
             check_probabilities([member], rule)

@@ -34,6 +34,8 @@ pub struct Neighbours {
     blank: Nearest,
     /// The error of the member's own distances, relative to a row's squared length, if it expands the square.
     cancelling: f64,
+    /// Their error whatever the row.
+    absolute: f64,
     cost: f64,
 }
 
@@ -44,9 +46,13 @@ impl Neighbours {
         ensure!(count * features == values.len() && count < 1 << 31, "points of the wrong shape");
         ensure!(values.iter().all(|x| x.abs() < 1e100), "points that are not finite");
         let (k, relative) = (data.count("k", count.min(MAX_NEIGHBOURS))?, data.number("relative_error")?);
-        let cancelling = data.number("cancelling_error")?;
+        let (cancelling, absolute) =
+            (data.number("cancelling_error")?, data.number_or("absolute_error", 0.0)?);
         ensure!(
-            k > 0 && (0.0..0.01).contains(&relative) && (0.0..0.01).contains(&cancelling),
+            k > 0
+                && (0.0..0.01).contains(&relative)
+                && (0.0..0.01).contains(&cancelling)
+                && (0.0..1e100).contains(&absolute),
             "a setting out of range"
         );
         let points = Points::new(&values, features, data.flag("manhattan")?, workers)?;
@@ -71,7 +77,7 @@ impl Neighbours {
             (count * (features + 3 + k / 8)) as f64 / 24.0 * if points.manhattan { 2.0 } else { 1.0 };
         let scan = (scanning < searching).then(|| Scan::new(&values, &points));
         let (by_distance, cost) = (data.flag("by_distance")?, scanning.min(searching) + 100.0 * k as f64);
-        Ok(Self { points, scan, targets, width, by_distance, blank, cancelling, cost })
+        Ok(Self { points, scan, targets, width, by_distance, blank, cancelling, absolute, cost })
     }
 
     #[simd]
@@ -94,7 +100,7 @@ impl Neighbours {
                     row.fill(0.0);
                 }
                 nearest.found.clear();
-                (nearest.limit, nearest.absolute) = (f64::MAX, self.cancelling * length);
+                (nearest.limit, nearest.absolute) = (f64::MAX, self.cancelling * length + self.absolute);
             }
             if let Some(scan) = &self.scan {
                 scan.search(simd, &self.points, rows, searches, spare)?;

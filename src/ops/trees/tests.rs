@@ -7,7 +7,7 @@ use super::source::Tree;
 use super::*;
 use crate::engine::vote::Vote;
 use crate::program::data::Array;
-use crate::program::table::{self, Table};
+use crate::program::table::Table;
 use crate::program::tiles::Layout;
 use crate::program::values::Slot;
 use crate::program::{Node, Program, Request, Work};
@@ -106,7 +106,7 @@ fn assert_matches_a_plain_walk(rng: &mut Rng, forest: &Forest, trees: &[Grown], 
         _ => grid(rng),
     });
     let (mut scores, mut slots) = (vec![0.0; rows * width], [Slot::default()]);
-    let given = Table { source: table::Source::Matrix(Array::F64(table.view())), integers_as_float32: false };
+    let given = Table::Matrix(Array::F64(table.view()));
     let (Values::Float64(values), doubts) = (&forest.values, &mut vec![0; rows]) else { unreachable!() };
     dispatch!(level(), simd => {
         slots[0].layout = Layout::load(simd, &given, FEATURES, None, 0, &mut slots[0].data, doubts).unwrap();
@@ -183,14 +183,14 @@ fn a_forest_that_only_gives_a_label_spares_settled_rows_its_last_trees() {
     let table = Array2::from_shape_fn((rows, FEATURES), |(row, _)| {
         if row % 99 == 0 { f64::NAN } else { grid(&mut rng).round() }
     });
-    let given = Table { source: table::Source::Matrix(Array::F64(table.view())), integers_as_float32: false };
+    let given = Table::Matrix(Array::F64(table.view()));
     let (mut slots, doubts) = ([Slot::default()], &mut vec![0; rows]);
     slots[0].layout =
         dispatch!(level(), simd => Layout::load(simd, &given, FEATURES, None, 0, &mut slots[0].data, doubts))
             .unwrap();
     let [all, some] = [&forest, planned].map(|op| {
         let mut numbers = vec![0.0; 2 * rows];
-        let out = Output { tiles: &mut [], numbers: &mut numbers, slack: &mut [], labels: &mut [], doubts };
+        let out = Output { numbers: &mut numbers, doubts, ..Output::default() };
         op.run(&Inputs { slots: &slots, places: &[0], rows }, out, &mut Scratch::default()).unwrap();
         numbers
     });

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from ..._members.labels import positions
-from ..model_graph import InputFormat, ModelGraph
+from ..fields import attributes, only
+from ..formats import InputFormat
+from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import affine, ensemble, predicts
-from .fields import attributes, only
 from .sklearn_trees import is_plain_tree, read_tree
 from .trees import Trees
 

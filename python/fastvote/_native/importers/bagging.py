@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from ..fields import attributes, only
 from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import aligned, averaged
-from .fields import attributes, only
 from .sklearn_trees import averaged_trees, is_plain_tree, read_tree
 
 _ATTRIBUTES = attributes(

@@ -4,10 +4,10 @@ from typing import Any
 
 from ..._members.boosters import folds_of
 from ..._members.libraries import is_from
+from ..fields import attributes, only
 from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from . import lightgbm, xgboost
-from .fields import attributes, only
 
 
 def _booster(model: Any, graph: ModelGraph, x: Node) -> Prediction:
@@ -19,7 +19,10 @@ def _booster(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     categories = folds[0][0].pandas_categorical
     require(all(fold.pandas_categorical == categories for fold, _ in folds), "its folds' categories differ")
     texts = [lightgbm.text_of(fold, rounds, graph) for fold, rounds in folds]
-    return lightgbm.read_models(texts, categories, graph, x, classifies=classifies)
+    prediction = lightgbm.read_models(texts, categories, graph, x, classifies=classifies)
+    # It casts those to float32.
+    graph.input_format.reads_objects = False
+    return prediction
 
 
 IMPORTERS = {("fastvote", "TrainedBooster"): _booster}

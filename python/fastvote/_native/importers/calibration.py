@@ -6,10 +6,10 @@ import numpy as np
 from sklearn import calibration
 
 from ..._members.known import exact_class
+from ..fields import attributes, names, only
 from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import affine, averaged, best, curves, decision_scores, link, noise_of, picked
-from .fields import attributes, names, only
 
 _ATTRIBUTES = attributes("calibrated_classifiers_ cv ensemble estimator method")
 _FOLD = names("calibrators classes estimator method")

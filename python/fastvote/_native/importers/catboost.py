@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..._members.libraries import is_from
-from ..model_graph import InputFormat, ModelGraph
+from ..fields import attributes, names, only
+from ..formats import InputFormat
+from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import affine, predicts
 from .catboost_categories import with_categories
-from .fields import attributes, names, only
 from .trees import Tree, Trees
 
 _ATTRIBUTES = attributes(

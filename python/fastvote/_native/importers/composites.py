@@ -4,10 +4,10 @@ from typing import Any
 
 from sklearn.base import is_classifier
 
+from ..fields import attributes, only
 from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import curves, decision_scores, label, noise_of, one_hot, picked, side_by_side
-from .fields import attributes, only
 
 _PARTS = attributes("estimator estimators_ label_binarizer_")
 _STACK = attributes(

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..model_graph import InputFormat, Vocabulary
+from ..formats import InputFormat, Vocabulary
 from ..nodes import require
 
 

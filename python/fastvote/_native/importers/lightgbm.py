@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from ..model_graph import InputFormat, ModelGraph, Vocabulary
+from ..fields import attributes, names, only
+from ..formats import InputFormat, Vocabulary
+from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import averaged, predicts
-from .fields import attributes, names, only
 from .trees import Tree, Trees, cut_into_trees, link_for
 
 # LightGBM reads any value of at most this size as zero, unless a sparse matrix stores it.
@@ -88,7 +89,7 @@ def read_models(
         return dict(zip(positions, vocabularies))
 
     graph.input_format, graph.call_seconds = (
-        InputFormat(in_order, integers_as_float32=True, sparse=not vocabularies),
+        InputFormat(in_order, integers_as_float32=True, sparse=not vocabularies, sparse_nan=True),
         4e-4,
     )
     graph.cycle_seconds = 6e-9
@@ -112,7 +113,7 @@ def read_model(text: str, graph: ModelGraph, x: Node, *, classifies: bool) -> Pr
     form.missing_within = {feature: [_ZERO] for feature in zero_is_missing}
     scale = float(dict(option.partition(":")[::2] for option in options).get("sigmoid", 1))
     scores = form.scores(graph, x, nan=True, huge=True)
-    graph.checks[-1].data["tiny"] = _ZERO
+    next(check for check in reversed(graph.checks) if check.op == "check").data["tiny"] = _ZERO
     return predicts(
         scores,
         link_for(_LINKS[objective], objective, classifies=classifies),

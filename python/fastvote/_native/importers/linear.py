@@ -7,10 +7,11 @@ from scipy import sparse
 
 from ..._members.known import LINEAR_REGRESSORS
 from ..._members.libraries import library
-from ..model_graph import InputFormat, ModelGraph
+from ..fields import attributes, only
+from ..formats import InputFormat
+from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import affine, curves, label, noise_of, one_hot, predicts
-from .fields import attributes, only
 from .probes import unsaturated
 
 # Past these, BLAS's product with a dense X is the faster.
@@ -73,11 +74,12 @@ def linear_scores(
         )
         return scores
     require(matrix.dtype != np.float32 or not graph.has_float32_input(), "it computes in float32")
-    graph.accept(x, features, unsaturated(matrix))
+    graph.accept(x, features, unsaturated(matrix), carries=binarize is None)
     small = features <= _MAX_FEATURES and matrix.size <= _MAX_COEFFICIENTS
     graph.input_format = InputFormat(sparse=binarize is None or binarize >= 0, dense=small)
     data = {"features": features, "coefficients": matrix, "intercepts": np.broadcast_to(intercepts, outputs)}
-    return Node("linear", (x,), data | {"binarize": binarize}, "numbers", outputs)
+    scores = Node("linear", (x,), data | {"binarize": binarize}, "numbers", outputs)
+    return graph.carried(scores, lambda errors: abs(matrix) @ errors)
 
 
 def _classifier(model: Any, graph: ModelGraph, x: Node) -> Prediction:

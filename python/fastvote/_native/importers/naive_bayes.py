@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from ..fields import attributes, only
 from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import predicts
-from .fields import attributes, only
 from .linear import linear_scores
 
 _GAUSSIAN = attributes("class_count_ class_prior_ epsilon_ priors theta_ var_ var_smoothing")

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 
+from ..fields import attributes, only
 from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import predicts
-from .fields import attributes, only
 from .probes import like_rows
 
 _ATTRIBUTES = attributes(
@@ -18,6 +18,8 @@ _ATTRIBUTES = attributes(
     n_samples_fit_ outputs_2d_ p radius weights _fit_method _fit_X _tree _y
     """
 )
+# Sparse rows are made dense if that has at most this many values for each that they store.
+_MOST_FILLED = 20
 _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1}
 
 
@@ -31,16 +33,27 @@ def _neighbours(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     # Some of its methods read the parameters, and others what `fit` made of them.
     require(power and power == _POWERS.get(model.metric, model.p), f"its metric is {model.effective_metric_}")
     require(model.weights in (None, "uniform", "distance"), f"its weights are {model.weights}")
-    require(not sparse.issparse(model._fit_X), "it was fitted on sparse rows")
     require(not classifies or not model.outputs_2d_, "it predicts several labels")
-    points = model._fit_X if brute else np.asarray(model._tree.data)
+    points: Any = model._fit_X if brute else np.asarray(model._tree.data)
+    if sparse.issparse(points):
+        require(
+            np.prod(points.shape) <= min(_MOST_FILLED * points.nnz, 1 << 24),
+            "it was fitted on very sparse rows",
+        )
+        points, graph.input_format.fills_sparse = points.toarray(), True
     features, narrow = points.shape[1], points.dtype == np.float32 and graph.has_float32_input()
-    graph.accept(x, features, like_rows(points))
+    graph.accept(x, features, like_rows(points), carries=True)
     graph.call_seconds, graph.cycle_seconds, graph.probe_is_typical = 3e-4, 5e-10, True
     rounding = (2 + features**0.5) * float(np.finfo(np.float32 if narrow else np.float64).eps)
     data = {"features": features, "points": points, "k": model.n_neighbors, "manhattan": power == 1}
     # Brute search expands the square of a difference, so its error grows with the row's distance from zero.
     data |= {"relative_error": 2 * rounding, "cancelling_error": 4 * rounding * (brute and power == 2)}
+    if graph.errors.size and power == 1:
+        data["absolute_error"] = graph.errors.sum()
+    elif graph.errors.size:
+        # A row that moves by m moves a squared distance d by 2 m sqrt(d), at most m (d / s + s) for any s.
+        moved, size = np.linalg.norm(graph.errors), np.linalg.norm(points.std(axis=0)) / 4
+        data |= {"relative_error": 2 * rounding + moved / size, "absolute_error": moved * (size + moved)}
     width = len(model.classes_) if classifies else model._y[0].size
     data |= {"classes" if classifies else "targets": model._y, "width": width}
     float32 = model._y.dtype == np.float32

@@ -1,14 +1,16 @@
 """scikit-learn's multilayer perceptrons."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
-from ..model_graph import InputFormat, ModelGraph
+from ..fields import attributes, only
+from ..formats import InputFormat
+from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import predicts
-from .fields import attributes, only
 from .probes import unsaturated
 
 _ATTRIBUTES = attributes(
@@ -29,13 +31,15 @@ def _network(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     if classifies:
         require(model._label_binarizer.y_type_ in ("binary", "multiclass"), "it predicts several labels")
         require(len(model.classes_) > 1, "it has one class")
-    graph.accept(x, len(first), unsaturated(first.T / len(first) ** 0.5))
+    graph.accept(x, len(first), unsaturated(first.T / len(first) ** 0.5), carries=True)
     graph.input_format, graph.call_seconds = InputFormat(sparse=True), 6e-5
     layers = [
         {"weights": weights, "biases": biases} for weights, biases in zip(model.coefs_, model.intercepts_)
     ]
     data = {"features": len(first), "activation": model.activation, "layers": layers}
     scores = Node("network", (x,), data, "numbers", model.n_outputs_)
+    # No activation is steeper than 1.
+    scores = graph.carried(scores, lambda errors: reduce(np.matmul, map(abs, model.coefs_), errors))
     return predicts(scores, model.out_activation_, classifies=classifies, tie_margin=1e-14)
 
 

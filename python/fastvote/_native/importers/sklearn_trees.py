@@ -9,11 +9,12 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 
 from ..._members.known import exact_class
-from ..model_graph import InputFormat, ModelGraph
+from ..fields import attributes, names, only
+from ..formats import InputFormat
+from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import predicts
 from .encoded_categories import listed_in, read_encoder
-from .fields import attributes, names, only
 from .trees import Listed, Tree, Trees
 
 _GROWING = """

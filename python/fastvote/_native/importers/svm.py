@@ -7,10 +7,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 
-from ..model_graph import InputFormat, ModelGraph
+from ..fields import attributes, only
+from ..formats import InputFormat
+from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import affine, label, one_hot, predicts
-from .fields import attributes, only
 from .probes import like_rows
 
 _ATTRIBUTES = attributes(
@@ -33,7 +34,7 @@ def _decisions(model: Any, graph: ModelGraph, x: Node) -> Node:
     if not is_classifier(model):
         counts = np.array([vectors.shape[0], 0])
     features = vectors.shape[1]
-    graph.accept(x, features, like_rows(vectors))
+    graph.accept(x, features, like_rows(vectors), carries=model.kernel in ("linear", "rbf"))
     graph.input_format = InputFormat(
         sparse=model._sparse, dense=not model._sparse or model.kernel == "linear"
     )
@@ -46,13 +47,19 @@ def _decisions(model: Any, graph: ModelGraph, x: Node) -> Node:
             weights[j - 1, own[i]] @ vectors[own[i]] + weights[i, own[j]] @ vectors[own[j]] for i, j in pairs
         ]
         data |= {"coefficients": np.array(planes), "magnitudes": abs(weights).max(axis=0) @ abs(vectors)}
-        return Node("linear", (x,), data, "numbers", len(intercepts))
+        scores = Node("linear", (x,), data, "numbers", len(intercepts))
+        return graph.carried(scores, lambda errors: abs(np.array(planes)) @ errors)
     data |= {"function": model.kernel, "gamma": model._gamma, "offset": model.coef0, "degree": model.degree}
     data |= {"counts": counts, "coefficients": weights, "vectors": vectors}
     if sparse.issparse(vectors):
         require(vectors.has_canonical_format, "its support vectors are not in canonical form")
         data |= {"vectors": vectors.data, "columns": vectors.indices, "starts": vectors.indptr}
-    return Node("kernel", (x,), data, "numbers", len(intercepts))
+    scores = Node("kernel", (x,), data, "numbers", len(intercepts))
+    # The steepest slope of one Gaussian.
+    steepest = np.sqrt(2 * abs(model._gamma) / np.e)
+    return graph.carried(
+        scores, lambda errors: abs(weights).max(axis=0).sum() * steepest * np.linalg.norm(errors)
+    )
 
 
 def _classifier(model: Any, graph: ModelGraph, x: Node) -> Prediction:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..model_graph import ModelGraph
 from ..nodes import Node, require
+from ..tape import Tape
 
 _PROBED_TREES = 12
 
@@ -84,7 +85,9 @@ class Trees:
     missing_within: Listed = field(default_factory=dict)  # A value this near zero is missing.
 
     def scores(self, graph: ModelGraph, x: Node, *, nan: bool, huge: bool = False) -> Node:
-        graph.accept(x, self.features, partial(self._probe, nan), nan=nan, huge=huge)
+        graph.accept(x, self.features, partial(self._probe, nan), nan=nan, huge=huge, carries=True)
+        if graph.errors.size:
+            graph.checks.append(self._margins(x, graph.errors))
         graph.input_format.sparse &= not self.known_categories and not any(
             tree.categories for tree in self.trees
         )
@@ -97,6 +100,22 @@ class Trees:
             len(self.base),
             self.float32_sums,
         )
+
+    def _margins(self, x: Node, errors: np.ndarray) -> Node:
+        """Doubts the rows where the features' errors could change a split."""
+        tape, blurred = Tape(x.width), np.flatnonzero(errors)
+        categorical = self.known_categories or any(tree.categories for tree in self.trees)
+        require(not categorical and not self.missing_within, "it needs the exact output of its steps")
+        if self.float32_input:
+            tape.add("steady", ~blurred, c=errors[blurred])
+        else:
+            features = np.concatenate([np.where(tree.left < 0, -1, tree.feature) for tree in self.trees])
+            cuts = np.concatenate([tree.threshold for tree in self.trees])
+            lists = [
+                tape.table("lists", {"items": np.unique([*cuts[features == at], np.inf])}) for at in blurred
+            ]
+            tape.add("apart", ~blurred, c=lists, d=errors[blurred])
+        return tape.node(x, [], "nothing")
 
     def _probe(self, nan: bool, count: int, rng: np.random.Generator) -> np.ndarray:
         """Each value is on, just below or just above one of its feature's thresholds, or is a category."""

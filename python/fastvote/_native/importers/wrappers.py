@@ -1,6 +1,7 @@
 """Estimators that pass X on to others. What is inside is judged part by part."""
 
 from copy import copy
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,9 @@ from ..._members.labels import are_codes
 from ..._members.libraries import is_from
 from ..._members.outputs import own_classes
 from ..._members.wrappers import Opened, opened, unwrapped
+from ..fields import attributes, only
 from ..nodes import Host, Node, NotNative, Prediction, require
 from ..operations import affine, ensemble, label, one_hot, voters
-from .fields import attributes, only
 
 if TYPE_CHECKING:
     from ..graph import Graph
@@ -93,11 +94,16 @@ def _thresholded(wrapper: Any, graph: "Graph", x: Host) -> Prediction:
 def _ensemble(inner: Any, graph: "Graph", x: Host) -> Prediction:
     graph.read_data(inner._settings_as_data)
     try:
-        members, settings = inner._voters(), inner._settings()
+        members, settings, preprocessor = inner._voters(), inner._settings(), inner._preprocessor()
     except ValueError as error:
         raise NotNative(str(error)) from None
     require(graph.native and settings.native and settings.batch_size is None, "it has settings of its own")
-    weights, rule, columns = [member.weight for member in members], settings.rule, Columns.of(inner)
+    weights, rule = [member.weight for member in members], settings.rule
+    columns: Columns | None = Columns.of(inner)
+    if not all(picks_by_name(member.estimator) for member in inner._readers()):
+        x.checks.append(Columns.of(inner).check)
+    if preprocessor is not None:
+        x, columns = graph.transform(preprocessor.estimator, x), None
     if graph.classes is None:
         width = inner._n_outputs or _targets(inner)
         predictions = [graph.convert_member(member.estimator, columns, x) for member in members]
@@ -111,16 +117,13 @@ def _ensemble(inner: Any, graph: "Graph", x: Host) -> Prediction:
         outputs = ensemble(rule, weights, voters(predictions, rule), width)
         labels = ensemble(rule, weights, deciders, width, tie_break=tie_break, labels=True)
         result = graph.align(Prediction(outputs, labels), inner.classes_)
-    if not all(picks_by_name(member.estimator) for member in members):
-        x.checks.append(columns.check)
     return result
 
 
 def _theirs(vote: Any, graph: "Graph", x: Host) -> Prediction:
     """scikit-learn's own voting ensembles. Their members predict codes."""
     only(vars(vote), _VOTING)
-    require(graph.native and known(vote, in_batches=False), "it has unverified members")
-    graph.read(known, vote)
+    require(graph.native and graph.read(partial(known, in_batches=False), vote), "it has unverified members")
     members = vote.estimators_
     weights = np.ones(len(members)) if vote.weights is None else np.array(vote._weights_not_none, float)
     require(len(weights) == len(members) and (weights > 0).all(), "it has weights that are not positive")

@@ -1,6 +1,7 @@
 """XGBoost, from its binary JSON format."""
 
 import math
+from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -9,10 +10,11 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from ... import _fastvote_core as core
-from ..model_graph import InputFormat, ModelGraph, Vocabulary
-from ..nodes import Node, Prediction, require
+from ..fields import attributes, names, only
+from ..formats import InputFormat, Vocabulary
+from ..model_graph import ModelGraph
+from ..nodes import Node, NotNative, Prediction, require
 from ..operations import predicts
-from .fields import attributes, names, only
 from .trees import Tree, Trees, cut_into_trees, link_for
 
 _LINKS = {
@@ -95,7 +97,14 @@ def read_model(booster: Any, graph: ModelGraph, x: Node, *, classifies: bool) ->
         return {position: _vocabulary(encodings[position]) for position in positions}
 
     graph.input_format, graph.call_seconds = (
-        InputFormat(by_position, refuses_unseen=True, reads_arrow=True, sparse=True),
+        InputFormat(
+            by_position,
+            refuses_unseen=True,
+            reads_arrow=True,
+            sparse=True,
+            absent_is_missing=True,
+            sparse_nan=True,
+        ),
         2e-4,
     )
     link = link_for(link, objective, classifies=classifies)
@@ -108,6 +117,25 @@ def read_model(booster: Any, graph: ModelGraph, x: Node, *, classifies: bool) ->
             Node("link", (sums,), {"function": "ascending", "width": outputs}, "numbers", outputs, True)
         )
     return predicts(sums, link, classifies=classifies, float32=True, tie_margin=1e-6)
+
+
+def category_names(booster: Any) -> dict[int, list[Any]]:
+    """By position, the categories of each feature that has them."""
+    positions = [at for at, kind in enumerate(booster.feature_types or ()) if kind == "c"]
+    if not positions:
+        return {}
+    outer = core.read_ubjson(bytes(booster.save_raw("ubj")))["learner"]["gradient_booster"]
+    if not (encodings := outer.get("gbtree", outer)["model"].get("cats", {}).get("enc")):
+        raise ValueError(
+            "an XGBoost model from before version 3.1 has not stored its categories, so it cannot read "
+            "records; pass a frame with the categories that it was trained on"
+        )
+    found: dict[int, list[Any]] = {}
+    for at in positions:
+        found[at] = []
+        with suppress(NotNative):
+            found[at] = list(_vocabulary(encodings[at]))
+    return found
 
 
 def _margin(score: np.float32, link: str) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ..nodes import NotNative
+from .nodes import NotNative
 
 _EVERY_ESTIMATOR = """
     classes_ feature_names_in_ n_features_in_ n_jobs random_state verbose warm_start

@@ -1,0 +1,47 @@
+"""PCA and TruncatedSVD. BLAS sums in an order of its own, so each column gets a bound on its error."""
+
+from typing import Any
+
+import numpy as np
+
+from ..fields import attributes, only
+from ..nodes import require
+from .sheet import Sheet, computed, is_float32
+
+_ATTRIBUTES = attributes(
+    """
+    algorithm components_ copy explained_variance_ explained_variance_ratio_ iterated_power mean_ n_components
+    n_components_ n_iter n_oversamples n_samples_ noise_variance_ power_iteration_normalizer singular_values_
+    svd_solver tol whiten _fit_svd_solver
+    """
+)
+# The bound holds for rows up to this many times as long as is usual. Longer ones go to the own code.
+_REACH = 8
+
+
+def _projection(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
+    only(vars(step), _ATTRIBUTES)
+    matrix, tape = step.components_, sheet.tape
+    require(not is_float32(output) and matrix.dtype == np.float64, "it computes in float32")
+    x, (outputs, inputs) = sheet.plain(sheet.checked(nan=False))["register"], matrix.shape
+    mean, eps = getattr(step, "mean_", np.zeros(inputs)), np.finfo(float).eps
+    # TruncatedSVD keeps no mean, so the sample shows how long a row is.
+    sample = sheet.sample.toarray() if sheet.is_sparse else np.asarray(sheet.sample, float)
+    spread = np.sqrt(step.explained_variance_.sum() / max(step.explained_variance_ratio_.sum(), 0.01))
+    usual = spread if hasattr(step, "mean_") else max(spread, np.median(np.linalg.norm(sample, axis=1)))
+    longest = 2 ** np.ceil(np.log2(np.linalg.norm(mean) + _REACH * usual))
+    require(0 < longest < 1e100, "it was fitted on a constant")
+    tape.add("stage", x, c=np.arange(inputs))
+    data = {"features": inputs, "width": outputs, "matrix": matrix, "longest": longest}
+    tape.add("project", x[0], c=tape.table("projections", data))
+    registers = tape.add("component", np.full(outputs, x[0]), c=np.arange(outputs))
+    registers = tape.add("shift", registers, c=-(mean[None] @ matrix.T)[0])
+    columns = computed(registers, (2 + inputs**0.5) * eps * longest * np.linalg.norm(matrix, axis=1))
+    if getattr(step, "whiten", False):
+        return sheet._replace(sample=output).apply(
+            "divide", columns, np.sqrt(step.explained_variance_).clip(eps), False
+        )
+    return columns
+
+
+IMPORTERS = {"PCA": _projection, "TruncatedSVD": _projection}

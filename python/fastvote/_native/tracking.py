@@ -1,0 +1,81 @@
+"""When an estimator is worth importing, and whether its imports are still those of its present state."""
+
+import warnings
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+from .._members.calling import Member, guard, in_new_thread
+from .nodes import NotNative, require
+from .state import Saved, State, state_of
+
+T = TypeVar("T")
+# However few their rows, this many calls repay an import.
+_CALLS_TO_REPAY = 8
+
+
+class Version:
+    """The imports of an estimator while it has one state.
+
+    That is None for a private one, which cannot change.
+    """
+
+    def __init__(self, state: State | None, saved: Saved) -> None:
+        # `saved` went into `state`, and is kept until the first import has read it.
+        self.state, self.saved = state, saved
+        # By the kind of input: the import, or why there is none.
+        self.imports: dict[Any, Any] = {}
+        # What has taken arrays of some type and width as they are, for a method.
+        self.plain: dict[Hashable, Any] = {}
+
+
+class Tracked:
+    """Most scripts predict once. So the own code answers until that has taken as long as an import would."""
+
+    def __init__(self, member: Member, import_rows: int, *, openmp: bool = False) -> None:
+        self._member, self._openmp, self._version = member, openmp, Version(None, {})
+        self._rows_to_repay, self._rows_a_call = float(import_rows), import_rows / _CALLS_TO_REPAY
+
+    def version(self, rows: float) -> Version | None:
+        """That of the estimator as it is now. None if its own code would answer so few rows sooner."""
+        version = self._version
+        if self._rows_to_repay > 0:
+            self._rows_to_repay -= rows + self._rows_a_call
+            if self._rows_to_repay > 0:
+                return None
+        if not self._member.shared:
+            return version
+        if version.state is not None and self._saving(version, rows) < version.state.seconds:
+            return None
+        saved: Saved = {}
+        state = self._call(state_of, self._member.estimator, saved)
+        if version.state is None or version.state.digest != state.digest:
+            version = self._version = Version(state, saved)
+        return version
+
+    def end_wait(self) -> None:
+        self._rows_to_repay = 0
+
+    def _saving(self, version: Version, rows: float) -> float:
+        """The seconds that a native form saves over the own code, at the least."""
+        return float("inf")
+
+    def _check_unchanged(self, version: Version, saved: Saved | None = None) -> None:
+        same = version.state is None or state_of(self._member.estimator, saved).digest == version.state.digest
+        require(same, "it changed while it was being imported")
+
+    def _call(self, function: Callable[..., T], *arguments: Any) -> T:
+        return in_new_thread(function, *arguments) if self._openmp else function(*arguments)
+
+
+def alone(function: Callable[..., T], *arguments: Any) -> T:
+    """Calls own code that the user has not asked for: without its warnings, and with its errors as
+    NotNative.
+    """
+    # The warning filters belong to the whole process, so only one thread at a time may change them.
+    with guard(warnings), warnings.catch_warnings(action="ignore"):
+        try:
+            return function(*arguments)
+        except NotNative:
+            raise
+        except Exception as error:
+            raise NotNative(f"it could not be checked: {error}") from error

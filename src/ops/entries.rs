@@ -1,0 +1,96 @@
+//! Preprocessing steps on sparse rows, which stay sparse. Each rounds as scikit-learn's does.
+
+use super::MAX_FEATURES;
+use super::prelude::*;
+
+enum Action {
+    /// Multiplies by the column's factor, and then keeps the value within this size.
+    Scale(Vec<f64>, f64),
+    /// Each column's new position, or `u32::MAX` if it is left out.
+    Select(Vec<u32>),
+    /// Divides by the sum of the row's sizes, by its length, or by its largest size.
+    Sum,
+    Length,
+    Largest,
+}
+
+pub struct Entries {
+    features: usize,
+    /// Each with whether it computes in float32.
+    actions: Vec<(Action, bool)>,
+    width: usize,
+}
+
+impl Entries {
+    pub fn new(data: &Data, _: Workers) -> Result<Self> {
+        let (features, mut actions) = (features(data)?, Vec::new());
+        let mut width = features;
+        for step in data.list("steps")? {
+            let action = match step.text("action")? {
+                "scale" => Action::Scale(step.finite("factors", Some(width))?, step.number("limit")?.abs()),
+                "select" => {
+                    let (kept, mut places) = (step.positions("kept", width)?, vec![u32::MAX; width]);
+                    ensure!((1..=MAX_FEATURES).contains(&kept.len()), "it keeps {} features", kept.len());
+                    (0..).zip(&kept).for_each(|(place, &column)| places[column] = place);
+                    width = kept.len();
+                    Action::Select(places)
+                }
+                "l1" => Action::Sum,
+                "l2" => Action::Length,
+                "max" => Action::Largest,
+                other => return Err(Error::Invalid(format!("unknown action '{other}'"))),
+            };
+            actions.push((action, step.flag("float32")?));
+        }
+        Ok(Self { features, actions, width })
+    }
+}
+
+impl Action {
+    fn apply(&self, float32: bool, entries: &mut Vec<(u32, f64)>) {
+        let round = |x: f64| if float32 { f64::from(x as f32) } else { x };
+        let values = entries.iter().map(|entry| entry.1);
+        let norm = match self {
+            Self::Scale(factors, limit) => {
+                return entries
+                    .iter_mut()
+                    .for_each(|(at, x)| *x = round(*x * factors[*at as usize]).min(*limit).max(-limit));
+            }
+            Self::Select(places) => {
+                entries.iter_mut().for_each(|(at, _)| *at = places[*at as usize]);
+                return entries.retain(|(at, _)| *at != u32::MAX);
+            }
+            Self::Sum => values.map(f64::abs).sum(),
+            Self::Length => values.map(|x| round(x * x)).sum::<f64>().sqrt(),
+            Self::Largest => values.fold(0.0, |top: f64, x| top.max(x.abs())),
+        };
+        if norm != 0.0 {
+            entries.iter_mut().for_each(|(_, x)| *x = round(*x / norm));
+        }
+    }
+}
+
+impl Op for Entries {
+    fn shape(&self, inputs: &[Shape]) -> Result<Shape> {
+        reads(inputs, Shape::Sparse(self.features), Shape::Sparse(self.width))
+    }
+
+    fn cost(&self) -> f64 {
+        100.0 * self.actions.len() as f64
+    }
+
+    fn run(&self, inputs: &Inputs, out: Output, _: &mut Scratch) -> Result<()> {
+        let (Some(rows), Some(block)) = (inputs.sparse(0), out.sparse) else { return Ok(()) };
+        block.make_room(rows.count(), (0..rows.count()).map(|row| rows.row(row).0.len()).sum())?;
+        let mut entries = Vec::new();
+        for (row, doubt) in out.doubts.iter_mut().enumerate() {
+            entries.clear();
+            entries.extend(rows.entries(row).map(|(column, value)| (column as u32, value)));
+            self.actions.iter().for_each(|(action, float32)| action.apply(*float32, &mut entries));
+            // A zero that is stored would be lost, and XGBoost tells it from one that is not.
+            let stores_zero = entries.iter().any(|entry| entry.1 == 0.0);
+            *doubt = u8::from(!block.write_row(row, entries.iter().copied()) | stores_zero);
+        }
+        Ok(())
+    }
+}

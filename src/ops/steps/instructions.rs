@@ -1,0 +1,260 @@
+//! What each instruction does to a tile's lanes, and where its result is kept.
+
+use super::super::prelude::*;
+use super::projection::Projection;
+use crate::program::tiles::{Lanes, TILE};
+use crate::program::vocabulary::{Sort, Vocabulary, is_refused};
+
+/// `x` is the first register, `y` the second, and `c` and `d` are the constants.
+#[derive(Clone, Copy, PartialEq)]
+enum Action {
+    /// `c`
+    Constant,
+    /// `x + c`, `x * c`, `x / c`
+    Shift,
+    Scale,
+    Divide,
+    /// `x` within `c` and `d`.
+    Clip,
+    /// `d` where `x` is `c`, and else `x`. NaN is NaN.
+    Replace,
+    /// 1 where `x` is `c`, and else 0.
+    Equals,
+    /// `d` where `x` is below `c`, and else `x`.
+    Floor,
+    Absolute,
+    Root,
+    /// To float32.
+    Round,
+    Sum,
+    Product,
+    Quotient,
+    Larger,
+    /// The number for `x` in vocabulary `c`.
+    Code,
+    /// Item `x` of list `c`.
+    Item,
+    /// `x` becomes input `c` of the next projection; projection `c` is run; and its output `c` is read.
+    Stage,
+    Project,
+    Component,
+    /// These have no result. They doubt a row whose `x` is NaN; is above `c` in size; is that small but not
+    /// zero; might round to another float32 if it moved by `c`; or is within `d` of an item of list `c`.
+    Present,
+    Within,
+    Clear,
+    Steady,
+    Apart,
+}
+
+/// By the number that the package gives them.
+pub const NAMES: &str = "constant shift scale divide clip replace equals floor absolute root round sum product \
+    quotient larger code item stage project component present within clear steady apart";
+const ACTIONS: [Action; 25] = {
+    use Action::*;
+    [
+        Constant, Shift, Scale, Divide, Clip, Replace, Equals, Floor, Absolute, Root, Round, Sum, Product,
+        Quotient, Larger, Code, Item, Stage, Project, Component, Present, Within, Clear, Steady, Apart,
+    ]
+};
+
+/// Where a register's lanes are.
+#[derive(Clone, Copy, Eq, Hash, PartialEq)]
+pub enum Place {
+    Feature(u32),
+    Slot(u32),
+}
+
+pub struct Registers<'a> {
+    pub tile: &'a [Lanes],
+    pub slots: &'a mut [Lanes],
+}
+
+impl Registers<'_> {
+    #[inline(always)]
+    pub fn get(&self, place: Place) -> &Lanes {
+        match place {
+            Place::Feature(at) => &self.tile[at as usize],
+            Place::Slot(at) => &self.slots[at as usize],
+        }
+    }
+}
+
+/// What instructions refer to by its position.
+pub struct Tables {
+    vocabularies: Vec<Vocabulary>,
+    /// None is empty.
+    lists: Vec<Vec<f64>>,
+    projections: Vec<Projection>,
+    /// The most inputs and outputs of any projection.
+    staging: (usize, usize),
+}
+
+impl Tables {
+    pub fn new(data: &Data) -> Result<Self> {
+        let list = |list: &Data| {
+            let items = list.array::<f64>("items")?.into_owned();
+            ensure!(!items.is_empty(), "an empty list");
+            Ok(items)
+        };
+        let projections: Vec<_> =
+            data.list("projections")?.iter().map(Projection::new).collect::<Result<_>>()?;
+        let most = |size: fn(&Projection) -> usize| projections.iter().map(size).max().unwrap_or(0);
+        Ok(Self {
+            vocabularies: data.list("vocabularies")?.iter().map(Vocabulary::new).collect::<Result<_>>()?,
+            lists: data.list("lists")?.iter().map(list).collect::<Result<_>>()?,
+            staging: (most(Projection::inputs), most(Projection::outputs)),
+            projections,
+        })
+    }
+
+    pub fn staged(&self) -> usize {
+        self.staging.0 + self.staging.1
+    }
+
+    pub fn cost(&self) -> f64 {
+        let products: usize = self.projections.iter().map(|own| own.inputs() * own.outputs()).sum();
+        (10 * self.vocabularies.len() + self.lists.len() + products / 8) as f64
+    }
+}
+
+pub struct Instruction {
+    action: Action,
+    x: Place,
+    y: Place,
+    c: f64,
+    d: f64,
+    slot: usize,
+}
+
+/// The instructions, the place of each of the `results`, and the number of slots. A slot is used again once
+/// nothing needs its value, which keeps them in the first cache.
+pub fn read(data: &Data, features: usize, tables: &Tables) -> Result<(Vec<Instruction>, Vec<Place>, usize)> {
+    let actions = data.positions("actions", ACTIONS.len())?;
+    let (xs, ys, results) = (data.array::<i64>("x")?, data.array::<i64>("y")?, data.array::<i64>("results")?);
+    let (cs, ds, count) = (data.array::<f64>("c")?, data.array::<f64>("d")?, actions.len());
+    ensure!([xs.len(), ys.len(), cs.len(), ds.len()] == [count; 4], "instructions of unequal length");
+    let mut last_read: Vec<usize> = (0..count).collect();
+    let reads = (0..count).flat_map(|at| [(at, xs[at]), (at, ys[at])]);
+    for (at, register) in reads.chain(results.iter().map(|&register| (count, register))) {
+        ensure!((-(features as i64)..at as i64).contains(&register), "a register that does not exist yet");
+        if let Ok(register) = usize::try_from(register) {
+            last_read[register] = at;
+        }
+    }
+    let (mut instructions, mut free, mut slots) = (Vec::<Instruction>::new(), Vec::new(), 0);
+    let place = |done: &[Instruction], register: i64| match usize::try_from(register) {
+        Ok(at) => Place::Slot(done[at].slot as u32),
+        Err(_) => Place::Feature(!register as u32),
+    };
+    for (at, &action) in actions.iter().enumerate() {
+        let (action, c) = (ACTIONS[action], cs[at]);
+        let choices = match action {
+            Action::Code => Some(tables.vocabularies.len()),
+            Action::Item | Action::Apart => Some(tables.lists.len()),
+            Action::Stage => Some(tables.staging.0),
+            Action::Project => Some(tables.projections.len()),
+            Action::Component => Some(tables.staging.1),
+            _ => None,
+        };
+        ensure!(choices.is_none_or(|count| (0.0..count as f64).contains(&c)), "a table that does not exist");
+        let (x, y) = (place(&instructions, xs[at]), place(&instructions, ys[at]));
+        for register in [xs[at], ys[at]].into_iter().filter_map(|register| usize::try_from(register).ok()) {
+            if last_read[register] == at {
+                last_read[register] = count;
+                free.push(instructions[register].slot);
+            }
+        }
+        let slot = free.pop().unwrap_or(slots);
+        slots = slots.max(slot + 1);
+        free.extend((last_read[at] == at).then_some(slot));
+        instructions.push(Instruction { action, x, y, c, d: ds[at], slot });
+    }
+    let results = results.iter().map(|&register| place(&instructions, register)).collect();
+    Ok((instructions, results, slots))
+}
+
+#[inline(always)]
+fn each(x: &Lanes, of: impl Fn(f64) -> f64) -> Lanes {
+    let mut out = [0.0; TILE];
+    out.iter_mut().zip(x).for_each(|(out, &x)| *out = of(x));
+    out
+}
+
+#[inline(always)]
+fn pairs(x: &Lanes, y: &Lanes, of: impl Fn(f64, f64) -> f64) -> Lanes {
+    let mut out = [0.0; TILE];
+    out.iter_mut().zip(x).zip(y).for_each(|((out, &x), &y)| *out = of(x, y));
+    out
+}
+
+#[inline(always)]
+pub fn doubt(x: &[f64], refused: &mut [u64; TILE], when: impl Fn(f64) -> bool) {
+    refused.iter_mut().zip(x).for_each(|(refused, &x)| *refused |= u64::from(when(x)));
+}
+
+/// It stays scalar, since gathers are slower, and leaves the spare lanes at zero.
+#[inline(never)]
+fn looked_up(x: &[f64], of: impl Fn(f64) -> f64) -> Lanes {
+    let mut out = [0.0; TILE];
+    out.iter_mut().zip(x).for_each(|(out, &x)| *out = of(x));
+    out
+}
+
+impl Instruction {
+    #[inline(always)]
+    pub fn run<S: Simd>(
+        &self,
+        simd: S,
+        tables: &Tables,
+        registers: &mut Registers,
+        staging: &mut [Lanes],
+        rows: usize,
+        refused: &mut [u64; TILE],
+    ) {
+        let (x, y, c, d) = (registers.get(self.x), registers.get(self.y), self.c, self.d);
+        let is_c = |x: f64| (x == c) | (x.is_nan() & c.is_nan());
+        registers.slots[self.slot] = match self.action {
+            Action::Constant => [c; TILE],
+            Action::Shift => each(x, |x| x + c),
+            Action::Scale => each(x, |x| x * c),
+            Action::Divide => each(x, |x| x / c),
+            Action::Clip => each(&each(x, |x| if x < c { c } else { x }), |x| if x > d { d } else { x }),
+            Action::Replace => each(x, |x| if is_c(x) { d } else { x }),
+            Action::Equals => each(x, |x| if is_c(x) { 1.0 } else { 0.0 }),
+            Action::Floor => each(x, |x| if x < c { d } else { x }),
+            Action::Absolute => each(x, f64::abs),
+            Action::Root => each(x, f64::sqrt),
+            Action::Round => each(x, |x| f64::from(x as f32)),
+            Action::Sum => pairs(x, y, |x, y| x + y),
+            Action::Product => pairs(x, y, |x, y| x * y),
+            Action::Quotient => pairs(x, y, |x, y| x / y),
+            Action::Larger => pairs(x, y, |x, y| if y > x { y } else { x }),
+            Action::Code => {
+                let vocabulary = &tables.vocabularies[c as usize];
+                let codes = looked_up(&x[..rows], |x| vocabulary.of_number(x, Sort::Float));
+                doubt(&codes, refused, is_refused);
+                codes
+            }
+            Action::Item => {
+                let list = &tables.lists[c as usize];
+                looked_up(&x[..rows], |x| list[(x as u32 as usize).min(list.len() - 1)])
+            }
+            Action::Stage => return staging[c as usize] = *x,
+            Action::Project => {
+                let (inputs, outputs) = staging.split_at_mut(tables.staging.0);
+                return tables.projections[c as usize].run(simd, inputs, outputs, refused);
+            }
+            Action::Component => staging[tables.staging.0 + c as usize],
+            Action::Present => return doubt(x, refused, f64::is_nan),
+            Action::Within => return doubt(x, refused, |x| x.abs() > c),
+            Action::Clear => return doubt(x, refused, |x| (x.abs() <= c) & (x != 0.0)),
+            Action::Steady => return doubt(x, refused, |x| (x - c) as f32 != (x + c) as f32),
+            Action::Apart => {
+                let cuts = &tables.lists[c as usize];
+                let next = |x: f64| cuts.get(cuts.partition_point(|&cut| cut < x - d));
+                return doubt(&x[..rows], refused, |x| next(x).is_some_and(|&cut| cut <= x + d));
+            }
+        };
+    }
+}
