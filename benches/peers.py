@@ -7,16 +7,21 @@ import joblib
 import numpy as np
 import onnxruntime
 import skl2onnx
-from lightgbm import LGBMClassifier
+from lightgbm import LGBMClassifier, LGBMRegressor
 from onnxmltools.convert.lightgbm.operator_converters.LightGbm import convert_lightgbm
 from onnxmltools.convert.xgboost.operator_converters.XGBoost import convert_xgboost
-from skl2onnx.common.shape_calculator import calculate_linear_classifier_output_shapes
+from skl2onnx.common.data_types import FloatTensorType, StringTensorType
+from skl2onnx.common.shape_calculator import (
+    calculate_linear_classifier_output_shapes,
+    calculate_linear_regressor_output_shapes,
+)
 from sklearn.base import is_classifier
 from workloads import on_disk, workload
 from xgboost import XGBClassifier
 
 # ONNX Runtime is quickest on blocks that stay in cache.
 ONNX_ROWS = 4096
+OPSETS = {"": 17, "ai.onnx.ml": 3}
 
 for booster, converter in ((LGBMClassifier, convert_lightgbm), (XGBClassifier, convert_xgboost)):
     skl2onnx.update_registered_converter(
@@ -26,6 +31,13 @@ for booster, converter in ((LGBMClassifier, convert_lightgbm), (XGBClassifier, c
         converter,
         options={"nocl": [True, False], "zipmap": [True, False]},
     )
+skl2onnx.update_registered_converter(
+    LGBMRegressor,
+    "LGBMRegressor",
+    calculate_linear_regressor_output_shapes,
+    convert_lightgbm,
+    options={"split": None},
+)
 
 
 def with_threaded_forests(ensemble):
@@ -44,10 +56,7 @@ def with_threaded_forests(ensemble):
 @cache
 def onnx_runtime(name):
     ensemble = workload(name).theirs
-    model = _as_onnx(name, workload(name).fit_seconds)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = joblib.cpu_count(), 3
-    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    session = _session(_as_onnx(name, workload(name).fit_seconds), joblib.cpu_count())
     wanted = [session.get_outputs()[-1].name]
     column = slice(None) if is_classifier(ensemble) else 0
 
@@ -67,8 +76,37 @@ def _as_onnx(name, fit_seconds):
         ensemble,
         np.zeros((1, ensemble.n_features_in_), np.float32),
         options={"zipmap": False} if is_classifier(ensemble) else None,
-        target_opset={"": 17, "ai.onnx.ml": 3},
+        target_opset=OPSETS,
     ).SerializeToString()
+
+
+def onnx_runtime_on_records(pipeline, row):
+    """It takes an array for each column, so making those of a record is part of its call."""
+    pipeline, numbers = copy.deepcopy(pipeline), set(row.select_dtypes("number"))
+    # Its imputer of text knows a gap only as an empty string.
+    pipeline[0].transformers_[1][1][0].missing_values = ""
+    inputs = [(name, (FloatTensorType if name in numbers else StringTensorType)([None, 1])) for name in row]
+    options = {"zipmap": False} if is_classifier(pipeline) else None
+    session = _session(
+        skl2onnx.convert_sklearn(
+            pipeline, initial_types=inputs, options=options, target_opset=OPSETS
+        ).SerializeToString(),
+        1,
+    )
+    wanted, types = (
+        [session.get_outputs()[-1].name],
+        {name: np.float32 if name in numbers else object for name in row},
+    )
+    column = slice(None) if is_classifier(pipeline) else 0
+    return lambda record: session.run(
+        wanted, {name: np.array([[record[name]]], own) for name, own in types.items()}
+    )[0][:, column]
+
+
+def _session(model, threads):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
 def onedal(ensemble, X):

@@ -53,8 +53,7 @@ def test_workload(race, name):
 
 @pytest.mark.parametrize("name", WITH_PEERS)
 def test_one_row(race, name):
-    # The target is for members that are all native, which a pipeline's scaler is not.
-    race_workload(race, "one row", name, workload(name).X[:1], None, None if name == "boosters" else 2)
+    race_workload(race, "one row", name, workload(name).X[:1], None, 2)
 
 
 @pytest.mark.parametrize(
