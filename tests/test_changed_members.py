@@ -137,7 +137,8 @@ def test_the_plan_says_why_a_member_is_not_native():
     members = [("lr", SCALED), ("near", "NearestCentroid"), ("nb", GaussianNB())]
     ensemble = VotingClassifier(members, weights=[1, 1, 0]).fit(X, y)
     assert str(ensemble.prediction_plan()).splitlines() == [
-        "lr: native, after 1 pipeline step",
+        "lr: native",
+        "  after StandardScaler: native",
         "near: own code, because NearestCentroid has no native form; it has unverified code, which gets all "
         "rows at once",
         "nb: skipped, because its weight is 0",

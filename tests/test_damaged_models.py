@@ -6,6 +6,7 @@ import re
 import warnings
 from collections import Counter
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ import pytest
 from catboost import CatBoostRegressor
 from scipy.sparse import csr_matrix
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.ensemble import (
     AdaBoostRegressor,
@@ -21,20 +24,35 @@ from sklearn.ensemble import (
     RandomForestClassifier,
     StackingClassifier,
 )
+from sklearn.feature_selection import SelectKBest
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import (
+    MaxAbsScaler,
+    MinMaxScaler,
+    Normalizer,
+    OneHotEncoder,
+    PolynomialFeatures,
+    TargetEncoder,
+)
 from sklearn.svm import SVC
 
 from fastvote import _fastvote_core as core
 from fastvote import combine_labels, combine_proba, combine_values
 from fastvote._native.build import Listing
+from fastvote._native.formats import InputFormat, Kind
 from fastvote._native.importers import MODELS, lightgbm, xgboost
 from fastvote._native.importers.trees import Tree
-from fastvote._native.model_graph import Kind, ModelGraph
+from fastvote._native.inputs import Table
+from fastvote._native.model_graph import ModelGraph
 from fastvote._native.nodes import Node, ancestors
 from fastvote._native.operations import aligned, ensemble, vote_data
+from fastvote._native.stepped import Trace
+from fastvote._native.steps.entries import SparseTrace
 
 RNG = np.random.default_rng(0)
 X = np.c_[RNG.integers(0, 6, 700), RNG.normal(size=(700, 3))]
@@ -81,6 +99,31 @@ def imported(read, *arguments, sparse=False, **options):
     return ancestors([*graph.checks, *tops])
 
 
+def imported_steps():
+    """Steps of every kind before a linear model, with dense and with sparse output, and on sparse input."""
+    branches = [
+        (OneHotEncoder(handle_unknown="ignore"), [0]),
+        (TargetEncoder(), [0]),
+        (Normalizer(), [1, 2]),
+        (PCA(), [2, 3]),
+    ]
+    on_entries = [MaxAbsScaler(), SelectKBest(k=3), Normalizer()]
+    found = []
+    for steps, rows, dense in [
+        ([make_column_transformer(*branches)], X, True),
+        ([make_column_transformer(*branches)], X, False),
+        (on_entries, csr_matrix(X), False),
+    ]:
+        make_pipeline(*steps).fit(rows, Y)
+        trace = (Trace if rows is X else SparseTrace)(steps, Table(rows))
+        # A recipe builds its node, which then forgets its data.
+        with mock.patch.object(Node, "build"):
+            node = trace.recipe(InputFormat(sparse=True, dense=dense)).steps
+        data = {"features": node.width, "coefficients": np.ones(node.width), "intercepts": [0]}
+        found.append(ancestors([Node("linear", (node,), data, "numbers", 1)]))
+    return found
+
+
 def imported_models():
     models = [
         RandomForestClassifier(2, random_state=0).fit(X, Y),
@@ -97,6 +140,9 @@ def imported_models():
         KNeighborsRegressor(1, p=1),
         MLPClassifier((5,), max_iter=2),
         QuadraticDiscriminantAnalysis(),
+        BaggingClassifier(
+            make_pipeline(SimpleImputer(), MinMaxScaler(clip=True), PolynomialFeatures(), linear), 1
+        ),
         BaggingClassifier(linear, 2, max_features=2),
         AdaBoostRegressor(n_estimators=3),
         CalibratedClassifierCV(linear, method="isotonic", cv=2),
@@ -116,7 +162,7 @@ def imported_models():
     def convert(model, graph, x):
         return graph.convert(model, x)
 
-    return [
+    return imported_steps() + [
         imported(convert, model, sparse=any(model is each for each in on_sparse))
         for model in models + on_sparse
     ]
@@ -210,7 +256,9 @@ def outcome(read, damaged):
     try:
         nodes, listing, places = read(damaged), Listing(1), {}
         features, last = nodes[0].width, nodes[-1]
-        sparse = any(node.data.get("sparse") or "starts" in node.data for node in nodes)
+        sparse = any(
+            node.data.get("sparse") or "starts" in node.data or node.op == "entries" for node in nodes
+        )
         *_, place = (
             listing.add(
                 node, lambda _: listing.given(0, "sparse" if sparse else "features", features), places

@@ -55,7 +55,8 @@ def test_scores_are_those_of_real_members_and_ensembles(rule, scoring, tie_break
         return metrics.get_scorer(scoring or "neg_log_loss")(model, X, y)
 
     singles = [score(member) for member in MEMBERS.values()]
-    without = [score(vote(rule, WEIGHTS * kept, tie_break=tie_break)) for kept in 1 - np.eye(4)]
+    rests = [WEIGHTS * kept * (6 / (WEIGHTS @ kept) if rule == "product" else 1) for kept in 1 - np.eye(4)]
+    without = [score(vote(rule, rest, tie_break=tie_break)) for rest in rests]
     members, rules = pd.DataFrame(report.members), pd.DataFrame(report.rules)
     assert report.score == pytest.approx(score(vote(rule, tie_break=tie_break)))
     np.testing.assert_allclose(members["score"], singles)
@@ -108,7 +109,8 @@ def test_rows_need_no_truth():
     np.testing.assert_allclose(rows["entropy"], entropy(probabilities, base=2, axis=1))
     np.testing.assert_allclose(rows["agreement"], WEIGHTS @ (vote().predict(X) == VOTES) / 6)
     assert report.doubtful_rows(7).tolist() == rows["margin"].nsmallest(7).index.tolist()
-    assert list(report.pairs) == ["disagreement"] and list(report.members) == ["name", "weight", "seconds"]
+    assert list(report.pairs) == ["disagreement", "probability_correlation"]
+    assert list(report.members) == ["name", "weight", "seconds"]
     assert report.score is report.rules is report.independent_error is None
     assert "Most doubtful rows" in str(report)
 
@@ -159,7 +161,7 @@ def test_a_class_that_only_y_has_is_always_missed():
 
 def test_one_member_one_row_and_a_cv_estimator():
     report = diagnose(VotingClassifier([DummyClassifier()]).fit(*TRAIN), X[:1], y[:1])
-    assert np.isnan(report.members["contribution"]).all() and "equals its best member" in str(report)
+    assert np.isnan(report.members["contribution"]).all() and "no clear difference" in str(report)
     chosen = VotingClassifierCV(list(MEMBERS.items()), cv=2).fit(*TRAIN)
     assert diagnose(chosen, X, y).score == pytest.approx(-metrics.log_loss(y, chosen.predict_proba(X)))
 

@@ -20,7 +20,7 @@ from sklearn.multioutput import MultiOutputClassifier
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import Binarizer, StandardScaler
 from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import all_estimators
@@ -187,7 +187,8 @@ def test_an_edit_of_a_shared_catboost_model_is_noticed():
         (ensemble.BaggingClassifier(SGDClassifier(), 3, random_state=0), THREE, True),
         (ensemble.AdaBoostRegressor(DecisionTreeRegressor(), n_estimators=4, random_state=0), VALUES, True),
         (CalibratedClassifierCV(FrozenEstimator(clone(LOGISTIC).fit(X, THREE))), THREE, True),
-        (CalibratedClassifierCV(make_pipeline(StandardScaler(), SVC())), THREE, False),
+        (CalibratedClassifierCV(make_pipeline(StandardScaler(), SVC())), THREE, True),
+        (CalibratedClassifierCV(make_pipeline(Binarizer(), SVC())), THREE, False),
         (ensemble.StackingClassifier([("a", BAYES)], FOREST), THREE, False),
         (ensemble.StackingClassifier([("a", BAYES)], stack_method="predict"), THREE * 2, True),
         (

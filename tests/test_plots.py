@@ -54,7 +54,9 @@ def test_each_score_stands_beside_its_name(report):
 def test_the_diversity_matrix(report, measure):
     ax = plotting.plot_diversity(report, measure)
     ax.figure.canvas.draw()
-    np.testing.assert_array_equal(ax.images[0].get_array(), report.pairs[measure or "error_correlation"])
+    np.testing.assert_array_equal(
+        ax.images[0].get_array(), report.pairs[measure or "probability_correlation"]
+    )
 
 
 def test_the_selection_path_of_an_estimator_or_of_arrays():
@@ -78,4 +80,55 @@ def test_what_cannot_be_drawn_is_explained():
         plotting.plot_diversity(without_y, "q_statistic")
     with pytest.raises(ValueError, match="fitted CV estimator"):
         plotting.plot_selection_path(VotingClassifierCV())
+    with pytest.raises(ValueError, match="fitted CV estimator"):
+        plotting.plot_scores(VotingClassifierCV())
+    with pytest.raises(ValueError, match="no probabilities"):
+        plotting.plot_calibration(without_y)
     assert not pyplot.get_fignums()
+
+
+def test_the_scores_of_a_cv_estimator_with_their_intervals():
+    model = VotingClassifierCV([*members(2), "LinearDiscriminantAnalysis"], cv=2).fit(X, y)
+    ax, results = plotting.plot_scores(model), model.cv_results_
+    drawn = np.concatenate([points.get_offsets()[:, 0] for points in ax.collections])
+    assert sorted(drawn) == sorted(results["pooled_score"])
+    assert sum(label.get_text().endswith("(chosen)") for label in ax.get_yticklabels()) == 1
+    ends = model.best_score_ + np.array([results["difference_low"][2], results["difference_high"][2]])
+    assert any(np.allclose(line.get_xdata(), ends) for line in ax.lines)
+
+
+def test_a_hopeless_score_and_the_oracle_do_not_squash_the_axis():
+    rng = np.random.default_rng(0)
+    truth = rng.random(3000) < 0.5
+    chances = 1 / (1 + np.exp(0.2 - 0.4 * truth + rng.normal(0, 0.5, (5, 3000))))
+    report = diagnose([*chances, rng.integers(2, size=3000) * 1.0], y=truth)
+    ax = plotting.plot_scores(report)
+    low, high = ax.get_xlim()
+    assert report.members["score"].min() < low < report.score < high < report.oracle_score and high - low < 1
+    assert {text.get_text()[-1] == "→" for text in ax.texts} == {True, False}
+
+
+def test_calibration_shows_how_often_probabilities_come_true():
+    rng = np.random.default_rng(0)
+    chances = rng.beta(0.3, 5, 40_000)
+    truth = rng.random(40_000) < chances
+    ax = plotting.plot_calibration(diagnose([chances, chances**0.3], y=truth))
+    _, member, ensemble = ax.lines
+    np.testing.assert_allclose(member.get_ydata(), member.get_xdata(), atol=0.03)
+    assert (ensemble.get_ydata() < ensemble.get_xdata()).all() and len(member.get_xdata()) == 12
+
+
+def test_legends_stay_inside_any_figure(report):
+    model = VotingClassifierCV(members(len(report.members["name"])), cv=2).fit(X, y)
+    for plot, shown in [
+        (plotting.plot_scores, report),
+        (plotting.plot_calibration, report),
+        (plotting.plot_selection_path, model),
+    ]:
+        for given in (None, pyplot.subplots()[1]):
+            ax = plot(shown, ax=given)
+            ax.figure.canvas.draw()
+            box = ax.get_legend().get_window_extent()
+            assert ax.figure.bbox.contains(*box.min) and ax.figure.bbox.contains(*box.max)
+    (band,) = ax.patches
+    assert band.get_window_extent().height > 0 and model.selection_path_.noise > 0

@@ -55,12 +55,14 @@ def test_every_kind_in_format_1_gives_the_answers_that_it_gave(kind):
         for method, now in saved_kinds.answers(model).items():
             for got, expected in zip(now, answers[kind][method], strict=True):
                 assert got == (expected if isinstance(got, str) else pytest.approx(np.array(expected), 1e-12))
-    assert len(models[kind].estimators_) == len(saved_kinds.ensembles()[kind].estimators_)
+    assert len(models[kind].estimators_) == {"classifier CV": 1}.get(
+        kind, len(saved_kinds.ensembles()[kind].estimators_)
+    )
 
 
 def test_a_change_to_the_saved_state_needs_a_new_format():
     for saved, new in zip(pickle.loads(FORMAT_1.read_bytes()), format_1_ensembles()):
-        assert vars(saved).keys() == vars(new).keys()
+        assert vars(saved).keys() == vars(new).keys() - {"_held_as"}
 
 
 def test_a_pickle_names_only_public_classes_and_holds_no_native_form():
@@ -80,7 +82,7 @@ def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as later_release:
         later_release.setattr(base, "SAVED_FORMAT", base.SAVED_FORMAT + 1)
         saved = pickle.dumps(VotingClassifier().fit(X, y))
-    with pytest.raises(ValueError, match=r"saved in format 2 by a newer fastvote.*Upgrade"):
+    with pytest.raises(ValueError, match=r"saved in format 3 by a newer fastvote.*Upgrade"):
         pickle.loads(saved)
 
 

@@ -51,10 +51,25 @@ def ordered_pairs(
     positive: int,
     n_jobs: int | None,
 ) -> list[float]: ...
+def row_losses(
+    members: _Stack, truth: np.ndarray, loss: str, classes: int, n_jobs: int | None
+) -> np.ndarray: ...
+def blend_loss(
+    members: _Stack,
+    weights: np.ndarray,
+    temper: tuple[float, float],
+    truth: np.ndarray,
+    sample_weight: np.ndarray | None,
+    n_jobs: int | None,
+) -> list[float]: ...
 def read_ubjson(data: bytes, /) -> Any: ...
 def category_hashes(names: Sequence[str]) -> list[float]: ...
 def digest(
-    value: object, describe: Callable[[Any], object] | None = None, held: list[Any] | None = None
+    value: object,
+    describe: Callable[[Any], object] | None = None,
+    held: list[Any] | None = None,
+    readers: dict[type, Any] | None = None,
+    n_jobs: int | None = 1,
 ) -> tuple[bytes, int]: ...
 
 class Op:

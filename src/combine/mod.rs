@@ -15,6 +15,7 @@ mod product;
 pub mod rank;
 pub mod rows;
 mod suspects;
+pub mod temper;
 mod weights;
 
 use fearless_simd::Simd;

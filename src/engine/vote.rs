@@ -6,6 +6,7 @@ use fearless_simd::{Simd, dispatch};
 use fearless_simd_macros::simd;
 
 use crate::buffer::Buffer;
+use crate::combine::temper::Temper;
 use crate::combine::{self, Combiner, Mode, Rule, Weights, majority, rows};
 use crate::error::{Error, MAX_CLASSES, Result, ensure};
 use crate::float::any_outside;
@@ -34,6 +35,8 @@ pub struct Vote {
     by_weight: (Vec<usize>, Combiner),
     /// The average that separates tied classes. Without it, the first of them wins.
     tie_break: Option<Box<Vote>>,
+    /// Applied to the probabilities that are written, after the label has been chosen.
+    temper: Temper,
 }
 
 impl Vote {
@@ -44,6 +47,10 @@ impl Vote {
         let mut vote = Self::without_tie_break(rule, &weights, width, mode)?;
         if data.flag("average_breaks_ties")? && vote.combiner.rule != Rule::Average {
             vote.tie_break = Some(Box::new(Self::without_tie_break("average", &weights, width, mode)?));
+        }
+        if mode == Mode::Probabilities {
+            vote.temper =
+                Temper::new(data.number_or("smoothing", 0.0)?, data.number_or("temperature", 1.0)?)?;
         }
         Ok(vote)
     }
@@ -56,7 +63,12 @@ impl Vote {
         let mut order: Vec<usize> = (0..weights.len()).collect();
         order.sort_by(|&a, &b| weights[a].total_cmp(&weights[b]));
         let sorted = combiner(&order.iter().map(|&member| weights[member]).collect::<Vec<_>>());
-        Ok(Self { combiner: combiner(weights)?, by_weight: (order, sorted?), tie_break: None })
+        Ok(Self {
+            combiner: combiner(weights)?,
+            by_weight: (order, sorted?),
+            tie_break: None,
+            temper: Temper::NONE,
+        })
     }
 
     pub fn members(&self) -> usize {
@@ -132,12 +144,14 @@ impl Vote {
         let mut buffer = std::mem::take(&mut scratch.combined);
         for start in (0..inputs.rows).step_by(step) {
             let rows = start..inputs.rows.min(start + step);
+            let temper = if combined.is_some() { self.temper } else { Temper::NONE };
             let scores = match &mut combined {
                 Some(out) => &mut out[start * width..rows.end * width],
                 None => buffer.take(rows.len() * width)?,
             };
             let labels = labels.as_mut().map(|labels| &mut labels[rows.clone()]);
             dispatch!(level(), simd => self.decide_rows(simd, inputs, rows, scratch, scores, labels))?;
+            dispatch!(level(), simd => temper.apply(simd, scores, width, &mut scratch.spare))?;
         }
         scratch.combined = buffer;
         Ok(())

@@ -43,7 +43,10 @@ impl Counters {
             Ok((part.count("feature", features - 1)?, kind))
         };
         let combination = |own: &Data| {
-            let (keys, width) = (own.array::<i64>("keys")?, width(own)?);
+            // Without keys it is one test, and has the key that a 1 gives.
+            let of_one = vec![JOIN.wrapping_mul(JOIN) as i64];
+            let (keys, width) =
+                (if own.has("keys") { own.array::<i64>("keys")? } else { of_one.into() }, width(own)?);
             // With room to spare, a lookup seldom probes twice.
             let mut places = FxHashMap::with_capacity_and_hasher(2 * keys.len(), Default::default());
             places.extend(keys.iter().map(|&key| key as u64).zip(1..));

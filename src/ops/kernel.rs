@@ -3,7 +3,7 @@
 use std::f64::consts::LOG2_E;
 
 use super::matrix::{self, GROUP, Products, VECTORS, lane_starts, load, store};
-use super::pairs::{MAX_CLASSES, pair_of};
+use super::pairs::{MAX_PAIRED_CLASSES, pair_of};
 use super::prelude::*;
 use crate::program::tiles::{Lanes, TILE, scatter};
 
@@ -51,7 +51,10 @@ impl Kernel {
         ensure!((0.0..1e100).contains(&gamma) && offset.abs() < 1e100, "a kernel's parameter out of range");
         let counts = data.positions("counts", data.size())?;
         let (classes, count) = (counts.len(), counts.iter().sum::<usize>());
-        ensure!((2..=MAX_CLASSES).contains(&classes) && count > 0, "{classes} classes with {count} vectors");
+        ensure!(
+            (2..=MAX_PAIRED_CLASSES).contains(&classes) && count > 0,
+            "{classes} classes with {count} vectors"
+        );
         let given = data.finite("coefficients", Some((classes - 1) * count))?;
         let intercepts = data.finite("intercepts", Some(classes * (classes - 1) / 2))?;
         // The vector in each place. Each class starts a new group.

@@ -5,7 +5,7 @@ use fearless_simd::f64x8;
 use super::prelude::*;
 use crate::float::{exp, larger, smaller};
 
-pub const MAX_CLASSES: usize = 256;
+pub const MAX_PAIRED_CLASSES: usize = 256;
 const LANES: usize = 8;
 /// libsvm keeps each pair's probability this far from 0 and 1.
 const LEAST: f64 = 1e-7;
@@ -33,7 +33,7 @@ pub fn pair_of(one: usize, other: usize, classes: usize) -> usize {
 
 impl Pairs {
     pub fn new(data: &Data, _: Workers) -> Result<Self> {
-        let classes = data.count("width", MAX_CLASSES)?;
+        let classes = data.count("width", MAX_PAIRED_CLASSES)?;
         ensure!(classes > 1, "fewer than two classes");
         let pairs = Some(classes * (classes - 1) / 2);
         let gives = match data.text("gives")? {

@@ -8,9 +8,13 @@ use pyo3::types::{PyBool, PyByteArray, PyBytes, PyDict, PyFloat, PyInt, PyList, 
 use twox_hash::XxHash3_128;
 
 use super::views::{Array, bytes};
+use crate::pool::{Workers, thread_count};
 
 /// Longer runs of bytes are hashed where they lie.
 const INLINE_BYTES: usize = 64;
+/// Arrays from this size are hashed last, and on all threads if together they have `PARALLEL_BYTES`.
+const LARGE_BYTES: usize = 2048;
+const PARALLEL_BYTES: usize = 1 << 20;
 const FLUSH_BYTES: usize = 1 << 16;
 const MAX_DEPTH: usize = 200;
 /// Reading one object takes about as long as hashing this many bytes.
@@ -23,6 +27,8 @@ struct Reader<'a, 'py> {
     work: usize,
     describe: Option<&'a Bound<'py, PyAny>>,
     held: Option<&'a Bound<'py, PyList>>,
+    readers: Option<&'a Bound<'py, PyDict>>,
+    large: Vec<Array<'py>>,
 }
 
 impl<'py> Reader<'_, 'py> {
@@ -93,10 +99,12 @@ impl<'py> Reader<'_, 'py> {
         } else if let Ok(raw) = value.cast_exact::<PyByteArray>() {
             self.bytes(b'b', &raw.to_vec());
         } else if let Some(describe) = self.describe
-            && let content = describe.call1((value,))?
+            && let reader =
+                self.readers.map(|readers| readers.get_item(value.get_type())).transpose()?.flatten()
+            && let content = reader.as_ref().unwrap_or(describe).call1((value,))?
             && !content.is_none()
         {
-            self.work += 10 * OBJECT_BYTES;
+            self.work += 5 * OBJECT_BYTES;
             self.identity(&value.get_type())?;
             self.read(&content)?;
         } else {
@@ -117,6 +125,7 @@ impl<'py> Reader<'_, 'py> {
             return self.read(&array.call_method0(intern!(py, "tolist"))?);
         }
         match array.is_contiguous() {
+            true if bytes(array).len() >= LARGE_BYTES => self.large.push(array.clone()),
             true => self.bytes(b'd', bytes(array)),
             false => self.read(&array.call_method0(intern!(py, "tobytes"))?)?,
         }
@@ -125,19 +134,39 @@ impl<'py> Reader<'_, 'py> {
 }
 
 /// Numbers, text, containers and arrays count by their content. So does any other object for which `describe`
-/// returns data. The rest count by their address, and go into `held`: keep that for as long as the digest is
+/// returns data, or that of the `readers` which is for its type. The rest count by their address, and go into `held`: keep that for as long as the digest is
 /// compared with later ones, so that no other object gets one of those addresses.
 ///
 /// Returns the digest, and the work that it took, in bytes hashed.
 #[pyfunction]
-#[pyo3(signature = (value, describe=None, held=None))]
+#[pyo3(signature = (value, describe=None, held=None, readers=None, n_jobs=Some(1)))]
 pub fn digest<'py>(
     value: &Bound<'py, PyAny>,
     describe: Option<&Bound<'py, PyAny>>,
     held: Option<&Bound<'py, PyList>>,
+    readers: Option<&Bound<'py, PyDict>>,
+    n_jobs: Option<i64>,
 ) -> PyResult<(Bound<'py, PyBytes>, usize)> {
-    let mut reader =
-        Reader { stream: Vec::with_capacity(1000), path: Vec::with_capacity(8), work: 0, describe, held };
+    let mut reader = Reader {
+        stream: Vec::with_capacity(1000),
+        path: Vec::with_capacity(8),
+        work: 0,
+        describe,
+        held,
+        readers,
+        large: Vec::new(),
+    };
     reader.read(value)?;
+    if !reader.large.is_empty() {
+        let total: usize = reader.large.iter().map(|array| bytes(array).len()).sum();
+        // The GIL stays held, so that no array is resized meanwhile.
+        let workers = Workers {
+            threads: if total < PARALLEL_BYTES { 1 } else { thread_count(n_jobs)? },
+            ..Workers::SERIAL
+        };
+        let hashes = workers.map(reader.large.iter().map(bytes), |bytes| Ok(XxHash3_128::oneshot(bytes)))?;
+        reader.stream.extend(hashes.into_iter().flat_map(u128::to_le_bytes));
+        reader.work += total;
+    }
     Ok((PyBytes::new(value.py(), &XxHash3_128::oneshot(&reader.stream).to_le_bytes()), reader.work))
 }

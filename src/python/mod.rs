@@ -78,5 +78,7 @@ fn _fastvote_core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(select::total_losses, module)?)?;
     module.add_function(wrap_pyfunction!(select::total_mistakes, module)?)?;
     module.add_function(wrap_pyfunction!(select::ordered_pairs, module)?)?;
+    module.add_function(wrap_pyfunction!(select::row_losses, module)?)?;
+    module.add_function(wrap_pyfunction!(select::blend_loss, module)?)?;
     Ok(())
 }

@@ -6,7 +6,8 @@ use pyo3::prelude::*;
 
 use super::call::run;
 use super::views::{Array, Members, Output, slice};
-use crate::select::{self, Candidates, Loss, Tables};
+use crate::combine::temper::Temper;
+use crate::select::{self, Blend, Candidates, Loss, Tables};
 
 /// The sum of the outputs chosen so far, and their number.
 type Chosen<'py> = Option<(Array<'py>, usize)>;
@@ -80,4 +81,36 @@ pub fn ordered_pairs<'py>(
     let (candidates, work) = candidates(&members, &chosen)?;
     let (py, truth, weights) = (truth.py(), slice(&truth)?, sample_weight.as_ref().map(slice).transpose()?);
     run(py, n_jobs, work, |workers| select::ordered_pairs(&candidates, truth, positive, weights, workers))
+}
+
+#[pyfunction]
+pub fn row_losses<'py>(
+    members: Members<'py>,
+    truth: Array<'py>,
+    loss: &str,
+    classes: usize,
+    n_jobs: Option<i64>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let ((candidates, work), loss) = (candidates(&members, &None)?, Loss::named(loss)?);
+    let mut output = Output::<f64>::new(truth.py(), &members.sample().1[..1])?;
+    let (own, out) = (slice(&truth)?, output.slice()?);
+    run(truth.py(), n_jobs, work, |workers| {
+        select::row_losses(&candidates, loss, own, classes, workers, out)
+    })?;
+    Ok(output.finish())
+}
+
+#[pyfunction]
+pub fn blend_loss<'py>(
+    members: Members<'py>,
+    weights: Array<'py>,
+    temper: (f64, f64),
+    truth: Array<'py>,
+    sample_weight: Option<Array<'py>>,
+    n_jobs: Option<i64>,
+) -> PyResult<Vec<f64>> {
+    let ((candidates, work), temper) = (candidates(&members, &None)?, Temper::new(temper.0, temper.1)?);
+    let row_weights = sample_weight.as_ref().map(slice).transpose()?;
+    let blend = Blend { weights: slice(&weights)?, temper, truth: slice(&truth)?, row_weights };
+    run(truth.py(), n_jobs, work, |workers| blend.loss(&candidates, workers))
 }

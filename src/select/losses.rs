@@ -52,19 +52,10 @@ pub fn total_losses(
     weights: Option<&[f64]>,
     workers: Workers,
 ) -> Result<Vec<f64>> {
-    let &Candidates { members, rows, width, count, .. } = candidates;
+    let &Candidates { members, rows, .. } = candidates;
     candidates.check_weights(weights)?;
-    match loss {
-        Loss::Brier | Loss::ZeroOne => candidates.check_classes(truth)?,
-        Loss::Log => {
-            ensure!(width == 2 && truth.len() == rows, "log loss needs two columns, and a label a row");
-        }
-        Loss::Squared | Loss::Absolute => {
-            ensure!(truth.len() == rows * width, "the targets have not the outputs' shape");
-        }
-    }
     let (step, per_row) = (candidates.task_rows(), truth.len() / rows);
-    let metric = Metric { loss, width, count, uniform: 1.0 / classes as f64 };
+    let metric = Metric::new(candidates, loss, truth, classes)?;
     let mut parts = zeros(rows.div_ceil(step) * members)?;
     // All members take their turn on some rows before the next, so the running sum is read from cache.
     workers.run(
@@ -83,6 +74,35 @@ pub fn total_losses(
     Ok((0..members).map(|member| parts[member..].iter().step_by(members).sum()).collect())
 }
 
+/// The first candidate's loss in each row.
+pub fn row_losses(
+    candidates: &Candidates,
+    loss: Loss,
+    truth: &[f64],
+    classes: usize,
+    workers: Workers,
+    out: &mut [f64],
+) -> Result<()> {
+    let (metric, step, per_row) = (
+        Metric::new(candidates, loss, truth, classes)?,
+        candidates.task_rows(),
+        truth.len() / candidates.rows,
+    );
+    ensure!(out.len() == candidates.rows, "the output has the wrong size");
+    workers.run(out.chunks_mut(step).enumerate(), |(reader, scratch): &mut (Reader, Scratch), (task, out)| {
+        for part in candidates.blocks(task * step..task * step + out.len()) {
+            let (truth, out) = (
+                &truth[part.start * per_row..part.end * per_row],
+                &mut out[part.start - task * step..][..part.len()],
+            );
+            let sums = candidates.block(0, part, reader)?;
+            dispatch!(level(), simd => metric.block(simd, sums, truth, None, scratch))?;
+            out.copy_from_slice(scratch.losses.get(out.len()));
+        }
+        Ok(())
+    })
+}
+
 struct Metric {
     loss: Loss,
     width: usize,
@@ -92,6 +112,20 @@ struct Metric {
 }
 
 impl Metric {
+    fn new(candidates: &Candidates, loss: Loss, truth: &[f64], classes: usize) -> Result<Self> {
+        let &Candidates { rows, width, count, .. } = candidates;
+        match loss {
+            Loss::Brier | Loss::ZeroOne => candidates.check_classes(truth)?,
+            Loss::Log => {
+                ensure!(width == 2 && truth.len() == rows, "log loss needs two columns, and a label a row");
+            }
+            Loss::Squared | Loss::Absolute => {
+                ensure!(truth.len() == rows * width, "the targets have not the outputs' shape");
+            }
+        }
+        Ok(Self { loss, width, count, uniform: 1.0 / classes as f64 })
+    }
+
     #[simd]
     fn block<S: Simd>(
         &self,

@@ -1,9 +1,10 @@
-//! Scores for the greedy weight search.
+//! Scores for the greedy weight search, and the objective of the joint fit.
 //!
 //! A round tries every member as the next one to join a running sum. Each block of a candidate's
 //! combination is made in cache and scored at once, so no candidate's whole output ever exists.
 //! Blocks are cut by the data's shape alone and summed in order, so threads change no bit.
 
+mod blend;
 mod contested;
 mod losses;
 mod ranking;
@@ -14,8 +15,9 @@ use fearless_simd::{Simd, dispatch};
 use fearless_simd_macros::simd;
 use ndarray::ArrayView2;
 
+pub use self::blend::Blend;
 pub use self::contested::total_mistakes;
-pub use self::losses::{Loss, total_losses};
+pub use self::losses::{Loss, row_losses, total_losses};
 pub use self::ranking::ordered_pairs;
 use crate::buffer::{Buffer, reserved};
 use crate::combine::arrays::row_blocks;

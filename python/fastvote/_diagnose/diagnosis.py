@@ -15,10 +15,13 @@ from .._members.preprocessing import transformed
 from .._members.records import Records
 from .._members.rows import row_count
 from .._members.targets import clean_targets
-from .._select.answers import Combined, MemberAnswers, ask, stored_answers
-from .._select.scoring import Metric, check_scoring
+from .._native.operations import UNTEMPERED, Temper
+from .._select.answers import MemberAnswers, ask, stored_answers
+from .._select.intervals import Pairing, Scored, as_columns
+from .._select.scoring import Combined, Metric, check_scoring, unscorable
 from .._select.stored import read_stored
 from . import diversity
+from .calibration import calibration
 from .report import Diagnosis, NamedArrays
 from .theory import independent_error
 
@@ -46,8 +49,9 @@ def diagnose(
     y : array-like of shape (n_samples,) or (n_samples, n_outputs), optional
         The truth. Without it, the report has what needs none.
     scoring : str or callable, optional
-        A scikit-learn scorer that needs only predictions or probabilities. By default log loss;
-        accuracy where a member has no probabilities; squared error for regression.
+        A scikit-learn scorer that needs only predictions or probabilities. By default a CV
+        estimator's own, and else log loss; accuracy where a member has no probabilities; squared error
+        for regression.
     rule : str, optional
         For predictions: the rule in use. By default "average", or "majority" for labels.
     weights : array-like of shape (n_members,) or dict by name, optional
@@ -77,7 +81,8 @@ def diagnose(
                 "an ensemble is diagnosed on X, under its own rule, weights and classes: "
                 "diagnose(ensemble, X, y)"
             )
-        return _report(*_of_ensemble(ensemble, X, y), scoring)
+        scoring = getattr(ensemble, "scoring", None) if scoring is None else scoring
+        return _report(*_of_ensemble(ensemble, X, y), scoring, ensemble._temper())
     if hasattr(ensemble, "fit") or (X is not None and y is not None):
         raise TypeError(
             f"ensemble must be one of fastvote's voting estimators, not {type(ensemble).__name__}; "
@@ -103,7 +108,12 @@ def diagnose(
             f"the {rule!r} rule does not suit these predictions; they allow {', '.join(answers.usable_rules)}"
         )
     truth = stored.truth if stored.classes is None or stored.truth is None else stored.classes[stored.truth]
-    return _report(answers, rule, shares[kept], truth, scoring)
+    report = _report(answers, rule, shares[kept], truth, scoring, UNTEMPERED)
+    return (
+        report
+        if stored.rows is None
+        else replace(report, rows={"row": np.flatnonzero(stored.rows)} | report.rows)
+    )
 
 
 def _of_ensemble(ensemble: BaseVoting, X: Any, y: Any) -> tuple[MemberAnswers, str, np.ndarray, Any]:
@@ -138,8 +148,10 @@ def _of_ensemble(ensemble: BaseVoting, X: Any, y: Any) -> tuple[MemberAnswers, s
     return answers, rule, weights, y
 
 
-def _report(answers: MemberAnswers, rule: str, weights: np.ndarray, y: Any, scoring: Any) -> Diagnosis:
-    combined = answers.combined(rule, weights)
+def _report(
+    answers: MemberAnswers, rule: str, weights: np.ndarray, y: Any, scoring: Any, temper: Temper
+) -> Diagnosis:
+    combined = answers.combined(rule, weights, temper)
     table = {
         "name": np.array(answers.names, object),
         "weight": weights,
@@ -154,8 +166,10 @@ def _report(answers: MemberAnswers, rule: str, weights: np.ndarray, y: Any, scor
             {"disagreement": diversity.disagreement(answers.votes)},
             _doubt(answers, combined, weights),
         )
+        if any(answer.has_probabilities for answer in answers.answers):
+            pairs["probability_correlation"] = diversity.probability_correlation(answers.outputs)
     report = Diagnosis(rule, table, pairs, rows)
-    return report if y is None else _scored(report, answers, combined, answers.metric(scoring, y))
+    return report if y is None else _scored(report, answers, combined, answers.metric(scoring, y), temper)
 
 
 def _spread(answers: MemberAnswers, combined: Combined, weights: np.ndarray) -> NamedArrays:
@@ -179,50 +193,66 @@ def _doubt(answers: MemberAnswers, combined: Combined, weights: np.ndarray) -> N
     }
 
 
-def _scored(report: Diagnosis, answers: MemberAnswers, combined: Combined, metric: Metric) -> Diagnosis:
-    weights, rules = report.members["weight"], answers.usable_rules
-    singles = np.array([metric.score(answer.output, answer.votes) for answer in answers.answers])
-    scores, accuracies = [], []
+def _scored(
+    report: Diagnosis, answers: MemberAnswers, combined: Combined, metric: Metric, temper: Temper
+) -> Diagnosis:
+    weights, rules, pairing = report.members["weight"], answers.usable_rules, Pairing(metric)
+    singles = [pairing.scored((answer.output, answer.votes)) for answer in answers.answers]
+    scores = np.array([each.score for each in singles])
+    if np.isnan(scores).all():
+        try:
+            metric.score(answers.outputs[0], answers.answers[0].votes)
+        except ValueError as error:
+            raise unscorable(answers.names, error) from error
+    best = int(np.nan_to_num(scores, nan=-np.inf).argmax())
+    own, by_rule, accuracies = pairing.scored(combined), [], []
     for rule in rules:
-        tried = combined if rule == report.rule else answers.combined(rule, weights)
-        scores.append(metric.score(*tried))
+        tried = combined if rule == report.rule else answers.combined(rule, weights, temper)
+        scored = own if rule == report.rule else pairing.scored(tried)
+        by_rule.append((scored.score, pairing.difference(scored, singles[best])))
         if answers.classes is not None:
             accuracies.append(replace(metric, scoring="accuracy").score(*tried))
-    score = scores[rules.index(report.rule)]
-    without = np.full(1, np.nan)
-    if len(weights) > 1:
-        without = np.array(
-            [
-                metric.score(*rest)
-                for rest in answers.without_each(report.rule, weights, labels=metric.reads_labels)
-            ]
-        )
-    members, by_rule = (
-        {**report.members, "score": singles},
-        {"rule": np.array(rules), "score": np.array(scores)},
-    )
-    observed = independent = None
+    rests = answers.without_each(report.rule, weights, temper, labels=metric.reads_labels)
+    each_rest = map(pairing.scored, rests) if len(weights) > 1 else [Scored(np.nan, None)]
+    without, contributions = zip(*((rest.score, pairing.difference(own, rest)) for rest in each_rest))
+    members = {**report.members, "score": scores}
+    rule_scores, differences = map(list, zip(*by_rule))
+    table = {"rule": np.array(rules), "score": np.array(rule_scores)}
+    more: dict[str, Any] = {}
     if answers.classes is None:
         pairs = {"residual_correlation": diversity.residual_correlation(answers.outputs, metric.truth)}
     else:
         wrong = answers.votes != metric.truth
         errors = np.array([np.count_nonzero(row) for row in wrong]) / wrong.shape[1]
         pairs = diversity.shared_errors(wrong)
-        members["accuracy"], by_rule["accuracy"] = 1 - errors, np.array(accuracies)
-        observed, independent = 1 - accuracies[rules.index("majority")], independent_error(errors, weights)
-    best = int(np.nan_to_num(singles, nan=-np.inf).argmax())
+        members["accuracy"], table["accuracy"] = 1 - errors, np.array(accuracies)
+        more = {
+            "observed_error": 1 - accuracies[rules.index("majority")],
+            "independent_error": independent_error(errors, weights),
+            "calibration": calibration(combined[0], metric.truth),
+            "best_member_calibration": calibration(answers.outputs[best], metric.truth),
+        }
+    members |= as_columns([pairing.difference(each, singles[best]) for each in singles])
+    members |= {"score_without": np.array(without), **as_columns(list(contributions), "contribution")}
+    members["verdict"] = np.array([each.verdict("helps", "hurts") for each in contributions], object)
+    table |= {
+        **as_columns(differences),
+        "verdict": np.array([each.verdict() for each in differences], object),
+    }
+    gain = differences[rules.index(report.rule)]
     return replace(
         report,
-        members=members | {"score_without": without, "contribution": score - without},
+        members=members,
         pairs=report.pairs | pairs,
-        rules=by_rule,
+        rules=table,
         scoring=metric.name,
-        score=score,
+        score=own.score,
         best_member=answers.names[best],
-        best_member_score=float(singles[best]),
-        oracle_score=metric.score(*_oracle(answers, metric.truth)),
-        observed_error=observed,
-        independent_error=independent,
+        best_member_score=float(scores[best]),
+        oracle_score=metric.score_or_nan(*_oracle(answers, metric.truth)),
+        interval=(gain.low, gain.high),
+        verdict=gain.verdict(),
+        **more,
     )
 
 

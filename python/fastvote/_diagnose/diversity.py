@@ -58,6 +58,23 @@ def residual_correlation(predictions: list[np.ndarray], targets: np.ndarray) -> 
     return _association(covariance, np.outer(spread, spread), np.outer(constant, constant))
 
 
+def probability_correlation(probabilities: list[np.ndarray]) -> np.ndarray:
+    """Over all rows and classes, with each class's mean taken out."""
+    means, count = [np.einsum("ij->j", each) / len(each) for each in probabilities], len(probabilities)
+    covariance, step = np.zeros((count, count)), max(1, 4 * _BLOCK // count // len(means[0]))
+    centres = np.tile(means, step)
+    for start in range(0, len(probabilities[0]), step):
+        block = np.stack([each[start : start + step].ravel() for each in probabilities])
+        block -= centres[:, : block.shape[1]]
+        covariance += block @ block.T
+    spread = np.sqrt(covariance.diagonal() / len(probabilities[0]))
+    constant = spread <= 1e-12
+    spread = np.where(constant, 0, spread)
+    return _association(
+        covariance / len(probabilities[0]), np.outer(spread, spread), np.outer(constant, constant)
+    )
+
+
 def _products(members: np.ndarray) -> np.ndarray:
     flat = members.reshape(len(members), -1)
     return flat @ flat.T / flat.shape[1]

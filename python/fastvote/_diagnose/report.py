@@ -18,29 +18,38 @@ class Diagnosis:
     """Why an ensemble helps or does not. What needs y is left out of the tables, or None, without it.
 
     `members`, `rules` and `rows` are dicts of columns, as `pandas.DataFrame` takes them. Higher scores
-    are better, as in scikit-learn.
+    are better, as in scikit-learn. A ``difference`` is a score less the best member's. It and a
+    ``contribution`` have the ends of a paired 95% interval beside them, as ``..._low`` and ``..._high``.
 
     Attributes
     ----------
     rule : str
         The ensemble's rule.
     members : dict
-        ``name``, ``weight``, ``seconds`` to predict, ``score``, ``accuracy`` (classifiers), the ensemble's
-        ``score_without`` the member, and its ``contribution``: the ensemble's score less that.
+        ``name``, ``weight``, ``seconds`` to predict, ``score``, ``accuracy`` (classifiers), ``difference``,
+        the ensemble's ``score_without`` the member, its ``contribution``, which is the ensemble's score less
+        that, and the ``verdict`` on it: "helps", "hurts" or "no clear difference".
     pairs : dict of ndarray of shape (L, L)
-        ``disagreement``, ``double_fault``, ``q_statistic`` and ``error_correlation``; for regression,
-        ``distance`` and ``residual_correlation``.
+        ``disagreement``, ``probability_correlation``, ``double_fault``, ``q_statistic`` and
+        ``error_correlation``; for regression, ``distance`` and ``residual_correlation``.
     rows : dict
         ``prediction``, ``agreement``, ``margin`` and ``entropy``; for regression, ``prediction`` and
         ``spread``.
     rules : dict or None
-        ``rule``, and its ``score`` and ``accuracy`` (classifiers) with the ensemble's weights.
+        ``rule``, and with the ensemble's weights its ``score``, ``accuracy`` (classifiers), ``difference``
+        and ``verdict``.
     scoring : str or None
         The score's name.
     score, best_member_score, oracle_score : float or None
         The scores of the ensemble, of its best member, and of taking each row from its best member.
     best_member : str or None
         That member's name.
+    interval : pair of floats, or None
+        The 95% interval of the ensemble's score less the best member's.
+    verdict : str or None
+        "better", "worse" or, if that holds zero, "no clear difference".
+    calibration, best_member_calibration : dict or None
+        For bins of rows: the mean ``probability``, the ``frequency`` observed, and the ``rows``.
     observed_error, independent_error : float or None
         The error rate of the members' majority, and what it would be if they erred independently.
     """
@@ -59,9 +68,17 @@ class Diagnosis:
     oracle_score: float | None = None
     observed_error: float | None = None
     independent_error: float | None = None
+    interval: tuple[float, float] | None = None
+    verdict: str | None = None
+    calibration: NamedArrays | None = None
+    best_member_calibration: NamedArrays | None = None
 
     def doubtful_rows(self, n: int = 10) -> np.ndarray:
         """The positions of the `n` rows with the least margin or the most spread, worst first."""
+        places = self._most_doubtful(n)
+        return self.rows["row"][places] if "row" in self.rows else places
+
+    def _most_doubtful(self, n: int) -> np.ndarray:
         if n < 0:
             raise ValueError(f"n must not be negative, but is {n}")
         if "margin" in self.rows:
@@ -99,12 +116,15 @@ class Diagnosis:
         if np.isnan(self.score):
             yield f"The score ({self.scoring}) is not defined on these rows."
             return
-        verb = "beats" if self.score > self.best_member_score else "loses to"
-        verb = "equals" if np.isclose(self.score, self.best_member_score, rtol=1e-9, atol=0) else verb
+        verb = {"better": "beats", "worse": "loses to"}.get(
+            self.verdict or "", "shows no clear difference from"
+        )
         yield (
             f"The ensemble {verb} its best member, {self.best_member}: {_text(self.score)} against "
             f"{_text(self.best_member_score)} ({self.scoring}; higher is better)."
         )
+        if self.interval is not None:
+            yield f"With 95% confidence, the difference is within {_text(np.array(self.interval))}."
         if self.observed_error is not None:
             yield (
                 f"A majority vote is wrong on {self.observed_error:.2%} of the rows; "
@@ -112,16 +132,18 @@ class Diagnosis:
             )
 
     def _tables(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        yield "Members", self.members
+        yield (
+            "Members",
+            _with_intervals({name: own for name, own in self.members.items() if "difference" not in name}),
+        )
         if self.rules is not None:
+            table = {name: [*column, "", ""] for name, column in _with_intervals(self.rules).items()}
             names = [f"{rule} (in use)" if rule == self.rule else rule for rule in self.rules["rule"]]
-            table = {
-                "rule": [*names, "best member", "oracle"],
-                "score": [*self.rules["score"], self.best_member_score, self.oracle_score],
-            }
-            if "accuracy" in self.rules:
-                table["accuracy"] = [*self.rules["accuracy"], "", ""]
-            yield "Rules", table
+            table["rule"], table["score"][-2:] = (
+                [*names, "best member", "oracle"],
+                [self.best_member_score, self.oracle_score],
+            )
+            yield "Rules, against the best member", table
         unlike = self.pairs["disagreement" if "disagreement" in self.pairs else "distance"]
         pairs = sorted(combinations(range(len(unlike)), 2), key=lambda pair: unlike[pair])
         if pairs:
@@ -129,8 +151,19 @@ class Diagnosis:
             members = {"first": self.members["name"][first], "second": self.members["name"][second]}
             title = "Pairs" if len(pairs) <= _SHOWN else f"Most alike pairs ({_SHOWN} of {len(pairs)})"
             yield title, members | {name: matrix[first, second] for name, matrix in self.pairs.items()}
-        rows = self.doubtful_rows(_SHOWN)
+        rows = self._most_doubtful(_SHOWN)
         yield "Most doubtful rows", {"row": rows} | {name: column[rows] for name, column in self.rows.items()}
+
+
+def _with_intervals(table: NamedArrays) -> NamedArrays:
+    """The two ends of each interval in one column."""
+    shown = {}
+    for name, column in table.items():
+        if name.endswith("_low"):
+            shown["95% interval"] = np.column_stack([column, table[name.removesuffix("low") + "high"]])
+        elif not name.endswith("_high"):
+            shown[name] = column
+    return shown
 
 
 def _text(cell: Any) -> str:

@@ -27,6 +27,7 @@ from .._members.preprocessing import PREPROCESSOR, checked_preprocessor, with_pr
 from .._members.tags import all_declare, derive_tags
 from .._members.targets import Classes, clean_sample_weight, clean_targets, per_output
 from .._members.wrappers import fresh_copy, parameters
+from .._native.operations import Temper
 from .._predict.lazy import lazy_under_set_output
 from .._predict.plan import PredictionPlan
 from .._predict.predictor import Predictor
@@ -93,6 +94,9 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
         raise NotImplementedError
 
     def _rule(self) -> str:
+        raise NotImplementedError
+
+    def _temper(self) -> Temper:
         raise NotImplementedError
 
     # The members as parameters
@@ -301,6 +305,7 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
             self.batch_size and int(self.batch_size),
             self.n_jobs and int(self.n_jobs),
             bool(self.verbose),
+            self._temper(),
         )
 
     def _predictor(self) -> Predictor:

@@ -1,4 +1,4 @@
-"""The two voting estimators that choose their own rule, weights and members."""
+"""The two voting estimators that choose their own weights and members."""
 
 from typing import Any
 
@@ -11,21 +11,23 @@ from .voting import VotingClassifier, VotingRegressor
 
 
 class VotingClassifierCV(BaseVotingClassifier, Search):
-    """A `VotingClassifier` whose rule, weights and members are chosen from one out-of-fold pass.
+    """A `VotingClassifier` whose weights and members are chosen from one out-of-fold pass.
 
     Parameters
     ----------
     classifiers : list, default=None
         The members to choose from, as in `VotingClassifier`.
     rules : list of str, default=None
-        The rules to compare. None is every rule that the members allow.
+        The rules that compete. None takes "average", and only scores the others.
     cv : int, splitter or iterable of splits, default=5
         As in scikit-learn. A number gives stratified folds, not shuffled.
     scoring : str or callable, default=None
         A scikit-learn scorer that needs only predictions or probabilities. None is log loss, or
         accuracy where a member has no probabilities.
     n_rounds : int, default=50
-        The rounds of the greedy weight search.
+        The rounds of the greedy search, which chooses the weights under any score but log loss.
+    refit : bool, default=True
+        Fit the members that are kept on all the rows. Else each is the average of its splits' models.
     trust_frozen : bool, default=False
         Your word that the frozen members were trained on none of the rows given to `fit`. Without
         it they are refused, since they would be scored on rows that they know.
@@ -50,18 +52,22 @@ class VotingClassifierCV(BaseVotingClassifier, Search):
         The chosen rule.
     weights_ : ndarray of shape (n_members,)
         The chosen weights, in the order of `classifiers`. They sum to 1.
+    temperature_, smoothing_ : float
+        The chosen temperature and floor, as in `VotingClassifier`.
     best_estimator_ : VotingClassifier
-        The members of non-zero weight, fitted on all the rows.
+        The members of non-zero weight, fitted, under the chosen settings.
     preprocessor_ : transformer or None
-        The preprocessor, fitted on all the rows.
+        The preprocessor, fitted on all the rows. None without `refit`: each split's model has its own.
+    oof_predictions_ : dict of ndarray
+        Each member's out-of-fold outputs by its name, in the order of X's rows.
     cv_results_ : dict of columns
-        The score of every member and every rule, pooled and in each split.
+        The score of every member and every rule, pooled, in each split and against the winner's.
     best_index_ : int
         The winner's row in `cv_results_`.
     best_score_ : float
         Its score on all held-out rows. It is optimistic, since the same rows chose the winner.
     selection_path_ : SelectionPath
-        The rounds of the weight search.
+        The rounds of the greedy search.
     classes_ : ndarray of shape (n_classes,)
         The sorted labels.
 
@@ -86,6 +92,7 @@ class VotingClassifierCV(BaseVotingClassifier, Search):
         cv: Any = 5,
         scoring: Any = None,
         n_rounds: int = 50,
+        refit: bool = True,
         trust_frozen: bool = False,
         tie_break: str = "first",
         preprocessor: Any = None,
@@ -100,6 +107,7 @@ class VotingClassifierCV(BaseVotingClassifier, Search):
         self.cv = cv
         self.scoring = scoring
         self.n_rounds = n_rounds
+        self.refit = refit
         self.trust_frozen = trust_frozen
         self.tie_break = tie_break
         self.preprocessor = preprocessor
@@ -116,20 +124,22 @@ class VotingClassifierCV(BaseVotingClassifier, Search):
 
 
 class VotingRegressorCV(BaseVotingRegressor, Search):
-    """A `VotingRegressor` whose rule, weights and members are chosen from one out-of-fold pass.
+    """A `VotingRegressor` whose weights and members are chosen from one out-of-fold pass.
 
     Parameters
     ----------
     regressors : list, default=None
         The members to choose from, as in `VotingRegressor`.
     rules : list of str, default=None
-        The rules to compare. None is all, but "geometric" only if no prediction is negative.
+        The rules that compete. None takes "average", and only scores the others.
     cv : int, splitter or iterable of splits, default=5
         As in scikit-learn. A number gives consecutive folds, not shuffled.
     scoring : str or callable, default=None
         A scikit-learn scorer that needs only predictions. None is squared error.
     n_rounds : int, default=50
         The rounds of the greedy weight search.
+    refit : bool, default=True
+        Fit the members that are kept on all the rows. Else each is the average of its splits' models.
     trust_frozen : bool, default=False
         As in `VotingClassifierCV`, like the parameters below.
     preprocessor : transformer, default=None
@@ -152,17 +162,19 @@ class VotingRegressorCV(BaseVotingRegressor, Search):
     weights_ : ndarray of shape (n_members,)
         The chosen weights, in the order of `regressors`. They sum to 1.
     best_estimator_ : VotingRegressor
-        The members of non-zero weight, fitted on all the rows.
+        The members of non-zero weight, fitted, under the chosen settings.
     preprocessor_ : transformer or None
-        The preprocessor, fitted on all the rows.
+        The preprocessor, fitted on all the rows. None without `refit`: each split's model has its own.
+    oof_predictions_ : dict of ndarray
+        Each member's out-of-fold outputs by its name, in the order of X's rows.
     cv_results_ : dict of columns
-        The score of every member and every rule, pooled and in each split.
+        The score of every member and every rule, pooled, in each split and against the winner's.
     best_index_ : int
         The winner's row in `cv_results_`.
     best_score_ : float
         Its score on all held-out rows. It is optimistic, since the same rows chose the winner.
     selection_path_ : SelectionPath
-        The rounds of the weight search.
+        The rounds of the greedy search.
     """
 
     __module__ = "fastvote"  # The path that pickles store.
@@ -177,6 +189,7 @@ class VotingRegressorCV(BaseVotingRegressor, Search):
         cv: Any = 5,
         scoring: Any = None,
         n_rounds: int = 50,
+        refit: bool = True,
         trust_frozen: bool = False,
         preprocessor: Any = None,
         native: bool = True,
@@ -190,6 +203,7 @@ class VotingRegressorCV(BaseVotingRegressor, Search):
         self.cv = cv
         self.scoring = scoring
         self.n_rounds = n_rounds
+        self.refit = refit
         self.trust_frozen = trust_frozen
         self.preprocessor = preprocessor
         self.native = native

@@ -31,6 +31,8 @@ _SCHEMAS: dict[str, dict[str, Any]] = {
         "enum": list(TIE_BREAKS),
         "description": "How tied classes are separated.",
     },
+    "temperature": {"type": "number", "exclusiveMinimum": 0, "description": "Softens the probabilities."},
+    "smoothing": {"type": "number", "minimum": 0, "description": "Added to each probability."},
     "preprocessor": {"type": "null", "description": "From Python, a transformer that X goes through first."},
     "native": {"type": "boolean", "description": "Evaluate supported members in Rust."},
     "batch_size": {"type": ["integer", "null"], "minimum": 1, "description": "Rows in a prediction block."},

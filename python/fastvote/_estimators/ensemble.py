@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -29,6 +30,7 @@ from .._members.preprocessing import (
 from .._members.targets import Classes, clean_sample_weight, clean_targets, per_output
 from .._members.trained import all_classes, check_known_classes, check_probabilities, check_trained
 from .._members.wrappers import fresh_copy, parts, thawed
+from .._native.operations import Temper
 from .._predict.ownership import is_held_elsewhere
 from .base import BaseVoting
 from .conversion import from_sklearn
@@ -236,6 +238,15 @@ class Ensemble(SelfDescribing, BaseVoting):
         """
         return from_sklearn(cls, ensemble)
 
+    def _adopting(self, estimators: Mapping[str, Any], fitted_like: Any) -> Self:
+        """Takes members that nothing else holds, and that were fitted on the data of another ensemble."""
+        Columns.of(fitted_like).record(self)
+        self._n_outputs = fitted_like._n_outputs
+        if self._kind == "classifier":
+            self.classes_ = fitted_like.classes_
+        self._install(self._entries(), estimators, None)
+        return self
+
     def pruned(self) -> Self:
         """A fitted copy without the members that are dropped or have weight zero. It predicts the same."""
         voters, specs, lean = self._voters(), self._entries().specs, self._twin()
@@ -284,7 +295,14 @@ class Ensemble(SelfDescribing, BaseVoting):
     def _rule(self) -> str:
         return self.combination_rule
 
+    def _temper(self) -> Temper:
+        return Temper(float(getattr(self, "smoothing", 0)), float(getattr(self, "temperature", 1)))
+
     def _check_settings(self) -> None:
+        for name, least, words in (("smoothing", 0, "at least 0"), ("temperature", 1e-100, "above 0")):
+            value = getattr(self, name, 1)
+            if isinstance(value, bool) or not (isinstance(value, Real) and least <= float(value) <= 1e100):
+                raise ValueError(f"{name} must be a finite number {words}, not {value!r}")
         check_rule(self.combination_rule, regression=self._kind == "regressor")
         super()._check_settings()
 

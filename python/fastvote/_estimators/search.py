@@ -11,26 +11,28 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 from sklearn.utils import Bunch, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
-from sklearn.utils.parallel import delayed
 
 from .._arrays.choices import check_rule
 from .._members.calling import Member
 from .._members.columns import Columns
+from .._members.early_stopping import without_stopping
 from .._members.entries import Entries
-from .._members.fitting import Arguments, member_arguments, routing_enabled, run_jobs
-from .._members.preprocessing import PREPROCESSOR, checked_preprocessor, seeded_preprocessor
+from .._members.fitting import Arguments, member_arguments, routing_enabled
+from .._members.preprocessing import PREPROCESSOR, checked_preprocessor
 from .._members.tags import all_declare
 from .._members.trained import all_classes, check_trained
 from .._members.wrappers import fresh_copy, parts
+from .._native.operations import Temper
 from .._select.answers import MemberAnswers
-from .._select.comparison import Comparison, compare
-from .._select.folds import Fold, answer_fold, as_folds, joined, preprocessed
+from .._select.comparison import Comparison, HeldOut, compare
+from .._select.folds import CrossValidation, Fold, FoldResult, as_folds, in_row_order, joined
 from .._select.scoring import Metric, as_row_weights
 from .._select.selection import SelectionPath, check_rounds
 from .base import BaseVoting
 from .fitted import Fitted
 
 _HANDED_ON = ("tie_break", "native", "batch_size", "n_jobs", "random_state", "verbose")
+Results = dict[str, list[FoldResult]]
 
 
 class Search(BaseVoting):
@@ -41,6 +43,7 @@ class Search(BaseVoting):
     cv: Any
     scoring: Any
     n_rounds: int
+    refit: bool
     trust_frozen: bool
     best_estimator_: Any
 
@@ -101,35 +104,33 @@ class Search(BaseVoting):
             if classes is not None and y.dtype.kind in "ifO" and -1 not in classes.tolist():
                 # Rows without a label are fitted on, but cannot be scored.
                 folds = as_folds([(train, test[y[test] != -1]) for train, test in folds], len(y))
-            answers = self._out_of_fold(estimators, rows, y, classes, arguments, folds, rules)
-            held_out = np.concatenate([test for _, test in folds])
-            weights = (
-                None if sample_weight is None else as_row_weights(sample_weight[held_out], len(held_out))
+            results = self._cross_validation(estimators, y, classes, rules).run(
+                estimators, preprocessor, rows, arguments, folds
             )
-            metric = answers.metric(self.scoring, y[held_out], weights)
-            sizes = [len(test) for _, test in folds]
-            self._record(
-                entries, compare(answers, metric, rules or answers.usable_rules, sizes, self.n_rounds)
-            )
-            self._refit(entries, X, y, arguments)
+            self._choose(entries, results, y, classes, sample_weight, _held_out(folds, groups), rules)
+            if self.refit:
+                self._refit(entries, results, X, y, arguments)
+            else:
+                self._keep_folds(entries, results, classes)
         return self
 
     def _requested_rules(self) -> list[str]:
-        """Empty for the default, which is every rule that the fitted members allow."""
+        """Empty for the default."""
         check_rounds(self.n_rounds)
         if self.rules is None:
             return []
         single = isinstance(self.rules, str) or not isinstance(self.rules, Iterable)
         rules = [self.rules] if single else list(self.rules)
         if not rules:
-            raise ValueError("rules is empty; name at least one, or use None for all")
+            raise ValueError("rules is empty; name at least one, or use None for the average")
         for rule in rules:
             check_rule(rule, regression=self._kind == "regressor")
         return list(dict.fromkeys(map(str, rules)))
 
     def _check_frozen(self, estimators: dict[str, Any]) -> None:
-        if not isinstance(self.trust_frozen, (bool, np.bool_)):
-            raise ValueError(f"trust_frozen must be True or False, not {self.trust_frozen!r}")
+        for option in ("refit", "trust_frozen"):
+            if not isinstance(value := getattr(self, option), (bool, np.bool_)):
+                raise ValueError(f"{option} must be True or False, not {value!r}")
         for name, estimator in estimators.items():
             for part in parts(estimator):
                 if isinstance(part, FrozenEstimator) and hasattr(part, "predict"):
@@ -153,49 +154,53 @@ class Search(BaseVoting):
             given = process_routing(self._router(entries), "fit", **shared | given)["cv"]["split"]
         return as_folds(check_cv(cv, y, classifier=classifier).split(X, y, **given), len(y))
 
-    def _out_of_fold(
-        self,
-        estimators: dict[str, Any],
-        X: Any,
-        y: np.ndarray,
-        classes: np.ndarray | None,
-        arguments: Arguments,
-        folds: list[Fold],
-        rules: list[str],
-    ) -> MemberAnswers:
-        seed = self.random_state
-        options: dict[str, Any] = {
-            "classes": classes,
-            "required_rules": rules,
-            "pairwise": all_declare("input_tags.pairwise", estimators.values()),
+    def _cross_validation(
+        self, estimators: dict[str, Any], y: np.ndarray, classes: np.ndarray | None, rules: list[str]
+    ) -> CrossValidation:
+        seed, pairwise = self.random_state, all_declare("input_tags.pairwise", estimators.values())
+        if pairwise and not self.refit:
+            raise ValueError(
+                "refit=False cannot take a precomputed kernel: each split's model needs other columns"
+            )
+        return CrossValidation(
+            y,
+            classes,
+            rules,
+            pairwise,
+            keeps_models=not self.refit,
             # A generator would give each job other numbers according to where it runs.
-            "random_state": seed.randint(2**31 - 1) if isinstance(seed, np.random.RandomState) else seed,
-            "native": bool(self.native),
-            "columns": Columns.of(self),
-            "batch_size": self.batch_size,
-            "n_jobs": None if self.n_jobs is None else 1,
-        }
-        preprocessor, done = checked_preprocessor(self.preprocessor), []
-        # Only one split's preprocessed rows are in memory at a time.
-        for some in [folds] if preprocessor is None else [[fold] for fold in folds]:
-            inputs: Any = X
-            if preprocessor is not None:
-                fresh = seeded_preprocessor(preprocessor, options["random_state"], classes)
-                inputs = preprocessed(fresh, X, y, arguments.get(PREPROCESSOR, {}), some[0])
-                options["columns"] = None
-            jobs = [
-                delayed(answer_fold)(name, estimator, inputs, y, arguments.get(name, {}), fold, **options)
-                for fold in some
-                for name, estimator in estimators.items()
-            ]
-            done += run_jobs(jobs, self.n_jobs, self.verbose)
-        answers = [joined(done[start :: len(estimators)]) for start in range(len(estimators))]
-        return MemberAnswers(
-            tuple(estimators), answers, classes, getattr(self, "tie_break", "first"), self.n_jobs
+            random_state=seed.randint(2**31 - 1) if isinstance(seed, np.random.RandomState) else seed,
+            columns=Columns.of(self),
+            native=bool(self.native),
+            batch_size=self.batch_size,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
         )
 
+    def _choose(
+        self,
+        entries: Entries,
+        results: Results,
+        y: np.ndarray,
+        classes: np.ndarray | None,
+        sample_weight: np.ndarray | None,
+        held_out: HeldOut,
+        rules: list[str],
+    ) -> None:
+        tie_break, rows = getattr(self, "tie_break", "first"), held_out.rows
+        answers = MemberAnswers(
+            tuple(results), list(map(joined, results.values())), classes, tie_break, self.n_jobs
+        )
+        weights = None if sample_weight is None else as_row_weights(sample_weight[rows], len(rows))
+        metric = answers.metric(self.scoring, y[rows], weights)
+        tempers = classes is not None and (self.scoring is None or bool(rules) or metric.reads_probabilities)
+        self._record(entries, compare(answers, metric, rules, held_out, self.n_rounds, tempers=tempers))
+        self.oof_predictions_ = {
+            name: in_row_order(output, rows, len(y)) for name, output in zip(results, answers.outputs)
+        }
+
     def _record(self, entries: Entries, comparison: Comparison) -> None:
-        names, kinds, rules, weights = zip(*comparison.candidates)
+        names, kinds, rules, weights, tempers = zip(*comparison.candidates)
         # One weight for each entry, dropped or not, so that they suit the plain estimator as they are.
         listed = np.zeros((len(weights), len(entries.specs)))
         listed[:, [name in comparison.path.names for name in entries.specs]] = weights
@@ -204,41 +209,69 @@ class Search(BaseVoting):
             "kind": np.array(kinds, object),
             "rule": np.array(rules, object),
             "weights": listed.tolist(),
+            **(dict(zip(Temper._fields, np.transpose(tempers))) if self._kind == "classifier" else {}),
             **comparison.scores,
         }
         # As plain data, so that a pickle names no private module.
         self.best_index_, self._path = comparison.best, asdict(comparison.path)
         self.best_score_ = float(comparison.scores["pooled_score"][comparison.best])
         self.combination_rule_, self.weights_ = rules[comparison.best], listed[comparison.best].copy()
+        if self._kind == "classifier":
+            self.smoothing_, self.temperature_ = tempers[comparison.best]
 
-    def _refit(self, entries: Entries, X: Any, y: np.ndarray, arguments: Arguments) -> None:
-        kept = {name: float(weight) for name, weight in zip(entries.specs, self.weights_) if weight > 0}
-        members = [(name, fresh_copy(entries.estimators[name])) for name in kept]
+    def _kept(self, entries: Entries) -> dict[str, float]:
+        return {name: float(weight) for name, weight in zip(entries.specs, self.weights_) if weight > 0}
+
+    def _winner(self, entries: Entries, members: dict[str, Any], **more: Any) -> Any:
+        """Unfitted, with the chosen settings."""
         settings = {name: getattr(self, name) for name in _HANDED_ON if hasattr(self, name)}
-        best = self._plain(
-            members,
+        if self._kind == "classifier":
+            settings |= {"smoothing": self.smoothing_, "temperature": self.temperature_}
+        return self._plain(
+            list(members.items()),
             self.combination_rule_,
-            weights=list(kept.values()),
-            preprocessor=fresh_copy(self.preprocessor),
+            weights=list(self._kept(entries).values()),
             **settings,
+            **more,
         )
+
+    def _refit(self, entries: Entries, results: Results, X: Any, y: np.ndarray, arguments: Arguments) -> None:
+        members = {name: fresh_copy(entries.estimators[name]) for name in self._kept(entries)}
+        for name, member in members.items():
+            if stops := [result.stop for result in results[name] if result.stop]:
+                members[name], arguments[name] = without_stopping(member, arguments[name], stops)
         own = {
             f"{name}__{key}": value
-            for name in (*kept, PREPROCESSOR)
+            for name in (*members, PREPROCESSOR)
             for key, value in arguments.get(name, {}).items()
         }
+        best = self._winner(entries, members, preprocessor=fresh_copy(self.preprocessor))
         self.best_estimator_ = best.fit(X, y, **own)
         if self._kind == "classifier":
             self.classes_ = best.classes_
 
+    def _keep_folds(self, entries: Entries, results: Results, classes: np.ndarray | None) -> None:
+        """Each member becomes an ensemble of its splits' models."""
+        if classes is not None:
+            self.classes_ = classes
+        # A majority counts labels, which need not be a model's most probable classes.
+        rule, members = "majority" if self.combination_rule_ == "majority" else "average", {}
+        for name in self._kept(entries):
+            models = {f"split{number}": result.model for number, result in enumerate(results[name])}
+            unfitted = [(split, fresh_copy(model)) for split, model in models.items()]
+            members[name] = self._plain(unfitted, rule, native=self.native, n_jobs=self.n_jobs)._adopting(
+                models, self
+            )
+        self.best_estimator_ = self._winner(entries, fresh_copy(members))._adopting(members, self)
+
     @property
     def selection_path_(self) -> SelectionPath:
-        """The rounds of the weight search that goes with the chosen rule."""
+        """The rounds of the greedy search that goes with the chosen rule."""
         return SelectionPath(**self._path)
 
     @property
     def estimators_(self) -> list[Any]:
-        """The members that were kept, fitted on all the rows."""
+        """The members that were kept, fitted."""
         return self.best_estimator_.estimators_
 
     @property
@@ -252,7 +285,12 @@ class Search(BaseVoting):
 
     def _settings_as_data(self) -> Any:
         # The tables of results can be long, and no prediction reads them.
-        return {**self.__dict__, "cv_results_": None, "_path": None}, self.best_estimator_._settings_as_data()
+        return {
+            **self.__dict__,
+            "cv_results_": None,
+            "oof_predictions_": None,
+            "_path": None,
+        }, self.best_estimator_._settings_as_data()
 
     def _members(self) -> list[Member]:
         return self.best_estimator_._members()
@@ -260,9 +298,19 @@ class Search(BaseVoting):
     def _preprocessor(self) -> Member | None:
         return self.best_estimator_._preprocessor()
 
+    def _temper(self) -> Temper:
+        return self.best_estimator_._temper()
+
     def _rule(self) -> str:
         return self.best_estimator_._rule()
 
     def _router(self, entries: Entries) -> MetadataRouter:
         router = super()._router(entries)
         return router.add(cv=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+
+
+def _held_out(folds: list[Fold], groups: Any) -> HeldOut:
+    rows = np.concatenate([test for _, test in folds])
+    return HeldOut(
+        [len(test) for _, test in folds], rows, None if groups is None else np.asarray(groups)[rows]
+    )

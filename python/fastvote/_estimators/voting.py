@@ -23,6 +23,11 @@ class VotingClassifier(BaseVotingClassifier, Ensemble):
         Weight 2 counts a member twice. A member of weight 0 is fitted, but never run.
     tie_break : {"first", "average"}, default="first"
         Among tied classes, take the first in `classes_`, or that with the highest average probability.
+    temperature : float, default=1.0
+        After the rule, each probability p becomes proportional to ``(p + smoothing) ** (1 / temperature)``.
+        Below 1 it sharpens them, and above 1 it softens them. No label changes.
+    smoothing : float, default=0.0
+        The floor in that formula, which keeps every probability above zero.
     preprocessor : transformer, default=None
         It is fitted once, and every member gets its output.
     native : bool, default=True
@@ -72,6 +77,8 @@ class VotingClassifier(BaseVotingClassifier, Ensemble):
         *,
         weights: Any = None,
         tie_break: str = "first",
+        temperature: float = 1.0,
+        smoothing: float = 0.0,
         preprocessor: Any = None,
         native: bool = True,
         batch_size: int | None = None,
@@ -83,6 +90,8 @@ class VotingClassifier(BaseVotingClassifier, Ensemble):
         self.combination_rule = combination_rule
         self.weights = weights
         self.tie_break = tie_break
+        self.temperature = temperature
+        self.smoothing = smoothing
         self.preprocessor = preprocessor
         self.native = native
         self.batch_size = batch_size

@@ -16,6 +16,8 @@ from .._arrays.threads import forked_thread
 from .rows import is_polars
 
 T = TypeVar("T")
+# How the names of the threads begin that last for one part of a call.
+BRIEF_THREAD = "fastvote-brief"
 _MUTABLE = (list, dict, set, np.ndarray)
 
 
@@ -132,5 +134,12 @@ def with_openmp(function: Callable[..., T], *args: Any) -> T:
 
 def in_new_thread(function: Callable[..., T], *args: Any) -> T:
     """Like `with_openmp`, but no OpenMP thread is left spinning on a core afterwards: they end with it."""
-    with ThreadPoolExecutor(1) as pool:
+    if threading.current_thread().name.startswith(BRIEF_THREAD):
+        return function(*args)
+    with ThreadPoolExecutor(1, BRIEF_THREAD) as pool:
         return pool.submit(configured(function), *args).result()
+
+
+def has_other_threads() -> bool:
+    """Whether any thread but the caller's may be running the user's code."""
+    return sum(not thread.name.startswith(BRIEF_THREAD) for thread in threading.enumerate()) > 1

@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from .calling import Member
 from .known import exact_class, known
-from .libraries import library
+from .libraries import is_from, library
 from .records import Records
 from .rows import category_columns, frame_library, names_of, pick_columns
 from .wrappers import opened, unwrapped
@@ -117,8 +117,18 @@ def trained_names(estimator: Any) -> tuple[str, ...]:
 
 def picks_by_name(estimator: Any) -> bool:
     """Whether it begins with a ColumnTransformer, which finds its columns by name and checks them itself."""
+    return all(
+        exact_class(each) == ("sklearn", "ColumnTransformer") and hasattr(each, "feature_names_in_")
+        for each in first_readers(estimator)
+    )
+
+
+def first_readers(estimator: Any) -> list[Any]:
+    """`first_reader`; or for one of our ensembles, that of each of its members."""
     first = first_reader(estimator)
-    return exact_class(first) == ("sklearn", "ColumnTransformer") and hasattr(first, "feature_names_in_")
+    if not is_from(first, "fastvote", "BaseVoting"):
+        return [first]
+    return [reader for member in first._readers() for reader in first_readers(member.estimator)]
 
 
 def first_reader(estimator: Any) -> Any:

@@ -16,6 +16,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._arrays.choices import unknown
 from .calling import Member, blame, own_copy
+from .early_stopping import Rows, stopping_on
 from .encoding import attempts, learnt_badly
 from .known import known
 from .libraries import library
@@ -113,6 +114,8 @@ def fit_member(
     arguments: dict[str, Any],
     classes: Classes,
     method: str = "fit",
+    *,
+    stop_on: Rows | None = None,
 ) -> Any:
     if _REPEATS in arguments:
         rows = np.repeat(np.arange(len(y)), arguments[_REPEATS].astype(np.intp))
@@ -121,11 +124,11 @@ def fit_member(
         )
         X, y = take_rows(X, rows), y[rows]
     if classes is None:
-        return _fit_once(name, estimator, X, y, arguments, method)
+        return _fit_once(name, estimator, X, y, arguments, method, stop_on)
     fitted, failure = None, None
     for form in attempts(estimator, classes, y):
         try:
-            result = _fit_once(name, form, X, y, arguments, method)
+            result = _fit_once(name, form, X, y, arguments, method, stop_on)
         except Exception as error:
             if failure is not None and str(error) != str(failure):
                 failure.add_note(f"With the codes 0 to K-1 in place of the labels: {error!r}")
@@ -140,7 +143,9 @@ def fit_member(
     return fitted
 
 
-def _fit_once(name: str, estimator: Any, X: Any, y: Any, arguments: dict[str, Any], method: str) -> Any:
+def _fit_once(
+    name: str, estimator: Any, X: Any, y: Any, arguments: dict[str, Any], method: str, stop_on: Rows | None
+) -> Any:
     if method == "partial_fit":
         # So that the ensemble can keep the old one if any member fails. A worker's arrays are read-only, too.
         with blame(name):
@@ -148,7 +153,8 @@ def _fit_once(name: str, estimator: Any, X: Any, y: Any, arguments: dict[str, An
     if (facts := known(estimator)) is None or facts.keeps_data:
         X, y = own_copy(X), own_copy(y)
     # Not every `fit` returns its estimator.
-    Member(name, estimator).call(method, X, y, **arguments)
+    with stopping_on(estimator, stop_on):
+        Member(name, estimator).call(method, X, y, **arguments)
     if not hasattr(estimator, "predict"):
         raise ValueError(f"member {name!r} ({type(estimator).__name__}) has no `predict` method")
     return estimator

@@ -113,10 +113,8 @@ class Library:
 
         Beside it, about how many seconds it took to get.
         """
-        key = class_key(type(value))
-        if key in (("sklearn", "KDTree"), ("sklearn", "BallTree")):
-            return value.get_arrays(), 2e-6
-        return (value.__getstate__(), 2e-6) if key == ("sklearn", "Tree") else None
+        searches = class_key(type(value)) in (("sklearn", "KDTree"), ("sklearn", "BallTree"))
+        return (value.get_arrays(), 2e-6) if searches else None
 
     def held_harmlessly(self, value: Any) -> list[Any]:
         """Parts of it that something else may hold without making it shared."""

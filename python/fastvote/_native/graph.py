@@ -198,9 +198,7 @@ class Graph:
 
 def _find_native_steps(last: Any) -> None:
     if last.native_steps is None:
-        chain = last.chain()
-        first = max((at + 1 for at, step in enumerate(chain) if step.reason), default=0)
-        last.native_chain = chain = tuple(chain[first:])
+        chain = last.native_chain()
         steps, shared = [step.member.estimator for step in chain], any(step.member.shared for step in chain)
         last.native_steps = NativeSteps(Member("", steps, shared=shared))
 
@@ -214,8 +212,8 @@ def _known_whole(estimator: Any) -> Known | None:
 
 
 def _attributes(wrapper: Any) -> dict[str, Any]:
-    # A search's table of results can be long, and no prediction reads it.
-    return {**vars(wrapper), "cv_results_": None}
+    # A search's results can be long, and no prediction reads them.
+    return {**vars(wrapper), "cv_results_": None, "oof_predictions_": None}
 
 
 def _digest(step: Any) -> bytes:

@@ -17,7 +17,7 @@ from .importers import MODELS
 from .inputs import SAMPLE_ROWS, Feed, Table
 from .model_graph import ModelGraph
 from .nodes import NotNative, ancestors, require
-from .operations import aligned
+from .operations import aligned, merge_linear
 from .state import Saved
 from .stepped import Stepped
 from .tracking import Tracked, Version, alone
@@ -54,7 +54,9 @@ class Import:
         self._probe = probe_rows(self.graph, np.float32 if float32_rows else np.float64)
         self.graph.probes.clear()
         self.graph.saved = {}
-        needed = ancestors([*self.graph.checks, *filter(None, self.nodes["outputs"] + self.nodes["labels"])])
+        results = [*self.graph.checks, *filter(None, self.nodes["outputs"] + self.nodes["labels"])]
+        merge_linear(ancestors(results))
+        needed = ancestors(results)
         # Roughly the cycles that a row takes.
         self.cost = min(self.graph.x.width, 100) + sum(
             node.build(n_jobs).cost for node in needed if node.op != "input"
@@ -108,8 +110,8 @@ class NativeModel(Tracked):
     def __init__(
         self, member: Member, classes: list[np.ndarray] | None, facts: Known, n_jobs: int | None
     ) -> None:
-        super().__init__(member, facts.import_rows, openmp=facts.openmp)
-        self._classes, self._n_jobs = classes, n_jobs
+        super().__init__(member, facts.import_rows, openmp=facts.openmp, n_jobs=n_jobs)
+        self._classes = classes
 
     def _saving(self, version: Version, rows: float) -> float:
         found = [each for each in version.imports.values() if isinstance(each, Import)]

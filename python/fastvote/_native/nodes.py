@@ -70,9 +70,8 @@ class Host:
     # What can run in its place: a model that is imported on first use, or other nodes of this graph.
     model: "NativeModel | None" = None
     stand_in: Node | None = None
-    # For a model's input: the last of the steps that make it, as far back as they have a native form.
+    # For a model's input: what runs its `native_chain`.
     native_steps: "NativeSteps | None" = None
-    native_chain: "tuple[Host, ...]" = ()
     # Why nothing can run in its place.
     reason: str | None = None
     # If its own code only works on the values of a predictor, that one's `plan`.
@@ -86,6 +85,11 @@ class Host:
         """The steps and then the model that X goes through to give its value."""
         before = self.input.chain() if self.input else []
         return before if self.method in ("X", "rows") else [*before, self]
+
+    def native_chain(self) -> "list[Host]":
+        """The last of the steps that make its value, as far back as they have a native form."""
+        chain = self.chain()
+        return chain[max((at + 1 for at, step in enumerate(chain) if step.reason), default=0) :]
 
     @cached_property
     def reads_X(self) -> bool:

@@ -1,11 +1,14 @@
 """Native nodes that many importers need."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .nodes import Node, Prediction, Value, require
+
+_MOST_MERGED = 64
 
 
 def link(scores: Node, function: str, *, scale: float = 1.0, float32: bool = False) -> Node:
@@ -70,6 +73,23 @@ def affine(terms: Sequence[tuple[Any, np.ndarray]], intercepts: Any = 0.0, *, no
 def picked(value: Any, columns: Any) -> Node:
     """Some of a value's columns or, given a matrix, its product with that."""
     return affine([(value, columns if np.ndim(columns) == 2 else np.eye(value.width)[:, columns])])
+
+
+def merge_linear(nodes: Sequence[Node]) -> None:
+    """Makes the linear nodes that read one input take their columns from one, which reads it once."""
+    siblings = defaultdict(list)
+    for node in nodes:
+        if node.op == "linear" and "magnitudes" not in node.data and node.data["binarize"] is None:
+            siblings[node.inputs].append(node)
+    for inputs, own in siblings.items():
+        if len(own) > 1 and (width := sum(node.width for node in own)) <= _MOST_MERGED:
+            data = {
+                name: np.concatenate([node.data[name] for node in own])
+                for name in ("coefficients", "intercepts")
+            }
+            merged, start = Node("linear", inputs, own[0].data | data, "numbers", width), 0
+            for node in own:
+                vars(node).update(vars(picked(merged, range(start, start := start + node.width))))
 
 
 def one_hot(labels: Node) -> Node:
@@ -143,10 +163,22 @@ def aligned(prediction: Prediction, columns: np.ndarray, width: int) -> Predicti
     )
 
 
-def vote_data(rule: str, weights: Any, width: int, *, classifies: bool, tie_break: str) -> dict[str, Any]:
+class Temper(NamedTuple):
+    """Combined probabilities become proportional to `(p + smoothing) ** (1 / temperature)`."""
+
+    smoothing: float = 0.0
+    temperature: float = 1.0
+
+
+UNTEMPERED = Temper()
+
+
+def vote_data(
+    rule: str, weights: Any, width: int, *, classifies: bool, tie_break: str, temper: Temper = UNTEMPERED
+) -> dict[str, Any]:
     """A vote, as the extension reads it."""
     data = {"rule": rule, "weights": np.array(weights, np.float64), "width": width, "classifies": classifies}
-    return data | {"average_breaks_ties": tie_break == "average"}
+    return data | {"average_breaks_ties": tie_break == "average", **temper._asdict()}
 
 
 def ensemble(
@@ -158,8 +190,11 @@ def ensemble(
     classifies: bool = True,
     tie_break: str = "first",
     labels: bool = False,
+    temper: Temper = UNTEMPERED,
 ) -> Node:
-    data = vote_data(rule, weights, width, classifies=classifies, tie_break=tie_break) | {"labels": labels}
+    data = vote_data(rule, weights, width, classifies=classifies, tie_break=tie_break, temper=temper) | {
+        "labels": labels
+    }
     return Node("ensemble", tuple(voters), data, "labels" if labels else "numbers", width)
 
 

@@ -25,23 +25,22 @@ class State(NamedTuple):
 Saved = dict[int, tuple[Any, tuple[Any, float]]]
 
 
-def state_of(estimator: Any, saved: Saved | None = None) -> State:
+def state_of(estimator: Any, saved: Saved | None = None, n_jobs: int | None = 1) -> State:
     """A booster in `saved` counts as it was then, and any other is added."""
     held: list[Any] = []
     seconds = 0.0
-    # The classes met so far that hide nothing. A forest has hundreds of one.
-    plain: set[type] = set()
+    # What gives the state of the classes met so far, where that is quick. A forest has hundreds of one.
+    readers: dict[type, Any] = {}
 
     def content(value: Any) -> Any:
         nonlocal seconds
-        if type(value) in plain:
-            return getattr(value, "__dict__", None)
+        if class_key(type(value)) == ("sklearn", "Tree"):
+            return readers.setdefault(type(value), type(value).__getstate__)(value)
         if class_key(type(value))[0] in OPEN_PACKAGES:
             if saved and id(value) in saved:
                 hidden = saved[id(value)][1]
             elif (found := library(value).hidden_state(value)) is None:
-                plain.add(type(value))
-                return getattr(value, "__dict__", None)
+                return readers.setdefault(type(value), vars)(value) if hasattr(value, "__dict__") else None
             else:
                 hidden = found
                 if saved is not None and type(value).__name__ == "Booster":
@@ -56,5 +55,5 @@ def state_of(estimator: Any, saved: Saved | None = None) -> State:
             return sorted(map(repr, value))
         return vars(value) if sparse.issparse(value) else None
 
-    digest, work = core.digest(estimator, content, held)
+    digest, work = core.digest(estimator, content, held, readers, n_jobs)
     return State(digest, seconds + work * _SECONDS_A_BYTE, held)

@@ -4,7 +4,8 @@ import warnings
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from .._members.calling import Member, guard, in_new_thread
+from .._members.calling import Member, guard, has_other_threads, in_new_thread
+from .._members.libraries import Library, library
 from .nodes import NotNative, require
 from .state import Saved, State, state_of
 
@@ -31,7 +32,10 @@ class Version:
 class Tracked:
     """Most scripts predict once. So the own code answers until that has taken as long as an import would."""
 
-    def __init__(self, member: Member, import_rows: int, *, openmp: bool = False) -> None:
+    def __init__(
+        self, member: Member, import_rows: int, *, openmp: bool = False, n_jobs: int | None = 1
+    ) -> None:
+        self._n_jobs = n_jobs
         self._member, self._openmp, self._version = member, openmp, Version(None, {})
         self._rows_to_repay, self._rows_a_call = float(import_rows), import_rows / _CALLS_TO_REPAY
 
@@ -47,10 +51,15 @@ class Tracked:
         if version.state is not None and self._saving(version, rows) < version.state.seconds:
             return None
         saved: Saved = {}
-        state = self._call(state_of, self._member.estimator, saved)
+        state = self._call(state_of, self._member.estimator, saved, self._n_jobs)
         if version.state is None or version.state.digest != state.digest:
             version = self._version = Version(state, saved)
         return version
+
+    @property
+    def is_slow_to_check(self) -> bool:
+        """Whether `version` has to wait for its library to write it out, which needs no GIL."""
+        return self._member.shared and type(library(self._member.estimator)) is not Library
 
     def end_wait(self) -> None:
         self._rows_to_repay = 0
@@ -60,8 +69,10 @@ class Tracked:
         return float("inf")
 
     def _check_unchanged(self, version: Version, saved: Saved | None = None) -> None:
-        same = version.state is None or state_of(self._member.estimator, saved).digest == version.state.digest
-        require(same, "it changed while it was being imported")
+        """Another thread may have changed it during an import, and may change it back before the next call."""
+        if version.state is not None and has_other_threads():
+            same = state_of(self._member.estimator, saved, self._n_jobs).digest == version.state.digest
+            require(same, "it changed while it was being imported")
 
     def _call(self, function: Callable[..., T], *arguments: Any) -> T:
         return in_new_thread(function, *arguments) if self._openmp else function(*arguments)

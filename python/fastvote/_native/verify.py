@@ -15,7 +15,7 @@ from .model_graph import ModelGraph
 from .nodes import Node
 from .operations import vote_data
 
-_ROWS, _MOST_VALUES = 96, 40_000
+_ROWS, _MOST_VALUES = 48, 40_000
 # A model of more features than this is tried on sparse rows, if it takes those.
 _SPARSE_FEATURES = 1000
 

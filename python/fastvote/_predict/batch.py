@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import _fastvote_core as core
 from .._members import outputs
-from .._members.calling import configured, guard, own_copy, with_openmp
+from .._members.calling import BRIEF_THREAD, configured, guard, own_copy, with_openmp
 from .._members.libraries import library
 from .._members.records import Records
 from .._members.rows import as_rows, row_count, splits_cleanly, take_rows
@@ -121,6 +121,18 @@ class Batch:
             self._natives[host] = found
         return self._natives[host]
 
+    def check_models(self, hosts: Sequence[Host]) -> None:
+        """Compares shared models with their imports, the boosters on threads beside the others."""
+        models = list(dict.fromkeys(host.model for host in hosts if host.model is not None))
+        slow = [model for model in models if model.is_slow_to_check]
+        threads = min(len(slow), core.thread_count(self._n_jobs)) if slow and len(models) > 1 else 0
+        if not threads or core.thread_count(self._n_jobs) == 1:
+            return
+        with ThreadPoolExecutor(threads, BRIEF_THREAD) as pool:
+            started = pool.map(configured(lambda model: model.version(self._all_rows)), slow)
+            self._versions |= {model: model.version(self._all_rows) for model in models if model not in slow}
+            self._versions |= zip(slow, started)
+
     def _version(self, tracked: Tracked, host: Host) -> Version | None:
         if tracked not in self._versions:
             self._versions[tracked] = tracked.version(self._all_rows)
@@ -130,8 +142,8 @@ class Batch:
 
     def _inputs(self, last: Any, from_X: bool) -> Iterator[Table | Stepped]:
         """The forms of a model's input, the quickest first."""
-        sources = [*(step.input for step in last.native_chain), last]
-        for start, source in enumerate(sources):
+        chain = last.native_chain()
+        for start, source in enumerate([*(step.input for step in chain), last]):
             if source is not last and (self.has(last) or not self._version(last.native_steps, last)):
                 continue
             if from_X and source.chain():
@@ -147,7 +159,7 @@ class Batch:
                     self._stepped[last, start] = last.native_steps.read(version, start, table)
                 except NotNative as why:
                     self._stepped[last, start] = None
-                    self._note(last.native_chain[start] if source is not last else last, why)
+                    self._note(chain[start] if source is not last else last, why)
             if stepped := self._stepped[last, start]:
                 yield stepped
 

@@ -138,7 +138,7 @@ def _step_plan(step: Host, model: Host, models_reason: str | None, profile: Prof
     if reason is None and (profile is None or (step, model) not in profile.native_steps):
         if models_reason:
             reason = "its model runs its own code"
-        elif model.input is None or step not in model.input.native_chain:
+        elif model.input is None or step not in model.input.native_chain():
             reason = "a later step runs its own code"
         elif profile is not None:
             reasons = (profile.reasons.get(each) for each in (step, step.input, model.input))

@@ -217,7 +217,12 @@ class Programs:
         width = len(settings.classes[output]) if settings.classes else self._targets(routes)
         classifies = settings.classes is not None
         vote = vote_data(
-            settings.rule, self._weights, width, classifies=classifies, tie_break=settings.tie_break
+            settings.rule,
+            self._weights,
+            width,
+            classifies=classifies,
+            tie_break=settings.tie_break,
+            temper=settings.temper,
         )
         program = listing.program(voters, vote, self.request, settings.batch_size)
         return Compiled(program, width, names, {bit: list(hosts) for bit, hosts in doubters.items()}, owners)

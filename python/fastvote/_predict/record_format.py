@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._members.columns import Columns, first_reader, picks_by_name, trained_names
+from .._members.columns import Columns, first_reader, first_readers, picks_by_name, trained_names
 from .._members.libraries import is_from, library
 from .._members.records import RecordFormat
 from .._members.wrappers import opened
@@ -30,7 +30,7 @@ def record_format(estimators: Sequence[Any], columns: Columns) -> RecordFormat |
     if not names or not readers:
         return None
     if all(map(picks_by_name, readers)):
-        used = {name for each in readers for name in _used(first_reader(each))}
+        used = {name for each in readers for first in first_readers(each) for name in _used(first)}
         names = [name for name in names if name in used]
     held = columns.held or {"library": next(filter(find_spec, ("pandas", "polars", "pyarrow")), "pandas")}
     found: dict[str, set[str]] = {"texts": set(), "floats": set(), "keeping_none": set()}

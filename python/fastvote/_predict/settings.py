@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._native.operations import UNTEMPERED, Temper
+
 
 class Settings(NamedTuple):
     # The classes of each output; None in regression.
@@ -14,3 +16,4 @@ class Settings(NamedTuple):
     batch_size: int | None = None
     n_jobs: int | None = None
     verbose: bool = False
+    temper: Temper = UNTEMPERED

@@ -31,7 +31,14 @@ def vote_on(
             (["labels"] * len(kept) + holds)[:count],
         )
     voters = [listing.given(at, kind, width) for at, kind in enumerate(holds)]  # type: ignore[arg-type]
-    vote = vote_data(settings.rule, weights[kept], width, classifies=classifies, tie_break=settings.tie_break)
+    vote = vote_data(
+        settings.rule,
+        weights[kept],
+        width,
+        classifies=classifies,
+        tie_break=settings.tie_break,
+        temper=settings.temper,
+    )
     outs = np.empty(shape), np.empty(shape[0], np.intp) if classifies else np.empty(shape)
     listing.program(voters, vote, "both" if classifies else "spread").run(given, np.arange(width), *outs)
     return outs

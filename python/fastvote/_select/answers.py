@@ -17,17 +17,15 @@ from .._members.labels import positions
 from .._members.outputs import one_hot
 from .._members.rows import row_count
 from .._members.trained import NEED_PROBABILITIES
+from .._native.operations import UNTEMPERED, Temper
 from .._predict.predictor import Predictor
 from .._predict.settings import Settings
 from .._predict.stored import vote_on
-from .scoring import Metric, as_targets, default_scoring
+from .scoring import Combined, Metric, as_targets, default_scoring
 from .stored import Stored
 
 # On fewer rows, one run does not repay making a member's native form.
 _NATIVE_FROM = 10_000
-
-# Probabilities or values; and the positions of the labels, for a classifier whose score reads them.
-Combined = tuple[np.ndarray, np.ndarray | None]
 
 
 @dataclass(frozen=True)
@@ -132,20 +130,27 @@ class MemberAnswers:
         """What the rule combines: under majority, each member's vote as a one-hot row."""
         return self._ballots if rule == "majority" else self.outputs
 
-    def combined(self, rule: str, weights: np.ndarray) -> Combined:
-        """What an ensemble with this rule and these weights would give."""
-        output, labels = self._vote(rule, weights)
+    def combined(self, rule: str, weights: np.ndarray, temper: Temper = UNTEMPERED) -> Combined:
+        """What an ensemble with these settings would give."""
+        output, labels = self._vote(rule, weights, temper)
         return output, None if self.classes is None else labels
 
     def spread(self, weights: np.ndarray) -> np.ndarray:
         return self._vote("average", weights)[1]
 
-    def without_each(self, rule: str, weights: np.ndarray, *, labels: bool) -> Iterator[Combined]:
+    def without_each(
+        self, rule: str, weights: np.ndarray, temper: Temper, *, labels: bool
+    ) -> Iterator[Combined]:
         """`combined`, with each member left out in turn. There must be two, and no weight of zero."""
         everyone = np.arange(len(weights))
         n_groups = isqrt(len(weights))
-        if labels or rule != "average" or n_groups < 2:
-            yield from (self.combined(rule, weights * (everyone != member)) for member in everyone)
+        if labels or rule != "average" or temper != UNTEMPERED or n_groups < 2:
+            for member in everyone:
+                # The weights are a product's exponents, so the others take up the share that is left.
+                rest = weights * (everyone != member)
+                yield self.combined(
+                    rule, rest * (weights.sum() / rest.sum() if rule == "product" else 1), temper
+                )
             return
         # But for rounding, which can only move a label, an average of averages is the average. So a group
         # of members shares one pass over all the others.
@@ -163,9 +168,14 @@ class MemberAnswers:
                     None,
                 )
 
-    def _vote(self, rule: str, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _vote(
+        self, rule: str, weights: np.ndarray, temper: Temper = UNTEMPERED
+    ) -> tuple[np.ndarray, np.ndarray]:
         classes = None if self.classes is None else [self.classes]
         votes = None if classes is None else list(self.votes)
         return vote_on(
-            self.outputs, votes, weights, Settings(classes, rule, self.tie_break, n_jobs=self.n_jobs)
+            self.outputs,
+            votes,
+            weights,
+            Settings(classes, rule, self.tie_break, n_jobs=self.n_jobs, temper=temper),
         )

@@ -1,4 +1,4 @@
-"""Compares single members, equal votes and selected weights on out-of-fold answers."""
+"""Compares single members, equal votes and selected weights on out-of-fold answers, and chooses among them."""
 
 import warnings
 from collections.abc import Sequence
@@ -9,9 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
-from .answers import Combined, MemberAnswers
-from .scoring import Metric
+from .._native.operations import UNTEMPERED, Temper
+from .answers import MemberAnswers
+from .blend import fit_blend, fit_temper
+from .intervals import Pairing, as_columns
+from .scoring import Combined, Metric
 from .selection import SelectionPath, first_best, search
+
+# Weights that are whole numbers count as repeated rows, up to this many times the rows.
+_MOST_REPEATS = 10
 
 
 class Candidate(NamedTuple):
@@ -19,6 +25,31 @@ class Candidate(NamedTuple):
     kind: str
     rule: str
     weights: np.ndarray
+    temper: Temper = UNTEMPERED
+
+
+class HeldOut(NamedTuple):
+    """The held-out rows of all the splits, end to end."""
+
+    sizes: list[int]
+    # Each one's position in X, and its group if there are groups.
+    rows: np.ndarray
+    groups: np.ndarray | None
+
+    def units(self) -> np.ndarray | None:
+        """Numbers that are equal for rows which are not independent; None if all are."""
+        distinct, units = np.unique(self.rows if self.groups is None else self.groups, return_inverse=True)
+        return None if len(distinct) == len(units) else units
+
+    def worth(self, weights: np.ndarray | None) -> float:
+        """How many independent rows of equal weight they are worth."""
+        distinct = len(np.unique(self.rows)) / len(self.rows)
+        if weights is None:
+            return distinct * len(self.rows)
+        if (weights == weights.round()).all() and weights.sum() <= _MOST_REPEATS * len(weights):
+            return distinct * weights.sum()
+        shares = weights / weights.sum()
+        return distinct / (shares @ shares)
 
 
 @dataclass(frozen=True)
@@ -30,42 +61,96 @@ class Comparison:
 
 
 def compare(
-    answers: MemberAnswers, metric: Metric, rules: Sequence[str], fold_sizes: Sequence[int], n_rounds: int
+    answers: MemberAnswers,
+    metric: Metric,
+    listed: Sequence[str],
+    held_out: HeldOut,
+    n_rounds: int,
+    *,
+    tempers: bool,
 ) -> Comparison:
-    """The folds' rows lie end to end in `answers` and `metric`."""
+    """`listed` are the rules that compete. Without any, the average does, and the others are only scored."""
+    rules, competing = listed or answers.usable_rules, listed or ["average"]
+    pairing, worth = Pairing(metric, held_out.units()), held_out.worth(metric.sample_weight)
     # A majority is the average of one-hot votes, so it has a search of its own. The other rules are
     # no running sum, and borrow the weights that suit the average.
     searched = {rule: "majority" if rule == "majority" else "average" for rule in rules}
     paths = {
-        base: search(answers.inputs(base), metric, n_rounds, answers.names) for base in set(searched.values())
+        base: search(answers.inputs(base), metric, n_rounds, answers.names, pairing)
+        for base in set(searched.values())
     }
-    count = len(answers.names)
-    alone = next((rule for rule in rules if rule != "majority"), "majority")
+    weights = {base: path.weights for base, path in paths.items()}
+    jointly = metric.name == "neg_log_loss" and "average" in paths
+    if jointly:
+        weights["average"], joint_temper = fit_blend(answers.outputs, metric, worth)
+
+    def tempered(candidate: Candidate) -> Candidate:
+        if jointly and (candidate.kind, candidate.rule) == ("selected", "average"):
+            return candidate._replace(temper=joint_temper)
+        if not tempers:
+            return candidate
+        return candidate._replace(
+            temper=fit_temper(answers.combined(candidate.rule, candidate.weights)[0], metric, worth)
+        )
+
+    def combined(candidate: Candidate) -> Combined:
+        return answers.combined(candidate.rule, candidate.weights, candidate.temper)
+
+    count, alone = len(answers.names), next((rule for rule in competing if rule != "majority"), "majority")
     candidates = [
         *(Candidate(name, "member", alone, only) for name, only in zip(answers.names, np.eye(count))),
-        *(Candidate(f"{rule}, selected", "selected", rule, paths[searched[rule]].weights) for rule in rules),
+        *(
+            tempered(Candidate(f"{rule}, selected", "selected", rule, weights[searched[rule]]))
+            for rule in rules
+        ),
         *(Candidate(f"{rule}, equal", "equal", rule, np.full(count, 1 / count)) for rule in rules),
     ]
-    slices = [slice(*ends) for ends in pairwise(np.cumsum([0, *fold_sizes]))]
-    folds = [(rows, metric.on(rows)) for rows in slices]
-    pooled, by_fold = np.empty(len(candidates)), np.empty((len(folds), len(candidates)))
-    for index, candidate in enumerate(candidates):
-        combined = answers.combined(candidate.rule, candidate.weights)
-        pooled[index] = metric.score(*combined)
-        by_fold[:, index] = [_fold_score(own, combined, rows) for rows, own in folds]
+    entrants = [each for each in candidates if each.kind == "selected" and each.rule in competing]
+    # The joint fit has weighed the members alone and the equal average, and guarded against their luck.
+    others = [each for each in candidates if each.kind != "selected" and each.rule in competing]
+    if jointly and "average" in competing:
+        others = [each for each in others if each.kind == "equal" and each.rule != "average"]
+    elif tempers:
+        best = first_best(np.array([metric.score_or_nan(*combined(each)) for each in others[:count]]))
+        others = [others[best], *others[count:]]
+    entrants = (
+        [*entrants, *map(tempered, others)] if tempers else [*others[:count], *entrants, *others[count:]]
+    )
     # Of equals, the one with the fewest members to refit and run.
-    order = np.argsort([np.count_nonzero(candidate.weights) for candidate in candidates], kind="stable")
-    best = int(order[first_best(pooled[order])])
-    defined = np.ma.masked_invalid(by_fold)
-    as_good = np.where(pooled >= pooled[best], np.inf, np.nan_to_num(pooled, nan=-np.inf))
-    scores: dict[str, Any] = {
-        "pooled_score": pooled,
-        "rank_test_score": rankdata(-as_good, method="min"),
-        "mean_test_score": defined.mean(axis=0).filled(np.nan),
-        "std_test_score": defined.std(axis=0).filled(np.nan),
-        **{f"split{number}_test_score": row for number, row in enumerate(by_fold)},
+    entrants.sort(key=lambda each: np.count_nonzero(each.weights))
+    winner = entrants[first_best(np.array([metric.score_or_nan(*combined(each)) for each in entrants]))]
+    if not any(each is winner for each in candidates):
+        candidates.append(winner := winner._replace(name=f"{winner.name}, tempered"))
+    best = next(at for at, each in enumerate(candidates) if each is winner)
+    scores = _table(map(combined, candidates), combined(winner), best, metric, pairing, held_out.sizes)
+    return Comparison(candidates, scores, best, paths[searched[winner.rule]])
+
+
+def _table(
+    outputs: Any, winners: Combined, best: int, metric: Metric, pairing: Pairing, sizes: list[int]
+) -> dict[str, Any]:
+    folds = [(rows := slice(*ends), metric.on(rows)) for ends in pairwise(np.cumsum([0, *sizes]))]
+    top, pooled, differences, by_fold = pairing.scored(winners), [], [], []
+    for output in outputs:
+        own = pairing.scored(output)
+        pooled.append(own.score)
+        differences.append(pairing.difference(own, top))
+        by_fold.append(
+            [np.nan if np.isnan(own.score) else _fold_score(each, output, rows) for rows, each in folds]
+        )
+    defined, order = np.ma.masked_invalid(by_fold), np.nan_to_num(pooled, nan=-np.inf)
+    # The winner comes first even where a candidate that does not compete has scored higher.
+    order[best] = np.inf
+    verdicts = ["chosen" if at == best else each.verdict() for at, each in enumerate(differences)]
+    return {
+        "pooled_score": np.array(pooled),
+        "rank_test_score": rankdata(-order, method="min"),
+        **as_columns(differences),
+        "verdict": np.array(verdicts, object),
+        "mean_test_score": defined.mean(axis=1).filled(np.nan),
+        "std_test_score": defined.std(axis=1).filled(np.nan),
+        **{f"split{number}_test_score": row for number, row in enumerate(np.transpose(by_fold))},
     }
-    return Comparison(candidates, scores, best, paths[searched[candidates[best].rule]])
 
 
 def _fold_score(metric: Metric, combined: Combined, rows: slice) -> float:

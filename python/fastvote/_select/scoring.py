@@ -17,11 +17,20 @@ from .._members.targets import clean_sample_weight
 
 # The sum of the outputs chosen so far, and their number.
 Chosen = tuple[np.ndarray, int] | None
+# Probabilities or values; and the positions of the labels, for a classifier whose score reads them.
+Combined = tuple[np.ndarray, np.ndarray | None]
 
 _CLASS_LOSSES = {"neg_log_loss": "log", "neg_brier_score": "brier"}
 _VALUE_LOSSES = {"neg_mean_squared_error": "squared", "neg_mean_absolute_error": "absolute"}
-_RANKINGS = ("roc_auc", "roc_auc_ovr", "roc_auc_ovr_weighted")
-_OF_PROBABILITIES = (*_CLASS_LOSSES, *_RANKINGS)
+RANKINGS = ("roc_auc", "roc_auc_ovr", "roc_auc_ovr_weighted")
+_OF_PROBABILITIES = (*_CLASS_LOSSES, *RANKINGS)
+
+
+def unscorable(names: Sequence[str], error: ValueError) -> ValueError:
+    listed = ", ".join(map(repr, names[:5])) + ", ..." * (len(names) > 5)
+    return ValueError(
+        f"the scorer refuses the predictions of every member ({listed}). Of {names[0]!r} it says: {error}"
+    )
 
 
 def default_scoring(*, regression: bool, probabilities: bool) -> str:
@@ -91,7 +100,17 @@ class Metric:
     def reads_labels(self) -> bool:
         return self.classes is not None and self.name not in _OF_PROBABILITIES
 
-    def on(self, rows: slice) -> "Metric":
+    @property
+    def reads_probabilities(self) -> bool:
+        # A scorer shows only in its repr, by its method's name, that it does.
+        return self.classes is not None and "predict_proba" in repr(self._scorer)
+
+    @property
+    def is_a_mean(self) -> bool:
+        """Whether it is known to be the mean of a score for each row."""
+        return self.name == "accuracy" or self._loss is not None
+
+    def on(self, rows: slice | np.ndarray) -> "Metric":
         weights = None if self.sample_weight is None else self.sample_weight[rows]
         return replace(self, truth=self.truth[rows], sample_weight=weights)
 
@@ -103,6 +122,22 @@ class Metric:
             if self.name not in _OF_PROBABILITIES:
                 return float(self._through_python(output, None, labels))
         return float(self.scores(self.prepare([output]))[0])
+
+    def score_or_nan(self, output: np.ndarray, labels: np.ndarray | None = None) -> float:
+        """NaN where the scorer refuses the output, as a logarithmic error does a negative one."""
+        try:
+            return self.score(output, labels)
+        except ValueError:
+            return np.nan
+
+    def row_scores(self, output: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
+        """For a score that `is_a_mean`."""
+        if self._loss is None:
+            return ((output.argmax(axis=1) if labels is None else labels) == self.truth).astype(np.float64)
+        losses = core.row_losses(
+            self.prepare([output]), self._flat_truth, self._loss, self._width, self.n_jobs
+        )
+        return np.divide(losses, -self._divisor, out=losses)
 
     def prepare(self, outputs: Stack) -> Stack:
         """The least of the outputs that `scores` needs. Sums of these stand for sums of outputs."""
@@ -118,18 +153,28 @@ class Metric:
         """The score of each member, averaged with those already chosen."""
         if self._total_weight == 0:
             return np.full(len(prepared), np.nan)
-        if self.name in _RANKINGS:
+        if self.name in RANKINGS:
             return self._areas(prepared, chosen)
         data = prepared, chosen, self._flat_truth, self.sample_weight
         if self.name == "accuracy":
             return 1 - np.array(core.total_mistakes(*data, reach, self.n_jobs)) / self._total_weight
-        loss = (_VALUE_LOSSES if self.classes is None else _CLASS_LOSSES).get(self.name)
-        if loss is None:
-            return np.array([self._through_python(output, chosen) for output in prepared], np.float64)
-        width = self.truth[0].size if self.classes is None else len(self.classes)
-        means = np.array(core.total_losses(*data, loss, width, self.n_jobs)) / self._total_weight
+        if self._loss is None:
+            return self._each_through_python(prepared, chosen)
+        totals = np.array(core.total_losses(*data, self._loss, self._width, self.n_jobs))
+        return -totals / self._total_weight / self._divisor
+
+    @property
+    def _loss(self) -> str | None:
+        return (_VALUE_LOSSES if self.classes is None else _CLASS_LOSSES).get(self.name)
+
+    @property
+    def _width(self) -> int:
+        return self.truth[0].size if self.classes is None else len(self.classes)
+
+    @property
+    def _divisor(self) -> int:
         # scikit-learn averages over targets, and halves the Brier score of two classes.
-        return -means / (width if self.classes is None or (loss, width) == ("brier", 2) else 1)
+        return self._width if self.classes is None or (self._loss, self._width) == ("brier", 2) else 1
 
     @cached_property
     def _flat_truth(self) -> np.ndarray:
@@ -162,6 +207,18 @@ class Metric:
     @cached_property
     def _y(self) -> np.ndarray:
         return self.truth if self.classes is None else self.classes[self.truth]
+
+    def _each_through_python(self, outputs: Stack, chosen: Chosen) -> np.ndarray:
+        """A candidate that the scorer refuses gets NaN. If it refuses them all, the first error is raised."""
+        scores, errors = np.full(len(outputs), np.nan), []
+        for at, output in enumerate(outputs):
+            try:
+                scores[at] = self._through_python(output, chosen)
+            except ValueError as error:
+                errors.append(error)
+        if len(errors) == len(outputs):
+            raise errors[0]
+        return scores
 
     def _through_python(self, output: np.ndarray, chosen: Chosen, labels: np.ndarray | None = None) -> float:
         mean = np.array(output, np.float64) if chosen is None else (chosen[0] + output) / (chosen[1] + 1)

@@ -1,13 +1,15 @@
 """Greedy forward selection of members, with replacement (Caruana et al. 2004)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from .._arrays.functions import combine_proba, combine_values
 from .._arrays.stacks import Stack
-from .scoring import Chosen, Metric, as_row_weights, default_scoring
+from .intervals import Pairing
+from .scoring import Chosen, Metric, as_row_weights, default_scoring, unscorable
 from .stored import read_stored
 
 
@@ -25,6 +27,8 @@ class SelectionPath:
         All the members.
     scoring : str
         The score's name.
+    noise : float
+        Half the 95% interval of the kept rounds' gain over the first; if only that is kept, over them all.
     """
 
     __module__ = "fastvote"
@@ -33,6 +37,7 @@ class SelectionPath:
     scores: np.ndarray
     names: tuple[str, ...]
     scoring: str
+    noise: float = np.nan
 
     @property
     def n_kept(self) -> int:
@@ -58,19 +63,36 @@ def check_rounds(n_rounds: Any) -> None:
         raise ValueError(f"n_rounds must be a whole number of at least 1, not {n_rounds!r}")
 
 
-def search(outputs: Stack, metric: Metric, n_rounds: int, names: tuple[str, ...]) -> SelectionPath:
+def search(
+    outputs: Stack, metric: Metric, n_rounds: int, names: tuple[str, ...], pairing: Pairing | None
+) -> SelectionPath:
+    """With a `pairing`, the path gets its `noise`."""
     prepared = metric.prepare(outputs)
     total, reach = np.zeros(prepared[0].shape), metric.reach(prepared)
     chosen: Chosen = None
     added, path = [], []
     for count in range(1, n_rounds + 1):
-        scores = metric.scores(prepared, chosen, reach)
+        try:
+            scores = metric.scores(prepared, chosen, reach)
+        except ValueError as error:
+            raise unscorable(names, error) from error
         best = first_best(scores)
         added.append(best)
         path.append(scores[best])
         total += prepared[best]
         chosen = total, count
-    return SelectionPath(np.array(added), np.array(path), names, metric.name)
+    found = SelectionPath(np.array(added), np.array(path), names, metric.name)
+    if pairing is None:
+        return found
+    ends = [
+        np.bincount(added[:count], minlength=len(names))
+        for count in (found.n_kept if found.n_kept > 1 else n_rounds, 1)
+    ]
+    combine = combine_values if metric.classes is None else combine_proba
+    gain = pairing.difference(
+        *(pairing.scored((combine(outputs, weights=each, n_jobs=metric.n_jobs), None)) for each in ends)
+    )
+    return replace(found, noise=gain.high - gain.value)
 
 
 def select_weights(
@@ -93,7 +115,8 @@ def select_weights(
     ----------
     outputs : array of shape (L, N, K) or (L, N), sequence or dict of L arrays, or frame of L columns
         Class probabilities, or predicted values for one target or K. Under a classification score,
-        (L, N) holds labels, or the probability of the second of two classes.
+        (L, N) holds labels, or the probability of the second of two classes. Under a ranking score
+        they may be any scores, such as ranks or margins. Rows where every member has NaN are left out.
     y : array-like of shape (N,), or (N, K) for K targets
         The truth.
     scoring : str or callable, optional
@@ -127,13 +150,16 @@ def select_weights(
     check_rounds(n_rounds)
     if y is None:
         raise ValueError("select_weights needs y, the truth for the rows")
-    stored = read_stored(outputs, "outputs", y, scoring=scoring, classes=classes, n_jobs=n_jobs)
+    stored = read_stored(
+        outputs, "outputs", y, scoring=scoring, classes=classes, n_jobs=n_jobs, takes_scores=True
+    )
     assert stored.truth is not None
     if scoring is None:
         scoring = default_scoring(regression=stored.classes is None, probabilities=stored.has_probabilities)
-    if (weights := as_row_weights(sample_weight, len(stored.truth))) is not None:
+    weights = as_row_weights(sample_weight, len(stored.truth) if stored.rows is None else len(stored.rows))
+    if weights is not None:
         weights = stored.predictions.rows_of(weights, sample_weight, "sample_weight")
-    path = search(
-        stored.outputs, Metric(scoring, stored.truth, stored.classes, weights, n_jobs), n_rounds, stored.names
-    )
+        weights = weights if stored.rows is None else as_row_weights(weights[stored.rows], len(stored.truth))
+    metric = Metric(scoring, stored.truth, stored.classes, weights, n_jobs)
+    path = search(stored.outputs, metric, n_rounds, stored.names, Pairing(metric) if return_path else None)
     return (path.weights, path) if return_path else path.weights

@@ -24,6 +24,8 @@ class Stored(NamedTuple):
     truth: np.ndarray | None
     # False where the members gave only labels.
     has_probabilities: bool
+    # If some rows had no predictions and are left out: which of those given are here.
+    rows: np.ndarray | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -40,8 +42,12 @@ def read_stored(
     classes: Any,
     n_jobs: int | None,
     prefers_classes: bool = False,
+    takes_scores: bool = False,
 ) -> Stored:
-    """With `prefers_classes`, one number a row is a probability or a label wherever it can be."""
+    """With `prefers_classes`, one number a row is a probability or a label wherever it can be.
+
+    With `takes_scores`, a ranking score takes any numbers.
+    """
     layout = Layout(argument, (2, 3), "(members, rows) or (members, rows, columns)", flat=True, chances=True)
     found = read(given, layout)
     stack, first = found.stack, found.stack[0] if len(found.stack) else np.empty(0)
@@ -52,6 +58,11 @@ def read_stored(
         if labels.shape[:1] != first.shape[:1]:
             raise ValueError(f"y has shape {labels.shape}, but the {argument} have {len(first)} rows")
         y = found.rows_of(labels[:, 0] if labels.shape[1:] == (1,) else labels, y, "y")
+    if (rows := _rows_with_predictions(stack)) is not None:
+        stack, y = [member[rows] for member in stack], None if y is None else y[rows]
+        found, first = found._replace(stack=stack), stack[0]
+    if takes_scores and isinstance(scoring, str) and scoring.startswith(("roc_auc", "average_precision")):
+        found = found._replace(stack=found.naming(_as_chances, stack))
     if classes is None and _is_regression(stack, y, scoring, prefers_classes):
         stack = as_floats(stack)
         stored = Stored(found, stack, None, None if y is None else as_targets(y, first.shape), False)
@@ -60,7 +71,45 @@ def read_stored(
     # The kernels name the member and the row of any value that cannot be used.
     combine = combine_values if stored.classes is None else combine_proba
     found.naming(lambda: combine(stored.outputs, n_jobs=n_jobs))
-    return stored
+    return stored._replace(rows=rows)
+
+
+def _rows_with_predictions(stack: Stack) -> np.ndarray | None:
+    """False for rows that no split held out, which are NaN for every member.
+
+    None if there are none, or only those.
+    """
+    if len(stack) < 2 or stack[0].dtype.kind != "f":
+        return None
+    empty = np.flatnonzero(np.isnan(stack[0].reshape(len(stack[0]), -1)[:, 0]))
+    for member in stack if len(empty) else ():
+        if member.dtype.kind != "f":
+            return None
+        empty = empty[np.isnan(member[empty]).reshape(len(empty), member[0].size).all(axis=1)]
+    return np.isin(np.arange(len(stack[0])), empty, invert=True) if 0 < len(empty) < len(stack[0]) else None
+
+
+def _as_chances(stack: Stack) -> Stack:
+    """Scores of any sign and size as probabilities, by one map that keeps the order of their weighted
+    means.
+    """
+    if any(member.dtype.kind not in "iuf" for member in stack):
+        return stack
+    numbers = as_floats(stack)
+    combine_values(numbers)
+    low, high = min(member.min() for member in numbers), max(member.max() for member in numbers)
+    if low >= 0 and (high <= 1 or numbers[0].ndim == 2):
+        return stack
+    # A power of two scales exactly, so whole ranks keep their ties.
+    width = numbers[0][0].size
+    unit = 2.0 ** -(np.ceil(np.log2(max(-low, high) * width)) + 2)
+    if numbers[0].ndim == 1:
+        return [both_classes(0.5 + unit * member.astype(np.float64)) for member in numbers]
+    # Moving all of a row's scores alike says nothing about its classes.
+    return [
+        1 / width + unit / width * (member - member.mean(axis=1, keepdims=True, dtype=float))
+        for member in numbers
+    ]
 
 
 def _is_regression(stack: Stack, y: np.ndarray | None, scoring: Any, prefers_classes: bool) -> bool:

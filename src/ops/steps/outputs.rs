@@ -111,10 +111,14 @@ impl Outputs {
         match (&self.form, &mut out.layout, &mut out.sparse) {
             (Form::Tiles(columns, _), Some(layout), _) => {
                 let tile = &mut out.tiles[at * self.width..][..self.width];
-                for (column, lanes) in columns.iter().zip(&mut *tile) {
+                for (column, lanes) in columns.iter().zip(tile) {
                     self.lanes(column, registers, lanes);
+                    let is_odd = |x: f64| x.is_nan() || x.abs() > f32::MAX.into();
+                    layout.ordinary &= match column.hot {
+                        None => !any_outside(lanes, f32::MAX.into(), true),
+                        Some((_, on)) => !is_odd(on) & !is_odd(self.off),
+                    };
                 }
-                layout.ordinary = layout.ordinary && !any_outside(tile.as_flattened(), f32::MAX.into(), true);
             }
             (Form::Numbers(columns), ..) => {
                 let (numbers, mut lanes) = (&mut out.numbers[at * TILE * self.width..], [0.0; TILE]);

@@ -17,16 +17,18 @@ const MAX_TABLE: usize = 1 << 17;
 const COLUMN_COST: f64 = 14.0;
 
 /// Roughly the cycles that a row takes.
-fn walk_cost(outline: &Outline) -> f64 {
+fn walk_cost(outline: &Outline, features: usize) -> f64 {
     // Where all leaves are about as deep, no rows are sifted out on the way.
     let even = outline.depth() as f64 <= outline.mean_leaf_depth + 2.0;
-    if even { 1.3 * outline.depth() as f64 + 3.0 } else { 2.0 * outline.mean_leaf_depth + 4.0 }
+    let cost = if even { 1.3 * outline.depth() as f64 + 3.0 } else { 2.0 * outline.mean_leaf_depth + 4.0 };
+    // With many features, a step's key is seldom in the first cache.
+    cost * (1.0 + features.min(outline.leaves()).min(300) as f64 / 200.0).max(1.25) / 1.25
 }
 
 /// And those that masks save it, if the tree can have them.
-fn saving(outline: &Outline) -> f64 {
+fn saving(outline: &Outline, features: usize) -> f64 {
     let cost = masks::cost(outline.leaves()) / CHUNK as f64 + 1.0;
-    if outline.leaves() > masks::MAX_LEAVES { 0.0 } else { walk_cost(outline) - cost }
+    if outline.leaves() > masks::MAX_LEAVES { 0.0 } else { walk_cost(outline, features) - cost }
 }
 
 impl Forest {
@@ -35,9 +37,12 @@ impl Forest {
         let outlines = source.outlines(features, workers)?;
         let splits: usize = outlines.iter().map(|outline| outline.leaves() - 1).sum();
         // Masks need ranks. So does float64 input in any case.
+        // Past the first few dozen, most columns are those of a one-hot code, which are quick.
+        let columns = features.min(splits) as f64;
         let sorting =
-            COLUMN_COST * features.min(splits) as f64 / if source.float32_input { 1.0 } else { 2.0 };
-        let pays = source.sparse || outlines.iter().map(saving).sum::<f64>() > sorting;
+            COLUMN_COST * columns.min(32.0 + columns / 4.0) / if source.float32_input { 1.0 } else { 2.0 };
+        let pays =
+            source.sparse || outlines.iter().map(|outline| saving(outline, features)).sum::<f64>() > sorting;
         let (keys, tests) = Keys::new(&source, &outlines, features, pays || !source.float32_input, workers)?;
         let mut sides = vec![[false; 2]; keys.columns()];
         for (tree, tests) in source.trees.iter().zip(&tests) {
@@ -97,7 +102,7 @@ impl Forest {
         let (mut trees, mut first_value, mut cost, mut deep_nodes) =
             (Vec::new(), stride, if source.sparse { 200.0 } else { keys.cost() }, 0);
         for ((tree, outline), (leaves, masks)) in source.trees.iter().zip(&outlines).zip(numbered) {
-            let walk_cost = walk_cost(outline);
+            let walk_cost = walk_cost(outline, features);
             cost += stride as f64 / 4.0
                 + masks.as_ref().map_or(walk_cost, |masks| masks.cost() / CHUNK as f64 + 1.0);
             deep_nodes = deep_nodes.max(if masks.is_some() { 0 } else { outline.order().len() });

@@ -28,6 +28,8 @@ use crate::program::tiles::TILE;
 
 /// With fewer rows than this, it is trees that walk together.
 const FEW_ROWS: usize = 8;
+/// From this many columns, a block's keys do not stay in the second cache.
+const WIDE: usize = 64;
 
 struct Entry {
     output: usize,
@@ -301,9 +303,11 @@ impl Op for Forest {
     }
 
     fn wanted_rows(&self) -> usize {
+        // The keys of a wide table leave the cache sooner than the trees do.
+        let wide = self.keys.columns() >= WIDE;
         if self.deep_nodes * self.trees.len() > 1 << 15 {
-            (self.deep_nodes / 4).clamp(2048, 16384)
-        } else if self.directory.most > 2000 {
+            (self.deep_nodes / 4).clamp(if wide { CHUNK } else { 2048 }, 16384)
+        } else if self.directory.most > 2000 && !wide {
             // Its thresholds do not stay in cache beside its masks, so they are read for several chunks at once.
             4 * CHUNK
         } else {

@@ -162,6 +162,7 @@ impl Directory {
             32 * (half * self.half() + self.starts[column]) as u32
                 + both[half].min(keys.thresholds(column) as u32)
         };
+        let is_read = |half: usize, column: usize| (halves == 1) | self.sides[column][half];
         // Each stored value's bit in the directory, beside its row.
         let marks: &mut [[u32; 2]] =
             spare.take(halves * own.clone().map(|row| sparse.row(row).0.len()).sum::<usize>())?;
@@ -169,13 +170,17 @@ impl Directory {
         for row in own {
             for &(column, value) in keys.used_entries(sparse, row, &mut used) {
                 let both = keys.both(column, value);
-                (0..halves)
-                    .for_each(|half| marks[count + half] = [place(half, column, both), (row % CHUNK) as u32]);
-                count += halves;
+                for half in 0..halves {
+                    marks[count] = [place(half, column, both), (row % CHUNK) as u32];
+                    count += usize::from(is_read(half, column));
+                }
             }
         }
-        let columns =
-            || (0..halves).flat_map(|half| (0..keys.numeric_columns()).map(move |column| (half, column)));
+        let columns = || {
+            (0..halves)
+                .flat_map(|half| (0..keys.numeric_columns()).map(move |column| (half, column)))
+                .filter(|&(half, column)| is_read(half, column))
+        };
         let absent = |(half, column)| place(half, column, keys.absent(column));
         let entries: &mut [Entry] = entries.take(2 * self.half())?;
         entries.fill(Entry { present: 0, start: 0 });

@@ -9,7 +9,7 @@ from ..fields import attributes, only
 from ..formats import InputFormat
 from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
-from ..operations import affine, ensemble, predicts
+from ..operations import affine, ensemble, picked, predicts
 from .sklearn_trees import is_plain_tree, read_tree
 from .trees import Trees
 
@@ -51,8 +51,17 @@ def _classifier(model: Any, graph: ModelGraph, x: Node) -> Prediction:
 def _regressor(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     only(vars(model), _ATTRIBUTES)
     voting = [pair for pair in zip(model.estimator_weights_, model.estimators_) if pair[0] != 0]
-    values = [graph.convert(each, x).outputs for _, each in voting]
-    graph.reads_an_array(x, model.n_features_in_)
+    values: list[Any]
+    if all(is_plain_tree(each) and each.n_outputs_ == 1 for _, each in voting):
+        # As one forest with an output for each, they share the work of reading X.
+        trees = [read_tree(each, output=at) for at, (_, each) in enumerate(voting)]
+        graph.input_format, graph.call_seconds = InputFormat(sparse=True), 6e-5 * len(trees)
+        form = Trees(trees, [0.0] * len(trees), model.n_features_in_, float32_input=True)
+        leaves = form.scores(graph, x, nan=False)
+        values = [picked(leaves, [at]) for at in range(len(trees))]
+    else:
+        values = [graph.convert(each, x).outputs for _, each in voting]
+        graph.reads_an_array(x, model.n_features_in_)
     median = ensemble("median", [weight for weight, _ in voting], values, 1, classifies=False)
     median.data["picks_one"] = True
     return Prediction(median)

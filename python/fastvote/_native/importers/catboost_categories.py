@@ -7,9 +7,6 @@ import numpy as np
 
 from ..nodes import Node, require
 
-# The key of an element that is just 1: the hash's multiplier, squared.
-_KEY_OF_ONE = np.array([0x4906BA494954CB65**2 % 2**64], np.uint64).view(np.int64)
-
 
 def with_categories(export: dict[str, Any], x: Node) -> tuple[Node, list[tuple[int, float]]]:
     """The features and then the new ones; and, in the order of `split_index`, each split on those."""
@@ -32,7 +29,6 @@ def with_categories(export: dict[str, Any], x: Node) -> tuple[Node, list[tuple[i
     combinations = [
         {
             "parts": [{"feature": each["flat_feature_index"], "value": value}],
-            "keys": _KEY_OF_ONE,
             "values": [0, 1],
             "width": 1,
         }

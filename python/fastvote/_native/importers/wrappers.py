@@ -114,7 +114,7 @@ def _ensemble(inner: Any, graph: "Graph", x: Host) -> Prediction:
             predictions = [graph.convert_member(member.estimator, columns, x) for member in members]
         width, tie_break = len(inner.classes_), settings.tie_break
         deciders = voters(predictions, rule, with_probabilities=tie_break == "average")
-        outputs = ensemble(rule, weights, voters(predictions, rule), width)
+        outputs = ensemble(rule, weights, voters(predictions, rule), width, temper=settings.temper)
         labels = ensemble(rule, weights, deciders, width, tie_break=tie_break, labels=True)
         result = graph.align(Prediction(outputs, labels), inner.classes_)
     return result
