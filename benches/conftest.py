@@ -32,7 +32,7 @@ def race(benchmark):
         benchmark.extra_info.update(against)
         for label in ours:
             RESULTS[f"{group}: {label}"] = {"group": group, "case": label, **timed[label], "rivals": against}
-        return {name: each["seconds"] for name, each in timed.items()}
+        return timed
 
     return run
 

@@ -8,7 +8,9 @@ import os
 import time
 import timeit
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,9 @@ SCALE = float(os.environ.get("BENCH_SCALE", "1"))
 PAUSE = 0.05 * min(SCALE, 1)
 BUDGET = 0.1 * min(SCALE, 1)
 SLOW = 0.5 * min(SCALE, 1)
+TWO_THREADS = ThreadPoolExecutor(2)
+# Chunks of this many rows also stay in cache better than a large batch.
+CHUNK_ROWS = 10_000
 
 
 def scaled(size, least=50):
@@ -34,6 +39,19 @@ class Rival:
     on_mean: bool = False
     # The largest error allowed, beside the first rival's answer. None: the answer is not comparable.
     tolerance: float | None = 1e-9
+
+
+def own_code(method, X, target=None, name="scikit-learn"):
+    """The rivals that anyone has: a method on all of X, and on two threads over chunks of its rows."""
+    rows = X.shape[0] if hasattr(X, "shape") else len(X)
+    size = min(CHUNK_ROWS, math.ceil(rows / 2))
+
+    def in_chunks():
+        return np.concatenate([*TWO_THREADS.map(lambda at: method(X[at : at + size]), range(0, rows, size))])
+
+    # Among tied neighbours, another batch can give another answer.
+    threaded = {"two threads": Rival(in_chunks, tolerance=None)} if rows > 1 else {}
+    return {name: Rival(partial(method, X), target)} | threaded
 
 
 def largest_error(answer, expected):
@@ -57,7 +75,8 @@ def timed(call):
 def schedule(seconds):
     """Rounds, and calls in a round, for a call that takes about this long."""
     calls = math.ceil(1e-3 / seconds)
-    return (1 if seconds > SLOW else min(max(int(BUDGET / (calls * seconds)), 3), 30)), calls
+    least = 1 if seconds > 3 * SLOW else 2 if seconds > SLOW else 3
+    return min(max(int(BUDGET / (calls * seconds)), least), 30), calls
 
 
 def best_time(call, rounds, calls):
@@ -65,25 +84,30 @@ def best_time(call, rounds, calls):
 
 
 def run_race(benchmark, ours, rivals, tolerance, rounds):
-    """Returns each contestant's best time and largest error. `ours` maps labels to fastvote's calls."""
+    """Returns each contestant's first and best times, and its largest error.
+
+    `ours` maps labels to fastvote's calls. They are warmed and timed as the rivals are.
+    """
     contestants = rivals | {label: Rival(call, tolerance=tolerance) for label, call in ours.items()}
     results, expected = {}, None
     for name, contestant in contestants.items():
         time.sleep(PAUSE)
-        answer, seconds = timed(contestant.call)
+        answer, first = timed(contestant.call)
         expected = answer if not results else expected
         error = None if contestant.tolerance is None else largest_error(answer, expected)
         assert error is None or error <= contestant.tolerance, f"{name} is off by {error:.3g}"
         del answer
-        if not rounds and (name in ours or seconds <= SLOW):
-            # The first call also prepared members and started threads, so it says little about the next.
-            # Small batches take a few calls to get there.
-            seconds = min(timed(contestant.call)[1] for _ in range(10 if seconds < BUDGET / 5 else 1))
+        seconds, spent = first, 0.0
+        # Small batches take a few calls to prepare their members.
+        for _ in range(0 if rounds or first > SLOW else 10):
+            seconds = timed(contestant.call)[1]
+            if (spent := spent + seconds) > 2 * BUDGET:
+                break
         planned, calls = schedule(seconds)
         if name == next(iter(ours)) and benchmark.enabled and benchmark.stats is None:
             benchmark.pedantic(contestant.call, rounds=rounds or planned, iterations=calls)
             seconds = benchmark.stats.stats.min
-        elif name in ours or rounds or seconds <= SLOW:
+        else:
             seconds = best_time(contestant.call, rounds or planned, calls)
-        results[name] = {"seconds": seconds, "error": error}
+        results[name] = {"seconds": seconds, "first": first, "error": error}
     return results

@@ -18,8 +18,9 @@ def save(results):
     SAVED.with_suffix(".md").write_text(markdown(results), encoding="utf-8")
 
 
-def speedup(race, rival):
-    return race["rivals"][rival]["seconds"] / race["seconds"]
+def speedup(race, rival, call="seconds"):
+    """`call` is "first" for the first calls of both."""
+    return race["rivals"][rival][call] / race[call]
 
 
 def markdown(results):
@@ -46,8 +47,15 @@ def _figure(figure):
 
 def _cases(races):
     names = list(dict.fromkeys(name for race in races for name in race["rivals"]))
-    rows = [[race["case"], _cell(race), *(_rival_cell(race, name) for name in names)] for race in races]
-    return _table(["Case", "fastvote", *names], rows)
+    rows = [
+        [race["case"], _cell(race), _first_cell(race), *(_rival_cell(race, name) for name in names)]
+        for race in races
+    ]
+    return _table(["Case", "fastvote", "First call", *names], rows)
+
+
+def _first_cell(race):
+    return f"{_ratio(speedup(race, next(iter(race['rivals'])), 'first'))}: {_duration(race['first'])}"
 
 
 def _rival_cell(race, name):
@@ -55,9 +63,13 @@ def _rival_cell(race, name):
 
 
 def _cell(contestant):
-    seconds, error = contestant["seconds"], contestant["error"]
-    unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
-    return f"{seconds / size:.3g} {unit}" + (f" (±{error:.0e})" if error else "")
+    error = contestant["error"]
+    return _duration(contestant["seconds"]) + (f" (±{error:.0e})" if error else "")
+
+
+def _duration(seconds):
+    unit, size = ("s", 1) if seconds >= 0.9995 else ("ms", 1e-3) if seconds >= 0.9995e-3 else ("µs", 1e-6)
+    return f"{seconds / size:.3g} {unit}"
 
 
 def _targets(group, races):

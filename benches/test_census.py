@@ -1,13 +1,12 @@
 """The ensembles that people build, and their members alone."""
 
-import time
 from copy import deepcopy
 from functools import partial
 
 import census
 import numpy as np
 import pytest
-from harness import PAUSE, Rival, scaled, timed
+from harness import Rival, own_code, scaled
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import make_classification
 from workloads import data
@@ -19,30 +18,29 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def test_ensembles(race, limit):
-    speedups, firsts, native = [], [], 0
+    speedups, firsts, threaded, native = [], [], [], 0
     for number, row in enumerate(census.ROWS):
-        work = census.case(number)
-        theirs = partial(getattr(work.theirs, work.method), work.X)
-        time.sleep(PAUSE)
-        their_first = timed(theirs)[1]
-        time.sleep(PAUSE)
-        first = timed(lambda work=work: getattr(work.shared(), work.method)(work.X))[1]
-        # Members stay shared, as `from_fitted` leaves them.
-        ours = work.shared()
+        work, built = census.case(number), []
+
+        def call(work=work, built=built):
+            """The first call includes `from_fitted`, and the members stay shared, as it leaves them."""
+            if not built:
+                built.append(work.shared())
+            return getattr(built[0], work.method)(work.X)
+
         name = f"{number} {row['rule']}, {row['input']}: {row['members']}"[:90]
-        call, tolerance = (
-            partial(getattr(ours, work.method), work.X),
-            1e-5 if "XGB" in row["members"] else 1e-9,
-        )
-        times = race("census", name, call, {"scikit-learn": Rival(theirs, 0.9)}, tolerance=tolerance)
-        speedups.append(times["scikit-learn"] / times[name])
-        native += all(each.native for each in ours.prediction_plan())
-        firsts.append(their_first / first)
+        rivals = own_code(getattr(work.theirs, work.method), work.X, 0.9)
+        times = race("census", name, call, rivals, tolerance=1e-5 if "XGB" in row["members"] else 1e-9)
+        speedups.append(times["scikit-learn"]["seconds"] / times[name]["seconds"])
+        firsts.append(times["scikit-learn"]["first"] / times[name]["first"])
+        threaded.append(min(times[rival]["seconds"] for rival in rivals) / times[name]["seconds"])
+        native += all(each.native for each in built[0].prediction_plan())
     for figure, value, least in [
         ("median speed-up", np.median(speedups), 25),
         ("tenth percentile", np.quantile(speedups, 0.1), 8),
         ("worst", min(speedups), 0.9),
         ("median speed-up of the first call", np.median(firsts), 10),
+        ("median speed-up over the faster of one and two threads", np.median(threaded), 1),
     ]:
         limit(f"census, {figure}", value, least=least, unit="x")
     limit("census, fully native", 100 * native / len(census.ROWS), least=95, unit="%")
@@ -91,7 +89,7 @@ def race_alone(race, case, model, X, target, peers=None):
 
     sets = core.instruction_sets()
     calls = {name: partial(on, name) for name in sets if name in (sets[0], "avx2")}
-    rivals = {"own code": Rival(partial(getattr(model, method), X), target)}
+    rivals = own_code(getattr(model, method), X, target, "own code")
     rivals |= {
         name: Rival(partial(getattr(peer, method), X), 2, tolerance=None)
         for name, peer in (peers or {}).items()

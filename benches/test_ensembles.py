@@ -8,7 +8,7 @@ from multiprocessing import get_context
 import numpy as np
 import peers
 import pytest
-from harness import Rival, scaled, timed
+from harness import Rival, own_code, scaled, timed
 from peak_memory import memory_above_output
 from sklearn.base import clone
 from workloads import MEMBERS, data, workload
@@ -32,7 +32,7 @@ PEER_TOLERANCE = 0.1
 
 def race_workload(race, group, name, X, over_sklearn, over_peers, case=None):
     load = workload(name)
-    rivals = {"scikit-learn": Rival(partial(getattr(load.theirs, load.method), X), over_sklearn)}
+    rivals = own_code(getattr(load.theirs, load.method), X, over_sklearn)
     if threaded := peers.with_threaded_forests(load.theirs):
         rivals["threaded forests"] = Rival(partial(getattr(threaded, load.method), X), over_peers)
     if name in WITH_PEERS:
@@ -71,11 +71,11 @@ def test_batch(race, name, rows):
 @pytest.mark.parametrize("rows", [1, 100, 3000, None])
 def test_shared_members(race, name, rows):
     load = workload(name)
-    theirs, private, shared = (
-        partial(getattr(each, load.method), load.X[:rows])
-        for each in (load.theirs, load.ours(), load.shared())
+    private, shared = (
+        partial(getattr(each, load.method), load.X[:rows]) for each in (load.ours(), load.shared())
     )
-    rival = {"scikit-learn": Rival(theirs, 1)} if rows else {"private members": Rival(private, 1 / 1.15)}
+    theirs = own_code(getattr(load.theirs, load.method), load.X[:rows], 1)
+    rival = theirs if rows else {"private members": Rival(private, 1 / 1.15)}
     size = f"{rows:,} rows" if rows else "all rows"
     race(f"shared members, {'small' if rows else 'large'}", f"{name}, {size}", shared, rival, tolerance=1e-6)
 

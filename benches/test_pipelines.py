@@ -1,5 +1,6 @@
 """From a raw table to the vote, beside scikit-learn on the same frame."""
 
+from copy import deepcopy
 from functools import partial
 
 import numpy as np
@@ -8,13 +9,13 @@ import peers
 import polars as pl
 import pyarrow as pa
 import pytest
-from harness import Rival, scaled
+from harness import Rival, own_code, scaled
 from lightgbm import LGBMClassifier
-from mixed_tables import ARRANGEMENTS, TARGETS, fitted, table
+from mixed_tables import ARRANGEMENTS, TARGETS, fitted, table, transformer
 from sklearn.base import is_classifier
 from xgboost import XGBClassifier
 
-from fastvote import VotingClassifier, VotingRegressor
+from fastvote import VotingClassifier, VotingClassifierCV, VotingRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 LIBRARIES = {
@@ -46,8 +47,13 @@ def test_large_batch(race, name, arrangement, library):
         pytest.skip("one library shows what the arrangement changes")
     frame = table(name)[0]
     rows = LIBRARIES[library](frame.iloc[np.arange(scaled(200_000)) % len(frame)].reset_index(drop=True))
-    ours, theirs = (partial(call, rows) for call in calls(name, arrangement))
-    race("pipelines, large", f"{name}, {arrangement}, {library}", ours, {"scikit-learn": Rival(theirs, 20)})
+    ours, theirs = calls(name, arrangement)
+    race(
+        "pipelines, large",
+        f"{name}, {arrangement}, {library}",
+        partial(ours, rows),
+        own_code(theirs, rows, 20),
+    )
 
 
 @every_pipeline
@@ -80,11 +86,32 @@ def test_boosters_on_forty_columns_of_categories(race, rows):
     boosters = [LGBMClassifier(verbose=-1), XGBClassifier(enable_categorical=True)]
     ours = VotingClassifier(boosters).fit(frame[:2000], y[:2000])
     members, X = [each.fit(frame[:2000], y[:2000]) for each in boosters], frame[: scaled(rows)]
-    rival = Rival(lambda: sum(each.predict_proba(X) for each in members) / 2, tolerance=1e-6)
+    rivals = own_code(lambda part: sum(each.predict_proba(part) for each in members) / 2, X, name="own code")
+    race("boosters on categories", f"{len(X):,} rows", partial(ours.predict_proba, X), rivals, tolerance=1e-6)
+
+
+@pytest.mark.parametrize("rows", [10, 100_000])
+@pytest.mark.parametrize("name", TARGETS)
+def test_lists_of_dicts(race, name, rows):
+    frame = table(name)[0]
+    records = frame.iloc[np.arange(scaled(rows)) % len(frame)].to_dict("records")
+    ours, theirs = calls(name, "in front")
+    rivals = own_code(lambda part: theirs(pd.DataFrame(part)), records, 1)
+    race("pipelines, dicts", f"{name}, {len(records):,} records", partial(ours, records), rivals)
+
+
+@pytest.mark.parametrize("rows", [10, 100_000])
+def test_the_models_of_the_folds(race, rows):
+    frame, y = table("mlc_churn")
+    members = ["LogisticRegression", LGBMClassifier(verbose=-1)]
+    ours = VotingClassifierCV(members, preprocessor=transformer(frame), refit=False).fit(frame, y)
+    theirs = deepcopy(ours).best_estimator_.set_params(temperature=1, smoothing=0).to_sklearn()
+
+    def by_hand(part):
+        scores = (theirs.predict_proba(part) + ours.smoothing_) ** (1 / ours.temperature_)
+        return scores / scores.sum(axis=1, keepdims=True)
+
+    X = frame.iloc[np.arange(scaled(rows)) % len(frame)]
     race(
-        "boosters on categories",
-        f"{len(X):,} rows",
-        partial(ours.predict_proba, X),
-        {"their own code": rival},
-        tolerance=1e-6,
+        "refit=False", f"mlc_churn, {len(X):,} rows", partial(ours.predict_proba, X), own_code(by_hand, X, 1)
     )

@@ -1,28 +1,30 @@
 """The weight search, the CV estimator and `diagnose`, beside what people would run without them."""
 
 from functools import partial
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
-from harness import Rival, scaled
+from harness import Rival, own_code, scaled
 from scipy.special import softmax
 from sklearn import ensemble, metrics
+from sklearn.base import clone
 from sklearn.datasets import make_classification, make_regression
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from fastvote import VotingClassifier, VotingClassifierCV, VotingRegressor, diagnose, select_weights
+from fastvote._select.blend import fit_blend
+from fastvote._select.scoring import Metric
 
 ROUNDS = 50
-# For each score: the classes, AutoGluon's name for it, and scikit-learn's metric.
+# For each score: the classes, and scikit-learn's metric.
 SCORES = {
-    "neg_log_loss": (10, "log_loss", lambda y, p: -metrics.log_loss(y, p)),
-    "accuracy": (10, "accuracy", lambda y, p: metrics.accuracy_score(y, p.argmax(axis=1))),
-    "roc_auc": (2, "roc_auc", lambda y, p: metrics.roc_auc_score(y, p[:, 1])),
+    "neg_log_loss": (10, lambda y, p: -metrics.log_loss(y, p)),
+    "accuracy": (10, lambda y, p: metrics.accuracy_score(y, p.argmax(axis=1))),
+    "roc_auc": (2, lambda y, p: metrics.roc_auc_score(y, p[:, 1])),
 }
 
 
@@ -36,49 +38,48 @@ def out_of_fold(members, rows, classes):
 
 
 def numpy_search(outputs, y, scoring):
+    """The greedy loop on only the numbers that the score reads, with no validation and no care for ties."""
+    outputs, score = {
+        "neg_log_loss": lambda: (outputs[:, np.arange(len(y)), y].copy(), lambda p: np.log(p).mean()),
+        "accuracy": lambda: (outputs, lambda p: np.count_nonzero(p.argmax(axis=1) == y)),
+        "roc_auc": lambda: (outputs[..., 1].copy(), lambda p: np.flatnonzero(y[p.argsort()]).sum()),
+    }[scoring]()
     total, added, path = np.zeros(outputs.shape[1:]), [], []
     for count in range(1, ROUNDS + 1):
-        scores = [SCORES[scoring][2](y, (total + member) / count) for member in outputs]
+        scores = [score(total + member) for member in outputs]
         added.append(np.argmax(scores))
-        path.append(max(scores))
+        path.append(max(scores) - np.log(count) * (scoring == "neg_log_loss"))
         total += outputs[added[-1]]
     kept = added[: np.argmax(path) + 1]
     return np.bincount(kept, minlength=len(outputs)) / len(kept)
 
 
-def autogluon_search(scoring):
-    from autogluon.core.metrics import get_metric
-    from autogluon.core.models.greedy_ensemble.ensemble_selection import EnsembleSelection
-
-    problem = "binary" if SCORES[scoring][0] == 2 else "multiclass"
-
-    def run(outputs, y):
-        search = EnsembleSelection(ROUNDS, problem, get_metric(SCORES[scoring][1], problem))
-        return search.fit(list(outputs[..., 1] if problem == "binary" else outputs), y).weights_
-
-    return run
-
-
 @pytest.mark.parametrize("scoring", SCORES)
 def test_weight_search(race, limit, scoring):
-    classes, _, metric = SCORES[scoring]
+    classes, metric = SCORES[scoring]
     outputs, y = out_of_fold(scaled(50, least=4), scaled(100_000, least=200), classes)
-    # AutoGluon holds pandas back, so it is not a dependency. Where it is installed, it is the rival.
-    if find_spec("autogluon"):
-        name, theirs = "AutoGluon", autogluon_search(scoring)
-    else:
-        name, theirs = "NumPy loop", partial(numpy_search, scoring=scoring)
-    weights, target = {}, 20 if scoring == "neg_log_loss" else None
+    name, weights = "NumPy loop", {}
     race(
         "select_weights",
         f"{scoring}, {'x'.join(map(str, outputs.shape))}",
         lambda: weights.update(ours=select_weights(outputs, y, scoring=scoring, n_rounds=ROUNDS)),
-        {name: Rival(lambda: weights.update(theirs=theirs(outputs, y)), target=target, tolerance=None)},
+        {name: Rival(lambda: weights.update(theirs=numpy_search(outputs, y, scoring)), 1, tolerance=None)},
         tolerance=None,
     )
     scores = {whose: metric(y, np.tensordot(found, outputs, 1)) for whose, found in weights.items()}
     shortfall = round(scores["theirs"] - scores["ours"], 9)
     limit(f"select_weights, {scoring}: {name}'s score less ours", shortfall, most=0, unit="")
+
+
+def test_joint_fit(race):
+    outputs, y = out_of_fold(scaled(50, least=4), scaled(100_000, least=200), 10)
+    race(
+        "weights, floor and temperature",
+        "x".join(map(str, outputs.shape)),
+        lambda: fit_blend(outputs, Metric("neg_log_loss", y, np.arange(10)), len(y)),
+        {"select_weights": Rival(partial(select_weights, outputs, y), 1 / 3, tolerance=None)},
+        tolerance=None,
+    )
 
 
 def test_cv_estimator(race):
@@ -90,11 +91,20 @@ def test_cv_estimator(race):
     ]
     grid = {"weights": np.random.default_rng(0).dirichlet(np.ones(3), 30).tolist()}
     search = GridSearchCV(ensemble.VotingClassifier(members, voting="soft"), grid, scoring="neg_log_loss")
+
+    def by_hand():
+        outputs = [cross_val_predict(member, X, y, method="predict_proba") for _, member in members]
+        best = min(grid["weights"], key=lambda weights: metrics.log_loss(y, np.average(outputs, 0, weights)))
+        return best, [clone(member).fit(X, y) for _, member in members]
+
     race(
         "VotingClassifierCV.fit",
         f"3 members, {len(X):,} rows",
         partial(VotingClassifierCV(members).fit, X, y),
-        {"GridSearchCV, 30 weightings": Rival(partial(search.fit, X, y), target=10, tolerance=None)},
+        {
+            "cross_val_predict, 30 weightings": Rival(by_hand, tolerance=None),
+            "GridSearchCV, 30 weightings": Rival(partial(search.fit, X, y), tolerance=None),
+        },
         tolerance=None,
     )
 
@@ -124,8 +134,8 @@ def test_diagnosis(race, workload):
     model = kind(WORKLOADS[workload](), random_state=0).fit(X[:n_fit], y[:n_fit])
     X, y = X[n_fit:], y[n_fit:]
 
-    def every_member():
-        return [getattr(member, method)(X) for member in model.estimators_]
+    def every_member(rows):
+        return np.column_stack([getattr(member, method)(rows) for member in model.estimators_])
 
-    rivals = {"every member's own code": Rival(every_member, target=1 / 1.5, tolerance=None)}
+    rivals = own_code(every_member, X, 1 / 1.5, "every member's own code")
     race("diagnose", workload, partial(diagnose, model, X, y), rivals, tolerance=None)

@@ -7,7 +7,7 @@ import numpy_rules
 import pandas as pd
 import polars as pl
 import pytest
-from harness import Rival, scaled
+from harness import Rival, own_code, scaled
 from scipy import sparse, stats
 from sklearn import ensemble
 from sklearn.base import clone
@@ -83,6 +83,8 @@ def regression_table(rows, targets=1):
 def beside_sklearn(race, group, case, theirs, method, *args, tolerance=1e-9):
     ours = getattr(fastvote, type(theirs).__name__).from_sklearn(theirs)
     rivals = {"scikit-learn": Rival(partial(getattr(theirs, method), *args), 1)}
+    if method.startswith("predict"):
+        rivals = own_code(getattr(theirs, method), *args, 1)
     case = f"{case}, {np.shape(args[0])[0]:,} rows"
     race(group, case, partial(getattr(ours, method), *args), rivals, tolerance=tolerance)
 

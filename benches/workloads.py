@@ -74,10 +74,8 @@ class Workload:
     method: str
 
     def ours(self, **params):
-        """With members of its own, as a server has after loading it and warming it up."""
-        own = deepcopy(self.shared(**params))
-        own.prediction_plan()
-        return own
+        """With members of its own, as a server has after loading it."""
+        return deepcopy(self.shared(**params))
 
     def shared(self, **params):
         if not is_classifier(self.theirs):
