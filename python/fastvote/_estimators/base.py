@@ -32,6 +32,7 @@ from .._predict.lazy import lazy_under_set_output
 from .._predict.plan import PredictionPlan
 from .._predict.predictor import Predictor
 from .._predict.settings import Settings
+from .export import to_sklearn
 from .fitted import Fitted
 from .remedies import remedy
 
@@ -380,6 +381,14 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
         return mean_importances(self._voters(), self._preprocessor())
 
     # Saving
+
+    def to_sklearn(self) -> Any:
+        """scikit-learn's own fitted ensemble, with copies of the members and the same predictions.
+
+        With a preprocessor, it is the last step of a ``Pipeline``. If scikit-learn cannot express the
+        ensemble, a ``ValueError`` names the setting or the member that is in the way.
+        """
+        return to_sklearn(self)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(vars(self))
