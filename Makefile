@@ -2,18 +2,21 @@
 # ARGS goes to pytest: make test ARGS='-k median'
 
 PYTHON ?= python3
-# The interpreters for `make installs`.
-PYTHONS ?= $(shell for minor in `seq 11 20`; do python3.$$minor -c 'import sys; print(sys.executable)' 2>/dev/null; done)
+# The interpreters for `make installs`, oldest first. pyenv runs a version only if it is asked for it.
+PYTHONS ?= $(shell for minor in `seq 11 20`; do \
+	PYENV_VERSION=3.$$minor python3.$$minor -c 'import sys; print(sys.executable)' 2>/dev/null; done; true)
+NEWEST ?= $(lastword $(PYTHON) $(PYTHONS))
 
 ENVS := build/envs
 TOOLS := $(ENVS)/tools/bin
 DEV := $(ENVS)/dev/bin
 UV := $(TOOLS)/uv --quiet
 MATURIN := PATH="$(CURDIR)/$(TOOLS):$$PATH" maturin
-# A test that hangs ends the run, with every thread's stack.
-WATCHDOG := -o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true
+# Two files at a time, whose idle threads must not spin. A test that hangs ends with every thread's stack.
+PYTEST = OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(ENVS)/$(1)/bin/pytest -n 2 --dist loadfile \
+	-o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true $(ARGS)
 # Directories are listed too, so that removing a file rebuilds the wheel.
-SOURCES := Cargo.toml Cargo.lock pyproject.toml README.md \
+SOURCES := Cargo.toml Cargo.lock pyproject.toml \
 	$(shell find src python -name __pycache__ -prune -o ! -name '*.so' -print)
 
 # Zig links against an old glibc, which makes the wheel portable without a container.
@@ -21,7 +24,7 @@ ifeq ($(shell uname),Linux)
 PORTABLE := --zig --compatibility manylinux2014
 endif
 
-.PHONY: demo test lint docs bench soak wheel installs oldest valgrind clean
+.PHONY: demo test pytest lint docs bench soak wheel installs oldest newest valgrind clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -30,7 +33,12 @@ demo: $(ENVS)/demo/ready
 
 test: lint docs $(ENVS)/dev/ready
 	cargo test --locked
-	$(DEV)/pytest $(WATCHDOG) $(ARGS)
+	$(call PYTEST,dev)
+
+# Only the Python tests, against the last build.
+pytest: | $(ENVS)/dev/dependencies
+	test -f $(ENVS)/dev/ready || $(MAKE) $(ENVS)/dev/ready
+	$(call PYTEST,dev)
 
 lint: $(ENVS)/dev/dependencies
 	$(DEV)/ruff check
@@ -43,13 +51,16 @@ lint: $(ENVS)/dev/dependencies
 docs: $(ENVS)/dev/ready
 	$(DEV)/sphinx-build --quiet --fresh-env --fail-on-warning docs build/docs
 
-bench: $(ENVS)/bench/ready
+bench: $(ENVS)/bench/ready $(ENVS)/peers/ready
 	$(ENVS)/bench/bin/pytest benches $(ARGS)
+	$(ENVS)/peers/bin/pytest benches/test_boosters.py
 
 soak: $(ENVS)/soak/ready
 	$(ENVS)/soak/bin/pytest -m soak $(ARGS)
 
-wheel: build/wheel
+# Packed anew, since the README is in the wheel but is not among the sources.
+wheel:
+	$(MAKE) --what-if=Cargo.toml build/wheel
 	rm -f dist/*.tar.gz
 	$(MATURIN) sdist --out dist
 
@@ -59,7 +70,12 @@ installs: wheel $(ENVS)/dev/ready
 
 # The tests, on the lowest version that pyproject.toml allows of each dependency.
 oldest: $(ENVS)/oldest/ready
-	$(ENVS)/oldest/bin/pytest $(WATCHDOG) $(ARGS)
+	$(call PYTEST,oldest)
+
+# The types and the tests, on the newest interpreter and the newest version of each library.
+newest: $(ENVS)/newest/ready
+	$(ENVS)/newest/bin/mypy
+	$(call PYTEST,newest)
 
 # The release build's kernels and native members under memcheck. Needs valgrind.
 valgrind: $(ENVS)/dev/ready
@@ -85,17 +101,29 @@ build/oldest.txt: $(TOOLS)/maturin
 	$(UV) pip compile --python $(TOOLS)/python pyproject.toml --all-extras --no-deps \
 		--resolution lowest-direct --output-file $@
 
+# Each library is looked up alone, so that none holds another back.
+build/newest.txt: $(TOOLS)/maturin
+	rm -f $@
+	$(UV) pip compile --python $(NEWEST) pyproject.toml --group test --group export --no-deps --no-strip-extras --output-file $@
+
 NEEDS_dev := --group dev
 NEEDS_soak := --group soak
 NEEDS_bench := --group bench
+NEEDS_peers := --group peers
 NEEDS_oldest := --group oldest --constraints build/oldest.txt
+NEEDS_newest := --group test --group export mypy --overrides build/newest.txt
 $(ENVS)/oldest/dependencies: build/oldest.txt
+$(ENVS)/newest/dependencies: build/newest.txt
+$(ENVS)/newest/dependencies: INTERPRETER = $(NEWEST)
+INTERPRETER = $(TOOLS)/python
 
 $(ENVS)/%/dependencies: $(TOOLS)/maturin
-	$(UV) venv --clear --python $(TOOLS)/python $(@D)
+	$(UV) venv --clear --python $(INTERPRETER) $(@D)
 	$(UV) pip install --python $(@D) --requirements pyproject.toml $(NEEDS_$*)
 	touch $@
 
 $(ENVS)/%/ready: $(ENVS)/%/dependencies build/wheel
 	$(UV) pip install --python $(@D) --no-deps --reinstall dist/*.whl
 	touch $@
+
+include platforms.mk

@@ -55,10 +55,10 @@ def predict_many(voter, X):
 
 
 def select_and_diagnose(X_train, X_test, y_train, y_test):
-    print("\nChoosing the rule and weights on out-of-fold predictions")
+    print("\nChoosing the weights on out-of-fold predictions")
     chosen = VotingClassifierCV(CLASSIFIERS, random_state=0).fit(X_train, y_train)
     weights = ", ".join(f"{name} {weight:.2f}" for (name, _), weight in zip(CLASSIFIERS, chosen.weights_))
-    print(f"  rule {chosen.combination_rule_}; weights {weights}")
+    print(f"  weights {weights}; temperature {chosen.temperature_:.2f}")
     print(f"  held-out accuracy {chosen.score(X_test, y_test):.3f}")
     print(f"\nDiagnosis on the held-out rows\n{diagnose(chosen, X_test, y_test)}")
 

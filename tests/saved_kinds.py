@@ -1,9 +1,11 @@
 """One ensemble of each kind that a user may have saved.
 
-saved_format_1_kinds.pickle holds `with_answers()` as the first release wrote it. Never write it again.
+saved_format_N_kinds.pickle holds `with_answers()` as the first release of that format wrote it. Never write
+one again. The members are the tests' own, so that the files open under any version of scikit-learn.
 """
 
 import numpy as np
+import pandas as pd
 from plain_members import Centroids, Plane, noisy_plane, three_classes
 from sklearn import ensemble
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -17,6 +19,15 @@ class TaggedCentroids(ClassifierMixin, Centroids, BaseEstimator):
 
 class TaggedPlane(RegressorMixin, Plane, BaseEstimator):
     pass
+
+
+class Centring:
+    def fit(self, X, y):
+        self.mean_ = np.asarray(X, float).mean(axis=0)
+        return self
+
+    def transform(self, X):
+        return np.asarray(X, float) - self.mean_
 
 
 def ensembles():
@@ -45,11 +56,23 @@ def ensembles():
         "replaced after fit": replaced,
         "two labels": VotingClassifier(each(Centroids), "median").fit(X, np.c_[codes, X[:, 3] > 0]),
         "two targets": VotingRegressor(each(Plane), weights=[3, 2, 1]).fit(rows, targets),
+        # These are new in format 2.
+        "tempered": VotingClassifier(each(Centroids), temperature=0.7, smoothing=0.01).fit(X, words),
+        "preprocessor": VotingClassifier(each(Centroids), preprocessor=Centring()).fit(as_frame(X), words),
+        "folds": VotingClassifierCV(each(Centroids), cv=3, refit=False).fit(X, words),
+        "folds with a preprocessor": VotingRegressorCV(each(Plane), refit=False, preprocessor=Centring()).fit(
+            rows, values
+        ),
     }
+
+
+def as_frame(X):
+    return pd.DataFrame(X).add_prefix("x")
 
 
 def answers(model):
     X = three_classes(12, seed=1)[0]
+    X = as_frame(X).to_dict("records") if hasattr(model, "feature_names_in_") else X
     methods = [name for name in ("predict", "predict_proba", "transform") if hasattr(model, name)]
     found = {name: getattr(model, name)(X) for name in methods}
     return {name: [each.tolist() for each in value] for name, value in found.items()}

@@ -135,7 +135,7 @@ def test_what_needs_a_refit_says_so(change):
 def test_setting_the_values_it_was_fitted_with_needs_no_refit():
     vote = fitted()
     before = vote.predict_proba(X)
-    vote.set_params(**vote.get_params()).set_params(lr__C=5).set_params(lr__C=1.0)
+    vote.set_params(**vote.get_params()).set_params(lr__tol=5).set_params(lr__tol=1e-4)
     assert_array_equal(vote.predict_proba(X), before)
 
 

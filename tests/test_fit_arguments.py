@@ -90,9 +90,15 @@ def test_routing_gives_weights_to_those_that_ask_and_those_that_cannot_ask(routi
     assert_allclose(vote.transform(X), np.hstack(expected), atol=1e-6)
 
 
-def test_routing_refuses_weights_that_a_member_has_not_decided_on(routing):
-    with pytest.raises(UnsetMetadataPassedError, match="GaussianNB"):
-        VotingClassifier([GaussianNB()]).fit(X, y, sample_weight=WEIGHTS)
+def test_routing_of_weights_that_a_member_has_not_decided_on(routing):
+    vote = VotingClassifier([GaussianNB()])
+    # From scikit-learn 1.10, a member asks for weights by itself unless that is turned off.
+    setting = {name: False for name in sklearn.get_config() if name == "enable_metadata_auto_requests"}
+    with sklearn.config_context(**setting), pytest.raises(UnsetMetadataPassedError, match="GaussianNB"):
+        vote.fit(X, y, sample_weight=WEIGHTS)
+    if setting:
+        weighted = GaussianNB().fit(X, y, sample_weight=WEIGHTS)
+        assert_allclose(vote.fit(X, y, sample_weight=WEIGHTS).predict_proba(X), weighted.predict_proba(X))
 
 
 def test_routing_passes_through_an_outer_estimator(routing):

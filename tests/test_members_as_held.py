@@ -26,6 +26,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
+from versions import needs
 from xgboost import XGBClassifier
 
 from fastvote import VotingClassifier, VotingClassifierCV, VotingRegressor, VotingRegressorCV
@@ -188,6 +189,8 @@ def test_trained_members_each_get_their_own_columns(library, native):
         (XGBClassifier(n_estimators=3).fit(FRAME[["e", "c", "d"]], CODES), ["e", "c", "d"]),
         (picking("f").fit(FRAME, CODES), list(FRAME)),
     ]
+    if library == "polars":
+        needs(models[2][0], xgboost="3.0")
     ours = VotingClassifier.from_fitted([model for model, _ in models], native=native)
     expected = np.mean([model.predict_proba(FRAME[columns]) for model, columns in models], axis=0)
     given = pytest.importorskip(library).DataFrame(

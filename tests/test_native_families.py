@@ -17,6 +17,7 @@ from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.utils import all_estimators, get_tags
+from versions import needs
 from xgboost import XGBClassifier, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 
 from fastvote._native.importers import MODELS
@@ -106,8 +107,9 @@ LINEAR |= {
 
 
 def test_every_class_with_an_importer_has_cases():
-    # scikit-learn means to remove the first, and the others have tests of their own.
+    # scikit-learn 1.10 has removed the first two, and the others have tests of their own.
     assert {key for key in MODELS if CLASSES.get(key) not in TREES | LINEAR | FAMILIES} <= {
+        ("sklearn", "PassiveAggressiveClassifier"),
         ("sklearn", "PassiveAggressiveRegressor"),
         ("fastvote", "TrainedBooster"),
         ("sklearn", "MultiOutputClassifier"),
@@ -140,6 +142,8 @@ def test_trees_on_and_around_their_thresholds(family, seed):
     rng = np.random.default_rng([seed, len(family.__name__)])
     member = random_member(family, rng)
     X, y = sample(member, rng)
+    if getattr(member, "objective", "") == "reg:absoluteerror" and member.num_parallel_tree != 1:
+        needs(member, xgboost="3.1")
     takes_nan = get_tags(member).input_tags.allow_nan
     if takes_nan and seed % 2:
         X[rng.random(X.shape) < 0.1] = np.nan
@@ -231,7 +235,9 @@ def test_trees_with_no_split(family):
 def test_several_targets(family):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((200, 4))
-    assert_agrees(random_member(family, rng).fit(X, np.exp(X[:, :3])), X)
+    member = random_member(family, rng)
+    needs(member, xgboost="3.1")
+    assert_agrees(member.fit(X, np.exp(X[:, :3])), X)
 
 
 @each([family for family in CLASSIFIERS if not family.__name__.startswith("XGB")])
@@ -300,6 +306,8 @@ CATEGORICAL = [
 @pytest.mark.parametrize("levels", [3, 40, 200])
 @pytest.mark.parametrize("form", ["array", "pandas", "polars"])
 def test_categories(member, levels, form):
+    if form != "array":
+        needs(member, xgboost="3.1")
     member, rng = clone(member), np.random.default_rng(levels)
     codes, numbers = rng.integers(levels, size=(2, 900)), rng.standard_normal(900)
     signal = rng.standard_normal(levels)[codes].sum(axis=0) + numbers

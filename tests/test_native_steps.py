@@ -38,6 +38,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.svm import SVC
 from step_checks import SMALL, assert_all_native, assert_same_bits, counting, showing
+from versions import needs
 from xgboost import XGBClassifier
 
 from fastvote import VotingClassifier
@@ -289,6 +290,7 @@ def test_a_wide_code_is_never_dense(model):
     ids=lambda model: type(model).__name__,
 )
 def test_categories_pass_through_steps_that_give_frames(model):
+    needs(model, xgboost="3.1")
     first = make_column_transformer(
         (steps.StandardScaler(), NUMBERS), ("passthrough", ["plan"]), verbose_feature_names_out=False
     )
@@ -310,6 +312,8 @@ def test_frames_of_every_library_are_read_without_their_steps_own_code(library):
         held_as(library, NEW.dropna(subset="city"), rng),
     )
     first = usual_transformer()
+    if library.startswith("polars"):
+        needs(first, sklearn="1.7")
     if library == "pyarrow":
         # scikit-learn cannot pass its columns through.
         first.set_params(passthrough="drop")

@@ -24,6 +24,7 @@ from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from versions import needs
 from xgboost import XGBClassifier, XGBRegressor, XGBRFClassifier
 
 from fastvote._members.wrappers import unwrapped
@@ -185,6 +186,7 @@ def test_lightgbms_categories_truncate_and_odd_ones_go_right(spacing):
     HistGradientBoostingRegressor(max_iter=8),
 )
 def test_pandas_categories_map_by_name_not_by_code(member):
+    needs(member, xgboost="3.1")
     member.fit(categories(CODES), BY_CODE)
     assert_agrees(member, categories(CODES, range(11, -1, -1)))
     assert_agrees(member, categories(CODES % 3 + 5, [7, 5, 6]))
@@ -201,12 +203,14 @@ def test_unseen_pandas_categories_are_missing(member):
     HistGradientBoostingRegressor(max_iter=8),
 )
 def test_integer_categories_are_not_read_as_their_values(member):
+    needs(member, xgboost="3.1")
     frame = pd.DataFrame({"x": X[:, 0], "kind": pd.Categorical(30 - 2 * CODES)})
     assert_agrees(member.fit(frame, BY_CODE), frame)
 
 
 def test_xgboost_refuses_unseen_pandas_categories():
     member = XGBRegressor(n_estimators=8, enable_categorical=True).fit(categories(CODES), BY_CODE)
+    needs(member, xgboost="3.1")
     assert_both_refuse(member, categories(["z"] * len(X), "z"))
     # XGBoost 3.2 notices only names that sort after all that it knows. It reads others as a neighbour.
     unseen = categories(CODES + 3, range(15))
@@ -243,6 +247,8 @@ def test_xgboost_takes_absent_sparse_entries_as_missing():
 @pytest.mark.parametrize("base_score", [None, 0.2])
 def test_xgboosts_base_score(y, base_score):
     member = XGBClassifier(n_estimators=2, base_score=base_score).fit(X, y)
+    if base_score is None and y is THREE:
+        needs(member, xgboost="3.1")
     stored = json.loads(member.get_booster().save_config())["learner"]["learner_model_param"]["base_score"]
     assert np.all(np.array(json.loads(stored)) != 0.5)
     assert_agrees(member, X)
@@ -318,6 +324,8 @@ EIGHT = {"n_estimators": 8}
     ],
 )
 def test_options_that_change_predictions(member, y, native):
+    if getattr(member, "num_class", None) == 2:
+        needs(member, lightgbm="4.6")
     assert_agrees(member.fit(X.round(1), y), X.round(1), native=native)
 
 

@@ -24,6 +24,7 @@ from sklearn.preprocessing import Binarizer, StandardScaler
 from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import all_estimators
+from versions import needs
 from xgboost import XGBRegressor
 
 from fastvote import VotingClassifier, VotingRegressor
@@ -322,5 +323,6 @@ def test_xgboost_takes_polars_categories_by_name(names):
 
     known = frame(pl.Enum([*"abc"]), "abc")
     member = XGBRegressor(n_estimators=5, enable_categorical=True)
+    needs(member, xgboost="3.1")
     member.fit(known, known["town"].to_physical().fill_null(7).to_numpy() + X[:, 0])
     assert_agrees(member, frame(pl.Enum(names), names))

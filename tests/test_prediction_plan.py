@@ -1,9 +1,12 @@
 """`prediction_plan(X)` says what happened to those rows."""
 
 import time
+from copy import deepcopy
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
@@ -11,7 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
-from fastvote import VotingClassifier
+from fastvote import VotingClassifier, VotingRegressor
+from fastvote._native.fields import OLDEST
 
 X = np.random.default_rng(0).normal(size=(2000, 4))
 Y = X[:, 0] * X[:, 1] > 0
@@ -68,3 +72,23 @@ def test_a_member_without_probabilities_is_said_to_count_as_one_hot():
     assert [member.one_hot for member in ours.prediction_plan()] == [True, False]
     assert "counts as one-hot" in repr(ours.prediction_plan(X))
     assert not ours.set_params(combination_rule="majority").prediction_plan()[0].one_hot
+
+
+@pytest.mark.parametrize(
+    ("library", "member", "old"),
+    [
+        ("LightGBM", "LGBMRegressor", "3.3.5"),
+        ("XGBoost", "XGBRegressor", "2.1.3"),
+        ("CatBoost", "CatBoostRegressor", "1.1.1"),
+    ],
+)
+def test_a_booster_of_an_old_library_says_which_version_runs_natively(library, member, old, monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(60, 3))
+    ensemble = VotingRegressor([("old", member)]).set_params(old__n_estimators=3).fit(rows, rows[:, 0])
+    assert deepcopy(ensemble).prediction_plan()[0].native
+    monkeypatch.setattr(f"{library.lower()}.__version__", old)
+    (plan,) = ensemble.prediction_plan()
+    assert plan.reason == f"{library} {old} is too old: it runs natively from version {OLDEST[library]}"
+    assert f"{library} {OLDEST[library]}" in (Path(__file__).parents[1] / "docs/install.md").read_text(
+        "utf-8"
+    )

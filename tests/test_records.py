@@ -1,8 +1,11 @@
 """Dicts keyed by column name give what the frame gives."""
 
+import subprocess
+import sys
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
+from pathlib import Path
 from types import MappingProxyType
 from unittest import mock
 
@@ -22,6 +25,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from step_checks import assert_all_native
+from versions import needs
 from xgboost import XGBClassifier
 
 from fastvote import VotingClassifier, VotingRegressor
@@ -99,6 +103,7 @@ BOOSTERS = [
 @pytest.mark.parametrize("native", [True, False])
 @pytest.mark.parametrize("booster", BOOSTERS, ids=lambda booster: type(booster).__name__)
 def test_boosters_get_their_categories_from_records(booster, native):
+    needs(booster, xgboost="3.1")
     frame = FRAME.drop(columns="city").astype({"plan": "category", "floor": "category"})
     if not isinstance(booster, CatBoostClassifier):
         frame["plan"] = frame["plan"].mask(frame["visits"] == 2)
@@ -182,3 +187,11 @@ def test_members_with_different_columns_each_get_their_own():
 def test_an_ensemble_without_column_names_says_so():
     with pytest.raises(ValueError, match="columns without names"):
         VotingClassifier().fit(FRAME[["visits"]].to_numpy(), Y).predict({"visits": 1})
+
+
+def test_the_example_server_answers_and_names_a_missing_key():
+    example = Path(__file__).parents[1] / "examples/serve.py"
+    command = [sys.executable, "-X", "utf8", example, "--requests", "200"]
+    printed = subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout
+    assert "own code" not in printed and '"stays": 0.' in printed and "lacks the keys ['city'" in printed
+    assert "200 requests on 4 threads: median" in printed

@@ -36,10 +36,10 @@ def test_diagnose_reports_the_labels_of_predict(members, rule, tie_break):
 
 
 def test_diagnose_follows_catboosts_threshold():
-    member = CatBoostClassifier(20, verbose=False, allow_writing_files=False).fit(X, y == 0)
+    member = CatBoostClassifier(20, verbose=False, allow_writing_files=False).fit(X, y % 2)
     member.set_probability_threshold(0.8)
-    report = diagnose(VotingClassifier.from_fitted([member], "majority"), X, y == 0, scoring="accuracy")
-    assert report.score == pytest.approx(np.mean(member.predict(X) == (y == 0)))
+    report = diagnose(VotingClassifier.from_fitted([member], "majority"), X, y % 2, scoring="accuracy")
+    assert report.score == pytest.approx(np.mean(member.predict(X) == y % 2))
 
 
 @pytest.mark.parametrize(("members", "rule"), CASES)

@@ -2,6 +2,7 @@
 
 import pickle
 import pickletools
+import warnings
 from pathlib import Path
 
 import cloudpickle
@@ -13,7 +14,9 @@ import saved_kinds
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from plain_members import Line, Threshold, three_classes
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.linear_model import Ridge
 
 from fastvote import VotingClassifier, VotingRegressor
@@ -47,22 +50,30 @@ def test_format_1_still_opens():
         median.predict(SMALL[["b", "a"]])
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("kind", saved_kinds.ensembles())
-def test_every_kind_in_format_1_gives_the_answers_that_it_gave(kind):
-    models, answers = pickle.loads(FORMAT_1.with_name("saved_format_1_kinds.pickle").read_bytes())
+def saved(format):
+    with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+        return pickle.loads(FORMAT_1.with_name(f"saved_format_{format}_kinds.pickle").read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("format", "kind"),
+    [(format, kind) for format in range(1, base.SAVED_FORMAT + 1) for kind in saved(format)[0]],
+)
+def test_every_kind_in_every_format_gives_the_answers_that_it_gave(format, kind):
+    models, answers = saved(format)
     for model in (models[kind], pickle.loads(pickle.dumps(models[kind]))):
         for method, now in saved_kinds.answers(model).items():
             for got, expected in zip(now, answers[kind][method], strict=True):
                 assert got == (expected if isinstance(got, str) else pytest.approx(np.array(expected), 1e-12))
-    assert len(models[kind].estimators_) == {"classifier CV": 1}.get(
-        kind, len(saved_kinds.ensembles()[kind].estimators_)
-    )
+        assert model.estimators_ == [each for each in model.named_estimators_.values() if each != "drop"]
+        assert clone(model).get_params(deep=False).keys() == type(model)().get_params(deep=False).keys()
 
 
 def test_a_change_to_the_saved_state_needs_a_new_format():
-    for saved, new in zip(pickle.loads(FORMAT_1.read_bytes()), format_1_ensembles()):
-        assert vars(saved).keys() == vars(new).keys() - {"_held_as"}
+    old, new = saved(base.SAVED_FORMAT)[0], saved_kinds.ensembles()
+    assert old.keys() == new.keys()
+    for kind in new:
+        assert old[kind].__getstate__().keys() == new[kind].__getstate__().keys()
 
 
 def test_a_pickle_names_only_public_classes_and_holds_no_native_form():

@@ -145,7 +145,7 @@ def test_nested_parameters_are_those_of_scikit_learn():
 def test_nested_parameters_of_a_member_by_name_class_or_instance(member):
     given = [member, "GaussianNB"]
     vote = clone(VotingClassifier(given))
-    assert vote.get_params()["logisticregression__C"] == 1
+    assert vote.get_params()["logisticregression__tol"] == 1e-4
     vote.set_params(logisticregression__C=0.01, gaussiannb=SVC, gaussiannb__C=7).fit(X, y)
     assert [each.C for each in vote.estimators_] == [0.01, 7]
     assert list(vote.named_estimators_) == ["logisticregression", "gaussiannb"]

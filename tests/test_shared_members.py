@@ -107,7 +107,9 @@ def assert_follows(ensemble, member):
     for _ in range(2):
         ensemble.predict_proba(X[:1])
         member.coef_[0] += 1
-        assert_allclose(ensemble.predict_proba(X[:1]), member.predict_proba(X[:1]), atol=1e-9)
+        floor, temperature = getattr(ensemble, "smoothing_", 0), getattr(ensemble, "temperature_", 1)
+        expected = (member.predict_proba(X[:1]) + floor) ** (1 / temperature)
+        assert_allclose(ensemble.predict_proba(X[:1]), expected / expected.sum(), atol=1e-9)
 
 
 @pytest.mark.parametrize("kind", [VotingClassifier, VotingClassifierCV])

@@ -104,6 +104,7 @@ def plot_scores(diagnosis: Any, *, ax: "Axes | None" = None) -> "Axes":
     ax.legend(
         loc="upper center", ncols=4, fontsize="small", framealpha=1, columnspacing=0.8, handletextpad=0.3
     )
+    ax.locator_params(axis="x", nbins=6)
     ax.grid(alpha=0.3)
     return ax
 
@@ -161,8 +162,13 @@ def _range(groups: list[_Group], reference: float, own: float) -> tuple[float, f
 
 def _at_the_edge(ax: "Axes", score: float, place: float, color: str, *, right: bool) -> None:
     text = "no score" if np.isnan(score) else f"{score:.3g} →" if right else f"← {score:.3g}"
-    where = {"transform": ax.get_yaxis_transform(), "ha": "right" if right else "left", "va": "center"}
-    ax.text(0.99 if right else 0.01, place, text, color=color, fontsize="small", **where)  # type: ignore[arg-type]
+    where: dict[str, Any] = {
+        "transform": ax.get_yaxis_transform(),
+        "ha": "right" if right else "left",
+        "va": "center",
+    }
+    style: dict[str, Any] = {"color": color, "fontsize": "small", "bbox": {"color": "white", "pad": 1}}
+    ax.text(0.99 if right else 0.01, place, text, **where | style)
 
 
 def plot_calibration(diagnosis: "Diagnosis", *, ax: "Axes | None" = None) -> "Axes":

@@ -168,6 +168,12 @@ class _LightGBM(_Booster):
     prefixes = ("LGBM",)
     quiet: ClassVar = {"verbose": -1}
 
+    def feature_names(self, model: Any) -> list[str]:
+        if hasattr(type(model), "feature_names_in_"):
+            return super().feature_names(model)
+        # Before version 4.5.
+        return _unless_made_up(list(getattr(model, "feature_name_", ())))
+
     def hidden_state(self, value: Any) -> tuple[Any, float] | None:
         if not is_from(value, "lightgbm", "Booster"):
             return None

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..._members.boosters import folds_of
 from ..._members.libraries import is_from
-from ..fields import attributes, only
+from ..fields import attributes, only, require_version
 from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from . import lightgbm, xgboost
@@ -14,7 +14,9 @@ def _booster(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     only(vars(model), attributes("booster kind"))
     classifies = model.kind == "classifier"
     if is_from(model.booster, "xgboost"):
+        require_version("XGBoost")
         return xgboost.read_model(model.booster, graph, x, classifies=classifies)
+    require_version("LightGBM")
     folds = folds_of(model.booster)
     categories = folds[0][0].pandas_categorical
     require(all(fold.pandas_categorical == categories for fold, _ in folds), "its folds' categories differ")

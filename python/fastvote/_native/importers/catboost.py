@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..._members.libraries import is_from
-from ..fields import attributes, names, only
+from ..fields import attributes, names, only, require_version
 from ..formats import InputFormat
 from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
@@ -35,6 +35,7 @@ _MOST_LEAVES = 1 << 22
 
 
 def _catboost(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+    require_version("CatBoost")
     only(vars(model), _ATTRIBUTES)
     require(
         not model.get_text_feature_indices() + model.get_embedding_feature_indices(), "it has text features"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from ..fields import attributes, names, only
+from ..fields import attributes, names, only, require_version
 from ..formats import InputFormat, Vocabulary
 from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
@@ -58,6 +58,7 @@ def _parameter_names() -> dict[str, str]:
 
 
 def _lightgbm(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+    require_version("LightGBM")
     booster, others = model.booster_, model._other_params
     only(vars(model).keys() - others.keys(), _ATTRIBUTES)
     text = text_of(booster, None, graph)
@@ -65,7 +66,7 @@ def _lightgbm(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     training = text[text.rindex("\nparameters:") :]
     for name, value in others.items():
         main = _parameter_names().get(name)
-        require(not value or main is None or f"[{main}: " in training, f"it sets {name}")
+        require(not value or main in (None, "seed") or f"[{main}: " in training, f"it sets {name}")
     return read_models([text], booster.pandas_categorical, graph, x, classifies=is_classifier(model))
 
 

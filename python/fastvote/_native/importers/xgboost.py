@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from ... import _fastvote_core as core
-from ..fields import attributes, names, only
+from ..fields import attributes, names, only, require_version
 from ..formats import InputFormat, Vocabulary
 from ..model_graph import ModelGraph
 from ..nodes import Node, NotNative, Prediction, require
@@ -52,6 +52,7 @@ _TREE = names(
 
 
 def _xgboost(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+    require_version("XGBoost")
     only(vars(model), _ATTRIBUTES)
     require(not callable(model.objective), "it has a custom objective")
     require(model.booster != "gblinear", "its booster is gblinear")
