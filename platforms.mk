@@ -23,10 +23,17 @@ arm: $(CROSS)/arm/ready $(CROSS)/rust/ready
 	OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(CROSS)/arm/bin/emulated -m pytest -n 2 $(ARM_TESTS) $(ARGS)
 
 # Clippy for all three, and the wheel for macOS. Nothing is run.
-platforms: $(CROSS)/rust/ready
+platforms: $(CROSS)/rust/ready $(CROSS)/CoreFoundation.framework/CoreFoundation.tbd
 	for target in $(ARM) $(MAC) $(WINDOWS); do $(WITH_CROSS) PYO3_NO_PYTHON=1 \
 		cargo clippy --locked --all-targets --features python --target $$target -- -D warnings || exit; done
-	$(WITH_CROSS) maturin build --release --locked --zig --target $(MAC) --out $(CROSS)/wheels
+	$(WITH_CROSS) RUSTFLAGS="-L framework=$(CROSS)" maturin build --release --locked --zig --target $(MAC) \
+		--out $(CROSS)/wheels
+
+# Arrow's crate names this framework for time zones, which are never used. An empty one spares Apple's SDK.
+$(CROSS)/%.framework/CoreFoundation.tbd:
+	mkdir -p $(@D)
+	printf -- '--- !tapi-tbd\ntbd-version: 4\ntargets: [ arm64-macos ]\ninstall-name: %s\n...\n' \
+		/System/Library/Frameworks/$*.framework/Versions/A/$* > $@
 
 $(CROSS)/rust/ready: | $(TOOLS)/maturin
 	$(CONDA) --prefix $(@D) $(CROSS_RUST)

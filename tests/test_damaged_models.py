@@ -11,6 +11,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
+import test_random_tables
 from catboost import CatBoostRegressor
 from scipy.sparse import csr_matrix
 from sklearn.calibration import CalibratedClassifierCV
@@ -323,6 +324,9 @@ def exercise_unsafe_code():
                 (combine_proba if of_classes else combine_values)(members, rule)
         combine_labels((tensor[:, ::-1, 0] * 3).astype(int).astype(str))
     combine_proba(RNG.random((3, 100_000, 2)), n_jobs=2)
+    # Each library's frames, read where they lie.
+    for seed in range(len(test_random_tables.LIBRARIES)):
+        test_random_tables.check(seed)
 
 
 @pytest.mark.valgrind

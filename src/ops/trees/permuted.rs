@@ -1,6 +1,6 @@
 //! Adds a tree's leaves from registers, with AVX-512's permutes, if they have at most `MOST` values.
 
-#![cfg_attr(not(target_arch = "x86_64"), allow(unused))]
+#![cfg_attr(not(target_arch = "x86_64"), allow(unused, clippy::extra_unused_type_parameters))]
 
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
