@@ -97,11 +97,11 @@ def run_race(benchmark, ours, rivals, tolerance, rounds):
         error = None if contestant.tolerance is None else largest_error(answer, expected)
         assert error is None or error <= contestant.tolerance, f"{name} is off by {error:.3g}"
         del answer
-        seconds, spent = first, 0.0
+        seconds = first
         # Small batches take a few calls to prepare their members.
         for _ in range(0 if rounds or first > SLOW else 10):
             seconds = timed(contestant.call)[1]
-            if (spent := spent + seconds) > 2 * BUDGET:
+            if seconds > BUDGET / 2:
                 break
         planned, calls = schedule(seconds)
         if name == next(iter(ours)) and benchmark.enabled and benchmark.stats is None:

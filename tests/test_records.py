@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from pathlib import Path
@@ -195,3 +195,14 @@ def test_the_example_server_answers_and_names_a_missing_key():
     printed = subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout
     assert "own code" not in printed and '"stays": 0.' in printed and "lacks the keys ['city'" in printed
     assert "200 requests on 4 threads: median" in printed
+
+
+@pytest.mark.parametrize("native", [True, False])
+def test_a_fault_far_down_a_long_list_is_reported_by_its_place(native):
+    ours, records = fitted().set_params(native=native, batch_size=3000), [RECORDS[0]] * 9000
+    lacking = defaultdict(float, {name: value for name, value in RECORDS[0].items() if name != "income"})
+    with pytest.raises(ValueError, match=r"^record 9000 lacks the keys \['income'\]"):
+        ours.predict([*records, lacking])
+    with pytest.raises(TypeError, match=r"^X is a list of dicts, but its item 9000 is a str"):
+        ours.predict([*records, "income"])
+    assert_array_equal(ours.predict(list(map(MappingProxyType, records))), ours.predict(records))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -26,22 +27,26 @@ class RecordFormat(NamedTuple):
 
 
 class Records:
-    """A list of dicts, with the rows and columns of a table. `given` is as the user passed it."""
+    """A list of dicts, with the rows and columns of a table. `given` is as the user passed it.
 
-    def __init__(self, given: Any, format: RecordFormat) -> None:
-        self.given, self.format = given, format
+    Keys are checked as the records are read. A fault is reported by its place in the `whole` list.
+    """
+
+    def __init__(self, given: Any, format: RecordFormat, whole: "Records | None" = None) -> None:
+        self.given, self.format, self._whole = given, format, whole
         self.rows: list[Mapping[str, Any]] = [given] if isinstance(given, Mapping) else list(given)
         self.shape = len(self.rows), len(format.names)
         self._frame: Any = None
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Records":
-        return Records(
-            self.rows[rows] if isinstance(rows, slice) else [self.rows[at] for at in rows], self.format
-        )
+        part = self.rows[rows] if isinstance(rows, slice) else [self.rows[at] for at in rows]
+        return Records(part, self.format, self._whole or self)
 
     def checked(self) -> "Records":
         needed = set(self.format.names)
         for at, record in enumerate(self.rows):
+            if self._whole and not (isinstance(record, Mapping) and record.keys() >= needed):
+                self._whole.checked()
             if not isinstance(record, Mapping):
                 raise TypeError(f"X is a list of dicts, but its item {at} is a {type(record).__name__}")
             if not record.keys() >= needed:
@@ -52,9 +57,9 @@ class Records:
         return self
 
     def opened(self) -> core.Frame:
-        return core.Frame.of_records(
-            [each if type(each) is dict else dict(each) for each in self.rows], self.format.names
-        )
+        with suppress(KeyError, TypeError):
+            return core.Frame.of_records(self.rows, self.format.names)
+        return core.Frame.of_records(list(map(dict, self.checked().rows)), self.format.names)
 
     def schema(self) -> Hashable:
         first, format = self.rows[0], self.format
@@ -70,7 +75,7 @@ class Records:
         return self._frame
 
     def _new_frame(self, floats: frozenset[str]) -> Any:
-        format, columns = self.format, {}
+        format, columns = self.checked().format, {}
         library = import_module(format.library)
         for name in format.names:
             values = [record[name] for record in self.rows]

@@ -122,7 +122,7 @@ class Table:
             if X.dtype.kind == "O":
                 self.frame = core.Frame(list(np.asarray(X).T), self.rows)
         elif type(X) is Records:
-            self.schema, self.frame = X.schema(), X.opened()
+            self.frame, self.schema = X.opened(), X.schema()
         elif sparse.issparse(X):
             require(X.format == "csr", "X is not in CSR form")
             self.schema = (type(X), X.dtype, X.indices.dtype, X.shape[1])

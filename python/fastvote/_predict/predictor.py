@@ -118,7 +118,7 @@ class Predictor:
             if self._record_format is None or not self._is_private:
                 self._record_format = record_format(self._readers, self._columns)
             if self._record_format is not None:
-                return Records(X, self._record_format).checked()
+                return Records(X, self._record_format)
             if self._columns.count is not None and not any(map(reads_dicts, self._readers)):
                 raise ValueError(
                     f"X is made of dicts, but this {self._columns.title} was fitted on columns without "
