@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 from fastvote import VotingClassifier
 from fastvote._native.models import Import
@@ -27,3 +30,13 @@ def test_imports_wait_for_enough_rows_or_calls(calls, imports):
                 ours.predict_proba(X[:rows]), forest.fit(X[:300], Y[:300]).predict_proba(X[:rows])
             )
     assert spy.call_count == imports
+
+
+def test_steps_are_native_by_the_eighth_call_like_the_model_after_them():
+    rows = np.random.default_rng(0).normal(size=(100, 3))
+    member = make_pipeline(StandardScaler(), DecisionTreeClassifier())
+    ensemble = VotingClassifier([member]).fit(rows, rows[:, 0] > 0)
+    for _ in range(8):
+        ensemble.predict(rows[:1])
+    with mock.patch.object(StandardScaler, "transform", side_effect=AssertionError):
+        assert ensemble.predict(rows[:5]).tolist() == (rows[:5, 0] > 0).tolist()

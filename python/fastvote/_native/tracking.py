@@ -42,10 +42,8 @@ class Tracked:
     def version(self, rows: float) -> Version | None:
         """That of the estimator as it is now. None if its own code would answer so few rows sooner."""
         version = self._version
-        if self._rows_to_repay > 0:
-            self._rows_to_repay -= rows + self._rows_a_call
-            if self._rows_to_repay > 0:
-                return None
+        if self.still_waits(rows):
+            return None
         if not self._member.shared:
             return version
         if version.state is not None and self._saving(version, rows) < version.state.seconds:
@@ -60,6 +58,12 @@ class Tracked:
     def is_slow_to_check(self) -> bool:
         """Whether `version` has to wait for its library to write it out, which needs no GIL."""
         return self._member.shared and type(library(self._member.estimator)) is not Library
+
+    def still_waits(self, rows: float) -> bool:
+        """Counts a call on these rows."""
+        if self._rows_to_repay > 0:
+            self._rows_to_repay -= rows + self._rows_a_call
+        return self._rows_to_repay > 0
 
     def end_wait(self) -> None:
         self._rows_to_repay = 0
