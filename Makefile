@@ -12,8 +12,10 @@ TOOLS := $(ENVS)/tools/bin
 DEV := $(ENVS)/dev/bin
 UV := $(TOOLS)/uv --quiet
 MATURIN := PATH="$(CURDIR)/$(TOOLS):$$PATH" maturin
-# Two files at a time, whose idle threads must not spin. A test that hangs ends with every thread's stack.
-PYTEST = OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(ENVS)/$(1)/bin/pytest -n 2 --dist loadfile \
+# Tests run in two processes, so idle threads must not spin.
+QUIET_THREADS := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4
+# A test that hangs is ended, with every thread's stack.
+PYTEST = $(QUIET_THREADS) $(ENVS)/$(1)/bin/pytest -n 2 --dist loadfile \
 	-o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true $(ARGS)
 # Directories are listed too, so that removing a file rebuilds the wheel.
 SOURCES := Cargo.toml Cargo.lock pyproject.toml \
@@ -55,8 +57,11 @@ bench: $(ENVS)/bench/ready $(ENVS)/peers/ready
 	$(ENVS)/bench/bin/pytest benches $(ARGS)
 	$(ENVS)/peers/bin/pytest benches/test_boosters.py
 
+# The tests that measure time run alone.
+soak: TIMED := tests/test_interrupts.py tests/test_scaling.py
 soak: $(ENVS)/soak/ready
-	$(ENVS)/soak/bin/pytest -m soak $(ARGS)
+	$(ENVS)/soak/bin/pytest -m soak $(TIMED)
+	$(QUIET_THREADS) $(ENVS)/soak/bin/pytest -m soak -n 2 $(addprefix --ignore=,$(TIMED)) $(ARGS)
 
 # Packed anew, since the README is in the wheel but is not among the sources.
 wheel:

@@ -20,7 +20,7 @@ arm: $(CROSS)/arm/ready $(CROSS)/rust/ready
 	$(WITH_CROSS) maturin build --release --locked --zig --compatibility manylinux2014 --target $(ARM) \
 		--out $(CROSS)/wheels
 	$(ARM_INSTALL) --no-deps --reinstall $(CROSS)/wheels/*linux*.whl
-	OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(CROSS)/arm/bin/emulated -m pytest -n 2 $(ARM_TESTS) $(ARGS)
+	$(QUIET_THREADS) OPENBLAS_NUM_THREADS=1 $(CROSS)/arm/bin/emulated -m pytest -n 2 $(ARM_TESTS) $(ARGS)
 
 # Clippy for all three, and the wheel for macOS. Nothing is run.
 platforms: $(CROSS)/rust/ready $(CROSS)/CoreFoundation.framework/CoreFoundation.tbd
