@@ -4,7 +4,7 @@ from typing import Any
 
 from sklearn.utils import Tags
 
-from .base import BaseVotingClassifier, BaseVotingRegressor
+from .prediction import BaseVotingClassifier, BaseVotingRegressor
 from .remedies import with_remedies
 from .search import Search
 from .voting import VotingClassifier, VotingRegressor

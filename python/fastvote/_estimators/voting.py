@@ -4,8 +4,8 @@ from typing import Any, Self
 
 from sklearn.utils.metaestimators import available_if
 
-from .base import BaseVotingClassifier, BaseVotingRegressor
 from .ensemble import Ensemble, learns_in_pieces
+from .prediction import BaseVotingClassifier, BaseVotingRegressor
 from .remedies import with_remedies
 
 
