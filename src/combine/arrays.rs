@@ -14,6 +14,9 @@ use crate::float::{Float, any_outside, larger};
 use crate::pool::Workers;
 use crate::simd::level;
 
+/// Of all the members together. Ctrl-C waits for a block, so thousands of members get shorter ones.
+pub const MOST_BLOCK_BYTES: usize = 128 << 20;
+
 /// Rows in one task, as a multiple of `block_rows`, when a row has `columns` values from each of `members`.
 pub fn task_rows(rows: usize, columns: usize, members: usize, block_rows: usize, threads: usize) -> usize {
     // At least enough to repay waking a thread, and at most what keeps Ctrl-C prompt. Large tasks
@@ -62,13 +65,14 @@ fn block_bytes<T>(combiner: &Combiner) -> usize {
         Rule::Median => weights.equal(),
         Rule::Majority => false,
     };
-    match combiner.width * size_of::<T>() {
+    let bytes = match combiner.width * size_of::<T>() {
         // Abstentions make a copy of every member's block.
         _ if combiner.omit => ((256 << 10) / members).clamp(512, 2 << 10),
         ..=512 if light && members <= 8 => 1 << 10,
         _ if matches!(combiner.rule, Rule::Product | Rule::Geometric) && !light => 2048 * size_of::<T>(),
         _ => 64 << 10,
-    }
+    };
+    bytes.min(MOST_BLOCK_BYTES / members)
 }
 
 /// `members` are those that count, each with the rows of `out` and the combiner's width.

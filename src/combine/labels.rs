@@ -5,7 +5,7 @@ use fearless_simd::{dispatch, prelude::*};
 use fearless_simd_macros::simd;
 use ndarray::ArrayView2;
 
-use super::arrays::{row_blocks, task_rows};
+use super::arrays::{MOST_BLOCK_BYTES, row_blocks, task_rows};
 use super::weights::Weights;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
@@ -160,11 +160,12 @@ fn in_blocks<T: Label>(
     work: impl Fn(&[&[T]], &mut Buffer, &mut [T]) -> Result<()> + Sync,
 ) -> Result<()> {
     let width = members[0].ncols();
-    let task_rows = task_rows(out.len() / width, width, members.len(), BLOCK, workers.threads);
+    let block = (MOST_BLOCK_BYTES / (8 * width * members.len())).clamp(16, BLOCK);
+    let task_rows = task_rows(out.len() / width, width, members.len(), block, workers.threads);
     let tasks = out.chunks_mut(task_rows * width).enumerate();
     workers.run(tasks, |(spare, copies): &mut (Buffer, Buffer), (task, out)| {
-        for (index, out) in out.chunks_mut(BLOCK * width).enumerate() {
-            let start = task * task_rows + index * BLOCK;
+        for (index, out) in out.chunks_mut(block * width).enumerate() {
+            let start = task * task_rows + index * block;
             work(&row_blocks(members, start..start + out.len() / width, copies)?, spare, out)
                 .map_err(|error| error.located(start, weights.kept()))?;
         }
