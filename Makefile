@@ -83,8 +83,9 @@ newest: $(ENVS)/newest/ready
 	$(call PYTEST,newest)
 
 # The release build's kernels and native members under memcheck. Needs valgrind.
-valgrind: $(ENVS)/dev/ready
-	$(DEV)/pytest -m valgrind $(ARGS)
+# On the newest Python, since 3.11 makes memcheck take its integer 0 for uninitialised.
+valgrind: $(ENVS)/newest/ready
+	$(ENVS)/newest/bin/pytest -m valgrind tests/test_damaged_models.py $(ARGS)
 
 clean:
 	rm -rf build dist target

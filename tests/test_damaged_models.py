@@ -285,8 +285,10 @@ def outcome(read, damaged):
                 np.arange(last.width),
                 out,
             )
-        except ValueError:
-            return "refused"
+        except ValueError as error:
+            # With a fault, it ran and gave NaN or infinity for some row.
+            if not hasattr(error, "fault"):
+                return "refused"
     return "answered"
 
 

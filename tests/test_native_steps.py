@@ -4,6 +4,7 @@ import io
 import tracemalloc
 import warnings
 from copy import deepcopy
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.svm import SVC
@@ -41,7 +42,7 @@ from step_checks import SMALL, assert_all_native, assert_same_bits, counting, sh
 from versions import needs
 from xgboost import XGBClassifier
 
-from fastvote import VotingClassifier
+from fastvote import VotingClassifier, VotingRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -429,3 +430,21 @@ def test_a_csv_as_people_save_it(read, start):
     member = make_pipeline(usual_transformer(), clone(LINEAR)).fit(FRAME, LABELS)
     with warnings.catch_warnings(action="ignore"):
         assert_same_answers(member, read(io.BytesIO((start + CSV).encode())))
+
+
+@pytest.mark.parametrize("count", [1, 40])
+def test_rows_that_go_back_to_own_code_are_normalised_as_in_their_batch(count):
+    rng = np.random.default_rng(0)
+    train = np.asfortranarray(rng.random((200, 24)))
+    member = make_pipeline(steps.Normalizer(), KNeighborsRegressor(2, algorithm="kd_tree"))
+    # Rows near the repeated point have tied neighbours, so they go back.
+    member.fit(np.vstack([train, train[:1], train[:1]]), rng.random(202))
+    ours = deepcopy(VotingRegressor.from_fitted([member]))
+    rows = np.asfortranarray(np.vstack([train[:1] + 0.01 * rng.random((count, 24)), train[1:]]))
+    ours.prediction_plan(rows)
+    with mock.patch.object(
+        KNeighborsRegressor, "predict", autospec=True, side_effect=KNeighborsRegressor.predict
+    ) as own:
+        ours.predict(rows)
+    asked = {row.tobytes() for call in own.call_args_list for row in call.args[1]}
+    assert count <= len(asked) < len(rows) and asked <= {row.tobytes() for row in member[0].transform(rows)}

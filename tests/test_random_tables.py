@@ -28,7 +28,10 @@ def fitted_case(seed):
 
 def check(seed):
     library, rng, step, ours, train = fitted_case(seed)
-    assert_all_native(ours, train, handed_back=None if library == "arrow dtypes" else 0)
+    if "because it gives no columns" in str(ours.prediction_plan(train)):
+        assert step.output_indices_["numbers"].start == step.output_indices_["numbers"].stop
+    else:
+        assert_all_native(ours, train, handed_back=None if library == "arrow dtypes" else 0)
     others = [
         held_as(
             pick(rng, [library, library, *LIBRARIES]), random_frame(rng, 700, gaps=gaps, unseen=unseen), rng

@@ -88,13 +88,12 @@ def splits_cleanly(X: Any) -> bool:
 
 
 def take_rows(X: Any, rows: slice | np.ndarray) -> Any:
-    if (
-        type(X) is np.ndarray
-        and isinstance(rows, np.ndarray)
-        and rows.dtype.kind != "b"
-        and X.flags.c_contiguous
-    ):
-        return X.take(rows, axis=0)
+    if type(X) is np.ndarray and isinstance(rows, np.ndarray):
+        if rows.dtype.kind != "b" and X.flags.c_contiguous:
+            return X.take(rows, axis=0)
+        if X.ndim == 2 and abs(X.strides[0]) < abs(X.strides[1]):
+            # The layout decides the order of NumPy's sums along a row, and so their last bits.
+            return np.asfortranarray(X[rows])
     if frame_library(X) == "pyarrow":
         return X[rows] if isinstance(rows, slice) else X.take(rows)
     if isinstance(X, (np.ndarray, Records)) or sparse.issparse(X) or is_polars(X):

@@ -10,6 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from .. import _fastvote_core as core
+from .._members.libraries import is_from
+from .._members.wrappers import parts
 from .._native.build import Listing
 from .._native.inputs import holds
 from .._native.models import Import
@@ -158,6 +160,9 @@ class Programs:
             step = max(1, 2**21 // (min(widest, 200) if sparse.issparse(batch.X) else widest))
             for start in range(0, len(rows), step):
                 some = rows[start : start + step].astype(np.intp)
+                if len(some) == 1 and batch.rows != 1 and any(map(_sums_rows, hosts)):
+                    # NumPy would sum a lone row in another order than it does in the batch.
+                    some = some.repeat(2)
                 part = batch.part(some)
                 for host in hosts:
                     part.value(host)
@@ -303,3 +308,8 @@ def _can_wait(host: Any, batch: Batch) -> bool:
 def _is_ready(value: Value, batch: Batch) -> bool:
     """Whether it needs no more of any model's own code."""
     return all(batch.has(host) or batch.native(host) for host in hosts_of([value]))
+
+
+def _sums_rows(host: Host) -> bool:
+    steps = [step.member.estimator for step in host.chain()[:-1]]
+    return any(is_from(part, "sklearn", "Normalizer") for part in parts(steps))

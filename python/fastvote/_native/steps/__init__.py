@@ -56,9 +56,8 @@ def traced(step: Any, sheet: Sheet) -> Sheet:
         columns = containers.side_by_side(step, sheet, output, traced)
     else:
         columns = _LEAVES[key](step, sheet, output)
-    require(
-        len(columns) and output.shape[1:] == (len(columns),), "it gives no columns, or others than expected"
-    )
+    require(len(columns), "it gives no columns")
+    require(output.shape[1:] == (len(columns),), "it gives other columns than expected")
     return sheet._replace(columns=columns, sample=output)
 
 
