@@ -432,9 +432,10 @@ def test_a_csv_as_people_save_it(read, start):
         assert_same_answers(member, read(io.BytesIO((start + CSV).encode())))
 
 
+@pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("count", [1, 40])
-def test_rows_that_go_back_to_own_code_are_normalised_as_in_their_batch(count):
-    rng = np.random.default_rng(0)
+def test_rows_that_go_back_to_own_code_are_normalised_as_in_their_batch(count, seed):
+    rng = np.random.default_rng(seed)
     train = np.asfortranarray(rng.random((200, 24)))
     member = make_pipeline(steps.Normalizer(), KNeighborsRegressor(2, algorithm="kd_tree"))
     # Rows near the repeated point have tied neighbours, so they go back.

@@ -40,7 +40,7 @@ def test_the_shares_show_where_the_time_goes():
 
 
 def test_fallbacks_that_depend_on_the_input_are_shown():
-    ours = VotingClassifier([LogisticRegression()]).fit(X.astype("f4"), Y)
+    ours = VotingClassifier([LogisticRegression(solver="newton-cg")]).fit(X.astype("f4"), Y)
     assert ours.prediction_plan()[0].native and ours.prediction_plan(X)[0].native
     assert ours.prediction_plan(X.astype("f4"))[0].reason == "it computes in float32"
 

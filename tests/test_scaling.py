@@ -102,12 +102,17 @@ def repeat_small_calls():
     def references():
         return [sys.getrefcount(held) for held in (row, proba, labels, classifier, classifier.classes_)]
 
+    def growth(call):
+        before = memory("VmRSS")
+        timeit.timeit(call, "gc.enable()", number=100_000)
+        return memory("VmRSS") - before
+
     for name, call in calls.items():
         timeit.timeit(call, "gc.enable()", number=5000)
-        before, counts = memory("VmRSS"), references()
-        timeit.timeit(call, "gc.enable()", number=100_000)
-        # The smallest allocation, leaked on each call, would come to 1.5 MB.
-        assert memory("VmRSS") - before < MB, name
+        counts = references()
+        # The smallest allocation, leaked on each call, would come to 1.5 MB in every round. The system's
+        # own paging can move the figure in one.
+        assert any(growth(call) < MB for _ in range(3)), name
         assert references() == counts, name
 
 

@@ -124,8 +124,8 @@ def _categories(model: Any) -> dict[int, list[Any]]:
     )
     positions = booster.params.get("categorical_column") or booster.params.get("categorical_feature") or ()
     listed = booster.pandas_categorical or ()
-    return (
-        dict(zip(positions, listed))
-        if len(positions) == len(listed) and not isinstance(positions, str)
-        else {}
-    )
+    if listed and (not positions or isinstance(positions, str)):
+        # A copy made by an old LightGBM has them only in its text.
+        line = booster.model_to_string(1).partition("[categorical_feature: ")[2].partition("]")[0]
+        positions = [int(each) for each in line.split(",") if each.isdigit()]
+    return dict(zip(positions, listed)) if len(positions) == len(listed) else {}
