@@ -145,7 +145,7 @@ def _intervals(table: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def _range(groups: list[_Group], reference: float, own: float) -> tuple[float, float]:
-    """Wide enough for the better half of the scores with their intervals, and for any others that are near."""
+    """Wide enough for the better half of the scores with their intervals, and for others that are near."""
     scores = np.concatenate([group.scores for group in groups if group.label != "Oracle"])
     if not len(finite := scores[np.isfinite(scores)]):
         return 0, 1

@@ -73,7 +73,7 @@ class Tracked:
         return float("inf")
 
     def _check_unchanged(self, version: Version, saved: Saved | None = None) -> None:
-        """Another thread may have changed it during an import, and may change it back before the next call."""
+        """Another thread may have changed it during an import, and change it back before the next call."""
         if version.state is not None and has_other_threads():
             same = state_of(self._member.estimator, saved, self._n_jobs).digest == version.state.digest
             require(same, "it changed while it was being imported")

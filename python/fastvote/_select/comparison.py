@@ -1,4 +1,4 @@
-"""Compares single members, equal votes and selected weights on out-of-fold answers, and chooses among them."""
+"""Compares single members, equal votes and selected weights on out-of-fold answers, and chooses one."""
 
 import warnings
 from collections.abc import Sequence
