@@ -155,7 +155,9 @@ def test_an_unfitted_ensemble_says_so():
 
 
 def run_in_onnx(model, inputs, **options):
-    skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
+    # Its import fails on a scikit-learn that is newer than it is.
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
+    runtime = pytest.importorskip("onnxruntime")
     converted = skl2onnx.to_onnx(model, inputs[:1], **options).SerializeToString()
     feed = (
         {name: inputs[[name]].to_numpy() for name in inputs} if hasattr(inputs, "columns") else {"X": inputs}
