@@ -47,7 +47,7 @@ from fastvote import combine_labels, combine_proba, combine_values
 from fastvote._native.build import Listing
 from fastvote._native.formats import InputFormat, Kind
 from fastvote._native.importers import MODELS, lightgbm, xgboost
-from fastvote._native.importers.trees import Tree
+from fastvote._native.importers.trees import TreeNodes
 from fastvote._native.inputs import Table
 from fastvote._native.model_graph import ModelGraph
 from fastvote._native.nodes import Node, ancestors
@@ -195,7 +195,7 @@ def mutate_text(text, rng):
 
 def mutate(value, rng):
     """A copy with one thing changed, at any depth. Only the path to it is copied."""
-    if isinstance(value, Tree):
+    if isinstance(value, TreeNodes):
         changed = copy.copy(value)
         vars(changed).update(mutate(vars(value), rng))
         return changed

@@ -89,9 +89,7 @@ def test_too_many_classes_are_refused():
 
 def test_a_tree_past_the_limit_is_refused():
     nodes = np.zeros(16_000_001, np.int64)
-    tree = dict.fromkeys(["feature", "threshold", "left", "right", "missing_left", "values"], nodes) | {
-        "output": 0
-    }
+    tree = dict.fromkeys(["feature", "threshold", "left", "right", "missing_left", "values"], nodes)
     with pytest.raises(ValueError, match="limit of 8000000 leaves"):
         core.Op("trees", {"trees": [tree], "base": [0], "features": 1, "leaf_width": 1}, 1)
 

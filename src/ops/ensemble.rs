@@ -37,15 +37,21 @@ impl Op for Ensemble {
         }
         self.vote.decide(inputs, &mut scratch.vote, Some(out.numbers), None)?;
         if self.picks_one {
-            out.doubts.fill(1);
-            for member in 0..self.vote.members() {
-                let pairs = out.numbers.iter().zip(inputs.numbers(member).values);
-                out.doubts
-                    .iter_mut()
-                    .zip(pairs)
-                    .for_each(|(doubt, (value, own))| *doubt &= u8::from(value != own));
-            }
+            let members = (0..self.vote.members()).map(|member| inputs.numbers(member).values);
+            doubt_unless_among(members, out.numbers, out.doubts);
         }
         Ok(())
     }
+}
+
+/// Doubts the rows whose value is that of no member.
+#[inline(always)]
+pub fn doubt_unless_among<'a>(members: impl Iterator<Item = &'a [f64]>, values: &[f64], doubts: &mut [u8]) {
+    const FOUND: u8 = 2;
+    for own in members {
+        for (doubt, (value, own)) in doubts.iter_mut().zip(values.iter().zip(own)) {
+            *doubt |= FOUND * u8::from(value == own);
+        }
+    }
+    doubts.iter_mut().for_each(|doubt| *doubt = u8::from(*doubt != FOUND));
 }

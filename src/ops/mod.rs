@@ -80,6 +80,11 @@ pub trait Op: Send + Sync {
         0
     }
 
+    /// The working memory that a row takes, where that is far more than its input and its value.
+    fn working_bytes(&self) -> usize {
+        0
+    }
+
     /// The rows in a block that repay bringing it into cache.
     fn wanted_rows(&self) -> usize {
         0
@@ -129,6 +134,7 @@ pub fn build(tag: &str, data: &Data, workers: Workers) -> Result<Arc<dyn Op>> {
         "quadratic" => Arc::new(quadratic::Quadratic::new(data, workers)?),
         "steps" => Arc::new(steps::Steps::new(data, workers)?),
         "threshold" => Arc::new(threshold::Threshold::new(data, workers)?),
+        "tree_median" => Arc::new(trees::MedianOfTrees::new(data, workers)?),
         "trees" => Arc::new(trees::Forest::new(data, workers)?),
         _ => return Err(Error::Invalid(format!("unknown op '{tag}'"))),
     })

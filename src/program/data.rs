@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use bytemuck::Pod;
-use ndarray::{ArrayView, Dimension, IxDyn};
+use ndarray::{Array1, ArrayView, CowArray, Dimension, Ix1, IxDyn};
 use num_traits::AsPrimitive;
 
 use crate::buffer::reserved;
@@ -40,8 +40,8 @@ pub(crate) use with_view;
 /// A type that any array can be read as.
 pub trait Number: Pod {
     fn cast<T: AsPrimitive<f64> + AsPrimitive<i64>>(value: T) -> Self;
-    /// The array's own memory, if it has this type and is row-major.
-    fn borrowed<'a>(array: &Array<'a>) -> Option<&'a [Self]>;
+    /// The array's own memory, if it has this type.
+    fn borrowed<'a, 'b>(array: &'b Array<'a>) -> Option<&'b ArrayView<'a, Self, IxDyn>>;
 }
 
 macro_rules! numbers {
@@ -53,8 +53,8 @@ macro_rules! numbers {
                 let value = AsPrimitive::<$wide>::as_(value);
                 if size_of::<Self>() < 8 { value.clamp(Self::MIN as $wide, Self::MAX as $wide) as Self } else { value as Self }
             }
-            fn borrowed<'a>(array: &Array<'a>) -> Option<&'a [Self]> {
-                if let Array::$kind(view) = array { view.to_slice() } else { None }
+            fn borrowed<'a, 'b>(array: &'b Array<'a>) -> Option<&'b ArrayView<'a, Self, IxDyn>> {
+                if let Array::$kind(view) = array { Some(view) } else { None }
             }
         }
     )+};
@@ -130,7 +130,7 @@ impl<'a> Data<'a> {
         let mut values = Vec::new();
         match self.get(name) {
             Self::Array(array) => {
-                if let Some(values) = T::borrowed(array) {
+                if let Some(values) = T::borrowed(array).and_then(ArrayView::to_slice) {
                     return Ok(values.into());
                 }
                 values = reserved(array.shape().iter().product())?;
@@ -148,6 +148,16 @@ impl<'a> Data<'a> {
             _ => return Err(wrong(name, "an array")),
         }
         Ok(values.into())
+    }
+
+    /// `array`, but one that has a single stride stays where it is.
+    pub fn vector<T: Number>(&self, name: &str) -> Result<CowArray<'a, T, Ix1>> {
+        if let Self::Array(array) = self.get(name)
+            && let Some(Ok(view)) = T::borrowed(array).map(|view| view.clone().into_dimensionality())
+        {
+            return Ok(view.into());
+        }
+        Ok(Array1::from_vec(self.array(name)?.into_owned()).into())
     }
 
     /// Numbers whose products cannot overflow; with `len`, exactly so many.

@@ -146,7 +146,12 @@ impl Program {
         }
         let ops = nodes.iter().filter_map(|node| if let Node::Op(op, _) = node { Some(op) } else { None });
         let entries: usize = ops.clone().map(|op| op.entries()).sum();
-        let widest = shapes.iter().map(|shape| shape.row_bytes()).max().unwrap_or(0);
+        let widest = shapes
+            .iter()
+            .map(|shape| shape.row_bytes())
+            .chain(ops.clone().map(|op| op.working_bytes()))
+            .max()
+            .unwrap_or(0);
         let slots = voters.iter().map(|node| node.map_or(0, |node| slot_of[node])).collect();
         Ok(Self {
             request,

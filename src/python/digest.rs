@@ -101,6 +101,7 @@ impl<'py> Reader<'_, 'py> {
         } else if let Some(describe) = self.describe
             && let reader =
                 self.readers.map(|readers| readers.get_item(value.get_type())).transpose()?.flatten()
+            && reader.as_ref().is_none_or(|reader| !reader.is_none())
             && let content = reader.as_ref().unwrap_or(describe).call1((value,))?
             && !content.is_none()
         {
@@ -134,8 +135,9 @@ impl<'py> Reader<'_, 'py> {
 }
 
 /// Numbers, text, containers and arrays count by their content. So does any other object for which `describe`
-/// returns data, or that of the `readers` which is for its type. The rest count by their address, and go into `held`: keep that for as long as the digest is
-/// compared with later ones, so that no other object gets one of those addresses.
+/// returns data, or that of the `readers` which is for its type, unless that is None. The rest count by their
+/// address, and go into `held`: keep that for as long as the digest is compared with later ones,
+/// so that no other object gets one of those addresses.
 ///
 /// Returns the digest, and the work that it took, in bytes hashed.
 #[pyfunction]

@@ -7,6 +7,7 @@ mod frame;
 mod nodes;
 mod objects;
 mod program;
+mod sections;
 mod select;
 mod shortcut;
 mod ubjson;
@@ -66,6 +67,7 @@ fn _fastvote_core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<frame::Frame>()?;
     module.add_class::<frame::Reader>()?;
     module.add_function(wrap_pyfunction!(digest::digest, module)?)?;
+    module.add_function(wrap_pyfunction!(sections::read_sections, module)?)?;
     module.add_function(wrap_pyfunction!(ubjson::read_ubjson, module)?)?;
     module.add_function(wrap_pyfunction!(category_hashes, module)?)?;
     module.add_function(wrap_pyfunction!(instruction_sets, module)?)?;

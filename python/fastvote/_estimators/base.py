@@ -25,7 +25,7 @@ from .._members.libraries import has_tags
 from .._members.preprocessing import PREPROCESSOR, checked_preprocessor, with_preprocessor
 from .._members.tags import all_declare, derive_tags
 from .._members.targets import Classes, clean_sample_weight, clean_targets, per_output
-from .._members.wrappers import fresh_copy, parameters
+from .._members.wrappers import fresh_copy, parameter_names, parameters
 from .._native.operations import Temper
 from .._predict.lazy import lazy_under_set_output
 from .._predict.plan import PredictionPlan
@@ -102,7 +102,7 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
     # The members as parameters
 
     def _entries(self, *, to_fit: bool = False) -> Entries:
-        reserved = [name for name in self._get_param_names() if to_fit or name not in _SINCE_FORMAT_2]
+        reserved = [name for name in parameter_names(self) if to_fit or name not in _SINCE_FORMAT_2]
         return Entries(vars(self)[f"{self._kind}s"], self._kind, reserved)
 
     @property

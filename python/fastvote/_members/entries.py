@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import get_tags
 
 from .. import _fastvote_core as core
 from .._arrays.choices import as_weights, in_order
 from .boosters import is_booster
-from .libraries import has_tags
+from .libraries import tags_of
 from .names import from_class, from_name
 from .wrappers import has_parameters, parameters, thawed
 
@@ -107,8 +106,9 @@ def check_kind(name: str, estimator: Any, kind: str) -> None:
         raise ValueError(
             f"member {name!r} is a raw booster; pass it to from_fitted, which makes an estimator of it"
         )
-    if has_tags(estimator):
-        declared = get_tags(estimator).estimator_type
+    # A frozen model's tags are a deep copy of its own, which is slow.
+    if (tags := tags_of(thawed(estimator))) is not None:
+        declared = tags.estimator_type
     else:
         declared = getattr(estimator, "_estimator_type", None)
     if declared not in (None, kind):

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn import get_config
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 # The package that defines a class, and its name.
@@ -34,15 +34,16 @@ def is_from(value: Any, package: str, name: str | None = None) -> bool:
     return any(own == package and name in (None, title) for own, title in lineage(type(value)))  # type: ignore[arg-type]
 
 
-def has_tags(estimator: Any) -> bool:
+def tags_of(estimator: Any) -> Tags | None:
     # A class with a mixin but no `BaseEstimator` has the method, and fails in it.
-    if not hasattr(estimator, "__sklearn_tags__"):
-        return False
     try:
-        get_tags(estimator)
+        return get_tags(estimator) if hasattr(estimator, "__sklearn_tags__") else None
     except AttributeError:
-        return False
-    return True
+        return None
+
+
+def has_tags(estimator: Any) -> bool:
+    return tags_of(estimator) is not None
 
 
 class Library:

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from operator import attrgetter
 from typing import Any
 
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags
 
-from .libraries import has_tags
+from .libraries import tags_of
 
 # An ability holds if every member has it; a restriction holds if any member has it.
 _DERIVED = {
@@ -27,7 +27,7 @@ _DERIVED = {
 
 def derive_tags(tags: Tags, estimators: Collection[Any]) -> Tags:
     """Fill in the default `tags`. A member that declares nothing counts as having the defaults."""
-    declared = [get_tags(each) if has_tags(each) else tags for each in estimators]
+    declared = [tags_of(each) or tags for each in estimators]
     for path, holds in _DERIVED.items():
         group, field = path.split(".")
         if getattr(tags, group) is not None:
@@ -40,4 +40,4 @@ def derive_tags(tags: Tags, estimators: Collection[Any]) -> Tags:
 
 def all_declare(path: str, estimators: Collection[Any]) -> bool:
     """Whether every member has an ability, such as "target_tags.multi_output"."""
-    return all(has_tags(each) and attrgetter(path)(get_tags(each)) for each in estimators)
+    return all(tags is not None and attrgetter(path)(tags) for tags in map(tags_of, estimators))

@@ -77,16 +77,20 @@ def has_parameters(part: Any) -> bool:
 
 
 @lru_cache(1024)
-def _parameter_names(cls: Any) -> list[str]:
+def _names_of(cls: Any) -> list[str]:
     return cls._get_param_names()
+
+
+def parameter_names(estimator: Any) -> list[str]:
+    """scikit-learn would read the constructor's signature anew each time, which shows in a quick call."""
+    return _names_of(estimator.__class__)
 
 
 def parameters(part: Any, *, deep: bool = False) -> dict[str, Any]:
     """An estimator's parameters; none for any other object."""
     if not deep and getattr(type(part), "get_params", None) is BaseEstimator.get_params:
-        # It would read the constructor's signature anew each time, which shows in a quick fit.
         with suppress(KeyError):
-            return {name: vars(part)[name] for name in _parameter_names(part.__class__)}
+            return {name: vars(part)[name] for name in parameter_names(part)}
     return part.get_params(deep=deep) if has_parameters(part) else {}
 
 

@@ -26,6 +26,7 @@ class ModelGraph:
         # What the import is compared with. An importer may put something quicker in its place.
         self.reference = model
         self.saved: Saved = {}
+        self.n_jobs: int | None = 1
         self.checks: list[Node] = []
         self.probes: list[Probe] = []
         # Whether the probe's rows are like real ones, so that doubts about most of them rule the import out.

@@ -38,7 +38,7 @@ class Import:
         estimator, self._member, self._classes = member.estimator, member, classes
         require((classes is not None) == is_classifier(estimator), "it is the wrong kind of estimator")
         self.graph = ModelGraph(estimator, MODELS, kind)
-        self.graph.saved = saved
+        self.graph.saved, self.graph.n_jobs = saved, n_jobs
         converted: Any = self.graph.convert(estimator, self.graph.x)
         predictions = converted if isinstance(converted, list) else [converted]
         require(len(predictions) == (len(classes) if classes else 1), "it predicts another number of labels")

@@ -29,7 +29,8 @@ def state_of(estimator: Any, saved: Saved | None = None, n_jobs: int | None = 1)
     """A booster in `saved` counts as it was then, and any other is added."""
     held: list[Any] = []
     seconds = 0.0
-    # What gives the state of the classes met so far, where that is quick. A forest has hundreds of one.
+    # What gives the state of the classes met so far, where that is quick; None if they count by address.
+    # A forest has hundreds of one.
     readers: dict[type, Any] = {}
 
     def content(value: Any) -> Any:
@@ -47,13 +48,18 @@ def state_of(estimator: Any, saved: Saved | None = None, n_jobs: int | None = 1)
                     saved[id(value)] = (value, hidden)
             seconds += hidden[1]
             return hidden[0]
+        if isinstance(value, (np.number, np.bool_)) and not isinstance(value, np.timedelta64):
+            return readers.setdefault(type(value), np.generic.tobytes)(value)
         if isinstance(value, np.generic):
             return np.asarray(value)
         if isinstance(value, (np.dtype, slice, range)):
             return repr(value)
         if isinstance(value, (set, frozenset)):
             return sorted(map(repr, value))
-        return vars(value) if sparse.issparse(value) else None
+        if sparse.issparse(value):
+            # SciPy notes on a matrix that it has found it sorted, which is no change.
+            return {name: each for name, each in vars(value).items() if not name.startswith("_has_")}
+        return readers.setdefault(type(value), None)
 
     digest, work = core.digest(estimator, content, held, readers, n_jobs)
     return State(digest, seconds + work * _SECONDS_A_BYTE, held)

@@ -10,7 +10,8 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::cuts::{Cuts, LANES};
-use super::source::{Outline, Source, Tree};
+use super::source::Source;
+use super::tree::{Split, Tree};
 use crate::buffer::Buffer;
 use crate::error::{Result, ensure};
 use crate::pool::Workers;
@@ -25,12 +26,16 @@ const MAX_SET_WORDS: usize = 1 << 24;
 
 pub type KeyLanes = [u32; TILE];
 
+/// Whether any split sends missing values right, and whether any sends them left.
+type Sides = [bool; 2];
+
 struct Column {
     feature: usize,
     cuts: Cuts,
     missing_within: f64,
     /// Whether an unlisted category is missing.
     closed: bool,
+    sides: Sides,
 }
 
 pub struct Keys {
@@ -78,17 +83,6 @@ pub enum Test {
     Among { column: u32, set: u32 },
 }
 
-/// A tree's splits, in any order.
-fn splits(tree: &Tree, outline: &Outline) -> Vec<u32> {
-    let (mut nodes, mut count) = (vec![0; outline.leaves()], 0);
-    for &node in outline.order() {
-        nodes[count] = node;
-        count += usize::from(!tree.is_leaf(node as usize));
-    }
-    nodes.truncate(count);
-    nodes
-}
-
 /// A float64's bits in sort order, and back.
 fn flipped(bits: i64) -> i64 {
     bits ^ ((bits >> 63) as u64 >> 1) as i64
@@ -101,48 +95,50 @@ fn ordered_bits(x: f32) -> u32 {
 }
 
 impl Keys {
-    /// Also returns what each tree's nodes test.
+    /// Also returns what each tree's categorical splits test.
     pub fn new(
         source: &Source,
-        outlines: &[Outline],
+        trees: &[Tree],
         features: usize,
         ranked: bool,
         workers: Workers,
     ) -> Result<(Self, Vec<Vec<Test>>)> {
-        let splits =
-            workers.map(source.trees.iter().zip(outlines), |(tree, outline)| Ok(splits(tree, outline)))?;
-        // For numeric and for categorical splits: each feature's place, and the features with their cuts.
+        // For numeric and for categorical splits: each feature's place, and the features with their cuts and sides.
         let mut places = [vec![u32::MAX; features], vec![u32::MAX; features]];
-        let mut used: [Vec<(usize, Vec<i64>)>; 2] = Default::default();
-        let mut note = |kind: usize, feature: usize, cuts: &[f64]| {
+        let mut used: [Vec<(usize, Vec<i64>, Sides)>; 2] = Default::default();
+        let mut note = |kind: usize, feature: usize, cuts: &[f64], missing_left: bool| {
             if places[kind][feature] == u32::MAX {
                 places[kind][feature] = used[kind].len() as u32;
-                used[kind].push((feature, Vec::new()));
+                used[kind].push((feature, Vec::new(), [false; 2]));
             }
-            used[kind][places[kind][feature] as usize]
-                .1
-                .extend(cuts.iter().map(|cut| flipped(cut.to_bits() as i64)));
+            let (_, own, sides) = &mut used[kind][places[kind][feature] as usize];
+            cuts.iter().for_each(|cut| own.push(flipped(cut.to_bits() as i64)));
+            sides[usize::from(missing_left)] = true;
         };
         let mut sets = Vec::new();
-        for (at, (tree, splits)) in source.trees.iter().zip(&splits).enumerate() {
-            for node in splits.iter().map(|&node| node as usize) {
-                let feature = tree.feature[node] as usize;
-                match tree.categories.get(&node) {
-                    None => note(0, feature, &tree.threshold[node..node + usize::from(ranked)]),
-                    Some(listed) => {
-                        note(
-                            1,
-                            feature,
-                            if source.known_categories.contains_key(&feature) { &[] } else { listed },
-                        );
-                        sets.push((feature, at, node));
-                    }
-                }
+        for (at, tree) in trees.iter().enumerate() {
+            for split in tree.splits.iter().filter(|split| !split.categorical) {
+                note(
+                    0,
+                    split.feature as usize,
+                    &[split.threshold][..usize::from(ranked)],
+                    split.missing_left,
+                );
+            }
+            for (place, &(split, listed)) in tree.categories.iter().enumerate() {
+                let feature = tree.splits[split].feature as usize;
+                note(
+                    1,
+                    feature,
+                    if source.known_categories.contains_key(&feature) { &[] } else { listed },
+                    false,
+                );
+                sets.push((feature, at, place));
             }
         }
-        source.known_categories.iter().for_each(|(&feature, listed)| note(1, feature, listed));
+        source.known_categories.iter().for_each(|(&feature, listed)| note(1, feature, listed, false));
         let numeric = used[0].len();
-        let columns = workers.map(used.into_iter().flatten(), |(feature, mut cuts)| {
+        let columns = workers.map(used.into_iter().flatten(), |(feature, mut cuts, sides)| {
             ensure!(cuts.len() < 1 << 26, "too many thresholds");
             cuts.sort_unstable();
             Ok(Column {
@@ -150,6 +146,7 @@ impl Keys {
                 cuts: Cuts::new(cuts.into_iter().map(|bits| f64::from_bits(flipped(bits) as u64)).collect()),
                 missing_within: source.missing_within.get(&feature).copied().unwrap_or(-1.0),
                 closed: source.known_categories.contains_key(&feature),
+                sides,
             })
         })?;
         let [column_of, categorical] = places;
@@ -171,30 +168,29 @@ impl Keys {
         keys.absent = (0..numeric).map(|column| keys.both(column, absent)).collect();
         keys.set_words = keys.most_categories().div_ceil(32);
         ensure!(sets.len().saturating_mul(keys.set_words) < MAX_SET_WORDS, "too many categories");
-        let mut tests =
-            workers.map(source.trees.iter().zip(&splits), |(tree, splits)| Ok(keys.tests(tree, splits)))?;
+        let blank = |tree: &Tree| vec![Test::Among { column: 0, set: 0 }; tree.categories.len()];
+        let mut tests: Vec<_> = trees.iter().map(blank).collect();
         keys.sets = vec![u32::MAX; sets.len() * keys.set_words];
-        for (set, (&(_, at, node), &column)) in sets.iter().zip(&keys.set_columns).enumerate() {
-            let (tree, cuts) = (&source.trees[at], &keys.columns[column].cuts);
-            let listed = tree.categories[&node]
-                .iter()
-                .filter(|&&x| cuts.get(cuts.rank(x)) == x)
-                .map(|&x| cuts.rank(x) as usize);
-            for key in listed.chain((tree.missing_left[node] != 0).then_some(cuts.len + 1)) {
+        for (set, (&(_, at, place), &column)) in sets.iter().zip(&keys.set_columns).enumerate() {
+            let ((split, listed), cuts) = (trees[at].categories[place], &keys.columns[column].cuts);
+            let listed =
+                listed.iter().filter(|&&x| cuts.get(cuts.rank(x)) == x).map(|&x| cuts.rank(x) as usize);
+            for key in listed.chain(trees[at].splits[split].missing_left.then_some(cuts.len + 1)) {
                 keys.sets[set * keys.set_words + key / 32] &= !(1 << (key % 32));
             }
-            tests[at][node] = Test::Among { column: column as u32, set: set as u32 };
+            tests[at][place] = Test::Among { column: column as u32, set: set as u32 };
         }
         Ok((keys, tests))
     }
 
-    /// By node. Only those of numeric splits mean anything.
-    fn tests(&self, tree: &Tree, splits: &[u32]) -> Vec<Test> {
-        let mut tests = vec![Test::Above { column: 0, threshold: 0, missing_left: false }; tree.left.len()];
-        for node in
-            splits.iter().map(|&node| node as usize).filter(|node| !tree.categories.contains_key(node))
-        {
-            let (column, cut) = (self.column_of[tree.feature[node] as usize], tree.threshold[node]);
+    /// What each of a tree's splits tests. `sets` is what `new` gave for the tree.
+    pub fn tests(&self, tree: &Tree, sets: &[Test]) -> Vec<Test> {
+        let mut sets = sets.iter().copied();
+        let test = |&Split { threshold: cut, feature, missing_left, categorical }: &Split| {
+            if categorical && let Some(test) = sets.next() {
+                return test;
+            }
+            let column = self.column_of[feature as usize];
             let threshold = if self.ranked {
                 self.columns[column as usize].cuts.rank(cut)
             } else {
@@ -202,9 +198,14 @@ impl Keys {
                 let near = cut as f32;
                 ordered_bits(select_unpredictable(f64::from(near) > cut, near.next_down(), near))
             };
-            tests[node] = Test::Above { column, threshold, missing_left: tree.missing_left[node] != 0 };
-        }
-        tests
+            Test::Above { column, threshold, missing_left }
+        };
+        tree.splits.iter().map(test).collect()
+    }
+
+    /// Whether any split on a column sends missing values to one side: 0 is right, and 1 left.
+    pub fn sends_missing(&self, column: usize, side: usize) -> bool {
+        self.columns[column].sides[side]
     }
 
     /// The number of a numeric column's thresholds, which is its largest key apart from `MISSING`.

@@ -4,7 +4,9 @@ use fearless_simd::Simd;
 use fearless_simd_macros::simd;
 
 use super::masks::{CHUNK, MAX_LEAVES};
-use crate::float::Float;
+use super::permuted;
+use super::tree::Tree;
+use crate::float::{Float, any_outside};
 
 /// Trees added to a row's sum while it is in a register.
 pub const BATCH: usize = 4;
@@ -16,7 +18,7 @@ pub fn stride(width: usize) -> usize {
 
 /// One tree's leaves, each at its number.
 pub struct Leaves {
-    /// By node.
+    /// By leaf.
     pub numbers: Vec<u32>,
     values: Vec<f64>,
     count: u32,
@@ -25,8 +27,28 @@ pub struct Leaves {
 }
 
 impl Leaves {
-    pub fn new(nodes: usize, width: usize) -> Self {
-        Self { numbers: vec![0; nodes], values: Vec::new(), count: 0, pure: vec![None; width] }
+    /// With none yet.
+    pub fn new(tree: &Tree) -> Self {
+        Self {
+            numbers: vec![0; tree.leaves.len()],
+            values: Vec::new(),
+            count: 0,
+            pure: vec![None; tree.width],
+        }
+    }
+
+    /// Numbered breadth first.
+    pub fn in_order(tree: &Tree) -> Self {
+        let (count, stride) = (tree.leaves.len(), stride(tree.width));
+        let mut values = vec![0.0; count * stride];
+        for (leaf, values) in values.chunks_exact_mut(stride).enumerate() {
+            values.iter_mut().zip(tree.values(leaf)).for_each(|(value, &own)| *value = own);
+        }
+        Self { numbers: (0..count as u32).collect(), values, count: count as u32, pure: Vec::new() }
+    }
+
+    pub fn are_probabilities(&self) -> bool {
+        !any_outside(&self.values, 1.0, false)
     }
 
     /// The values that it takes up.
@@ -34,27 +56,23 @@ impl Leaves {
         self.values.len()
     }
 
-    pub fn put(&mut self, node: usize, number: u32, leaf: &[f64]) {
-        let (start, stride) = (number as usize * stride(leaf.len()), stride(leaf.len()));
-        self.values.resize(self.values.len().max(start + stride), 0.0);
-        self.values[start..start + leaf.len()].copy_from_slice(leaf);
-        self.numbers[node] = number;
-    }
-
     /// Numbers a leaf. Each new number differs from the last in one bit, as in Gray's code.
-    pub fn push(&mut self, node: usize, leaf: &[f64]) -> u32 {
+    pub fn push(&mut self, at: usize, leaf: &[f64]) -> u32 {
         let (zeros, class) = leaf.iter().enumerate().fold((0, 0), |(zeros, class), (at, &value)| {
             (zeros + usize::from(value == 0.0), class + usize::from(value == 1.0) * (at + 1))
         });
         let pure = zeros + 1 == leaf.len() && class > 0;
         if let Some(number) = self.pure[class.saturating_sub(1) * usize::from(pure)].filter(|_| pure) {
-            self.numbers[node] = number;
+            self.numbers[at] = number;
             return number;
         }
         // A tree too large for masks keeps its table without gaps.
         let number = if self.count < MAX_LEAVES as u32 { self.count ^ (self.count >> 1) } else { self.count };
         self.count += 1;
-        self.put(node, number, leaf);
+        let (start, stride) = (number as usize * stride(leaf.len()), stride(leaf.len()));
+        self.values.resize(self.values.len().max(start + stride), 0.0);
+        self.values[start..].iter_mut().zip(leaf).for_each(|(value, &own)| *value = own);
+        self.numbers[at] = number;
         if pure {
             self.pure[class - 1] = Some(number);
         }
@@ -113,12 +131,46 @@ fn add_parts<A: Float, N: Copy + Into<u32>, const PART: usize>(
     }
 }
 
-/// `add` for a chunk whose leaf numbers are all bytes. It needs no bounds checks, and stays scalar: gathers
-/// are slower.
-#[inline(never)]
-pub fn add_bytes<A: Float, const STRIDE: usize>(
+/// `add` for a chunk, by the quickest way that the size of the trees' tables allows. `numbers` are those sizes in leaves.
+#[inline(always)]
+pub fn add_chunk<S: Simd, A: Float>(
+    simd: S,
     tables: [&[A]; BATCH],
-    leaves: &[[u16; CHUNK]; BATCH],
+    numbers: impl ExactSizeIterator<Item = usize> + Clone,
+    leaves: &mut [[u16; CHUNK]; BATCH],
+    stride: usize,
+    sums: &mut [A],
+) {
+    let (count, most) = (numbers.len(), numbers.clone().max().unwrap_or(0));
+    if permuted::takes::<A>(simd.level(), most * stride, stride) {
+        let whole = sums.len() / stride / permuted::ROWS * permuted::ROWS;
+        for ((values, numbers), leaves) in tables.into_iter().zip(numbers).zip(&*leaves) {
+            permuted::add(simd.level(), values, numbers * stride, stride, &leaves[..whole], sums);
+            for (sums, &leaf) in sums.chunks_exact_mut(stride).zip(leaves).skip(whole) {
+                sums.iter_mut()
+                    .zip(&values[leaf as usize * stride..])
+                    .for_each(|(sum, &value)| *sum += value);
+            }
+        }
+        return;
+    }
+    if (count, stride) == (1, 1) && most <= 256 {
+        return add_bytes::<A, 1, 1>([tables[0]], std::array::from_ref(&leaves[0]), sums);
+    }
+    leaves[count..].fill([0; CHUNK]);
+    match if most <= 256 { stride } else { 0 } {
+        1 => add_bytes::<A, 1, BATCH>(tables, leaves, sums),
+        2 => add_bytes::<A, 2, BATCH>(tables, leaves, sums),
+        4 => add_bytes::<A, 4, BATCH>(tables, leaves, sums),
+        _ => add(simd, std::array::from_fn(|slot| (tables[slot], &leaves[slot][..])), stride, sums),
+    }
+}
+
+/// For leaf numbers that are all bytes. It needs no bounds checks, and stays scalar: gathers are slower.
+#[inline(never)]
+fn add_bytes<A: Float, const STRIDE: usize, const TREES: usize>(
+    tables: [&[A]; TREES],
+    leaves: &[[u16; CHUNK]; TREES],
     sums: &mut [A],
 ) {
     let tables = tables.map(|table| &table.as_chunks::<STRIDE>().0[..256]);

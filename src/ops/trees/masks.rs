@@ -11,8 +11,8 @@ use fearless_simd::{prelude::*, u64x8};
 use fearless_simd_macros::simd;
 
 use super::keys::Test;
-use super::source::{Outline, Tree};
 use super::table::{Directory, Table};
+use super::tree::{Place, Tree};
 
 /// Boundaries and leaf numbers have 16 bits.
 pub const MAX_LEAVES: usize = 1 << 14;
@@ -41,19 +41,18 @@ pub struct Masks {
 }
 
 /// The tests of a perfect tree's levels, if each level has only one.
-pub fn levels(outline: &Outline, tests: &[Test]) -> Option<Vec<Test>> {
-    let perfect = outline.depth() < 16 && outline.leaves() == 1 << outline.depth();
+pub fn level_tests(tree: &Tree, tests: &[Test]) -> Option<Vec<Test>> {
+    let perfect = tree.depth() < 16 && tree.leaves.len() == 1 << tree.depth();
     let level = |depth: usize| {
-        let nodes = &outline.order()[(1 << depth) - 1..(2 << depth) - 1];
-        let first = tests[nodes[0] as usize];
-        nodes.iter().all(|&node| tests[node as usize] == first).then_some(first)
+        let own = &tests[(1 << depth) - 1..(2 << depth) - 1];
+        own.iter().all(|&test| test == own[0]).then_some(own[0])
     };
-    perfect.then(|| (0..outline.depth()).map(level).collect())?
+    perfect.then(|| (0..tree.depth()).map(level).collect())?
 }
 
 impl Masks {
-    /// For a tree with these `levels`, whose leaves are numbered from left to right.
-    pub fn of_levels(levels: &[Test], directory: &Directory) -> Self {
+    /// For a tree whose `levels` have one test each, and whose leaves are numbered from left to right.
+    pub fn symmetric(levels: &[Test], directory: &Directory) -> Self {
         let splits =
             levels.iter().rev().map(|&test| Split { place: directory.place(test), around: [FIRST, LAST] });
         Self {
@@ -66,51 +65,47 @@ impl Masks {
     /// right, and must give the first one 0.
     pub fn new(
         tree: &Tree,
-        outline: &Outline,
         tests: &[Test],
         directory: &Directory,
         mut number: impl FnMut(usize) -> u32,
     ) -> Self {
-        // Breadth first, a split is seldom read just after it is written. Split `n` has the children `2n + 1` and `2n + 2`.
-        let (order, count) = (outline.order(), outline.leaves() - 1);
-        let (mut parents, mut found) = (vec![0; count + 1], 0);
-        for (at, &node) in order.iter().enumerate() {
-            parents[found] = at;
-            found += usize::from(!tree.is_leaf(node as usize));
-        }
+        // Breadth first, a split is seldom read just after it is written.
+        let (nodes, count) = (tree.nodes(), tree.splits.len());
         // For each node: its leaves, the position of the first, and the boundaries around them.
         let (mut sizes, mut firsts, mut arounds) =
-            (vec![1; order.len()], vec![0; order.len()], vec![[FIRST, LAST]; order.len()]);
-        for split in (0..count).rev() {
-            sizes[parents[split]] = sizes[2 * split + 1] + sizes[2 * split + 2];
+            (vec![1u16; nodes], vec![0; nodes], vec![[FIRST, LAST]; nodes]);
+        for (split, parent) in tree.parents.iter().enumerate().rev() {
+            sizes[parent.at as usize] = sizes[2 * split + 1] + sizes[2 * split + 2];
         }
-        let mut splits = Vec::with_capacity(count);
-        for (split, &at) in parents[..count].iter().enumerate() {
-            let (own, around, left) = (LAST + 1 + split as u16, arounds[at], 2 * split + 1);
-            splits.push(Split { place: directory.place(tests[order[at] as usize]), around });
+        let split = |(split, (parent, &test)): (usize, (&Place, &Test))| {
+            let (own, at, left) = (LAST + 1 + split as u16, parent.at as usize, 2 * split + 1);
+            let around = arounds[at];
             (firsts[left], firsts[left + 1]) = (firsts[at], firsts[at] + sizes[left]);
             (arounds[left], arounds[left + 1]) = ([around[0], own], [own, around[1]]);
+            Split { place: directory.place(test), around }
+        };
+        let splits = tree.parents.iter().zip(tests).enumerate().map(split).collect();
+        let mut leaves = vec![(0, FIRST); count + 1];
+        for (leaf, own) in (0u16..).zip(&tree.leaves) {
+            leaves[firsts[own.at as usize] as usize] = (leaf, arounds[own.at as usize][0]);
         }
-        // Of the nodes that start at a position, the deepest is a leaf.
-        let mut leaves = vec![0; count + 1];
-        firsts.iter().enumerate().for_each(|(at, &first): (_, &u32)| leaves[first as usize] = at);
         let (mut changes, mut before) = (Vec::<Vec<u16>>::new(), 0);
-        for at in leaves {
-            let own = number(order[at] as usize);
+        for (leaf, boundary) in leaves {
+            let own = number(leaf.into());
             let mut changed = own ^ std::mem::replace(&mut before, own);
             while changed != 0 {
                 let bit = changed.trailing_zeros() as usize;
-                changes.resize_with(changes.len().max(bit + 1), Vec::new);
-                changes[bit].push(arounds[at][0]);
+                changes.resize_with(changes.len().max(bit + 1), || Vec::with_capacity(count >> bit));
+                changes[bit].push(boundary);
                 changed &= changed - 1;
             }
         }
         Self { splits, changes }
     }
 
-    /// A power of two above every leaf's number.
-    pub fn numbers(&self) -> usize {
-        1 << self.changes.len()
+    /// Roughly the cycles that a row of a full chunk takes.
+    pub fn row_cost(&self) -> f64 {
+        self.cost() / CHUNK as f64 + 1.0
     }
 
     /// Roughly the cycles that a chunk takes.

@@ -1,27 +1,33 @@
-//! Tree ensembles. Trees are scored by `masks` or, if very large or for few rows, by `walk`, both over the same `keys`.
+//! Tree ensembles. Small trees are scored by `masks`, large ones by `levels`, and the rest, or few rows, by `walk`.
+//! All three read the same `keys`.
 
 mod build;
 mod cuts;
 mod keys;
 mod leaves;
+mod levels;
 mod masks;
+mod median;
 mod permuted;
 mod settle;
 mod source;
 mod table;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod walk;
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use self::keys::{Block, Keys};
 use self::leaves::BATCH;
+use self::levels::{Levels, Narrowing};
 use self::masks::{CHUNK, Masks};
+pub use self::median::MedianOfTrees;
 use self::source::Source;
 use self::table::{Directory, Table};
-use self::walk::Nodes;
+use self::walk::Walks;
 use super::prelude::*;
 use crate::float::Float;
 use crate::program::tiles::TILE;
@@ -35,14 +41,19 @@ struct Entry {
     output: usize,
     /// Where its leaves start in the table.
     first_value: usize,
+    /// How many leaves it has there.
+    numbers: usize,
     masks: Option<Masks>,
     /// Roughly the cycles that a row's walk takes.
     walk_cost: f64,
 }
 
-enum Walks {
-    Short(Nodes<u16>),
-    Long(Nodes<u32>),
+/// Every tree's levels.
+struct Layered {
+    narrowing: Narrowing,
+    plain: Vec<Levels>,
+    /// For blocks with missing values. Their levels read more columns, and perhaps too many.
+    general: OnceLock<Option<Vec<Levels>>>,
 }
 
 enum Values {
@@ -60,6 +71,7 @@ pub struct Forest {
     /// Of any tree that has masks.
     most_leaves: usize,
     walks: Walks,
+    layered: Option<Layered>,
     values: Values,
     stride: usize,
     leaf_width: usize,
@@ -73,7 +85,7 @@ pub struct Forest {
 
 impl Forest {
     pub fn new(data: &Data, workers: Workers) -> Result<Self> {
-        Self::build(Source::read(data, workers)?, features(data)?, workers)
+        Self::build(&Source::read(data)?, features(data)?, None, workers)
     }
 
     fn outputs(&self) -> usize {
@@ -86,13 +98,39 @@ impl Forest {
         simd: S,
         values: &[A],
         inputs: &Inputs,
-        [keys, sums, work @ ..]: &mut [Buffer; BUFFERS],
+        buffers: &mut [Buffer; BUFFERS],
         scores: &mut [f64],
         doubts: &mut [u8],
     ) -> Result<()> {
+        let (rows, stride, width) = (inputs.rows, self.stride, self.leaf_width);
+        let sums = self.sums(simd, values, inputs, buffers, doubts)?;
+        if width == 1 {
+            for (output, sums) in sums.chunks_exact(rows).enumerate() {
+                crate::program::tiles::scatter(sums, output, self.outputs(), scores);
+            }
+        } else {
+            crate::simd::with_small_width!(width, WIDTH => unpad(sums, stride, WIDTH, scores), _ => unpad(sums, stride, width, scores));
+        }
+        if self.divisor != 1.0 {
+            for score in scores {
+                *score /= self.divisor;
+            }
+        }
+        Ok(())
+    }
+
+    /// Before the divisor: `[output][row]` for leaves of one value, else `[row][stride]`.
+    #[inline(always)]
+    fn sums<'a, S: Simd, A: Float>(
+        &self,
+        simd: S,
+        values: &[A],
+        inputs: &Inputs,
+        [keys, sums, work @ ..]: &'a mut [Buffer; BUFFERS],
+        doubts: &mut [u8],
+    ) -> Result<&'a [A]> {
         let [leaves, open, entries, table] = work;
         let (rows, stride, width) = (inputs.rows, self.stride, self.leaf_width);
-        // `[output][row]` for leaves of one value, else `[row][stride]`.
         let sums: &mut [A] = sums.take(self.outputs() / width * rows * stride)?;
         for (sums, base) in sums.chunks_exact_mut(rows * stride).zip(self.base.chunks_exact(width)) {
             sums.fill(A::from_f64(base[0]));
@@ -112,33 +150,21 @@ impl Forest {
         } else if let Some(sparse) = inputs.sparse(0) {
             let leaves = leaves.take(self.trees.len())?;
             self.keys.each_sparse(sparse, keys, |row, block| {
-                self.walk_trees(None, block, leaves);
+                self.walks.walk_trees(None, block, leaves);
                 self.add_row(values, leaves, row, rows, sums);
             })?;
         } else if rows < FEW_ROWS {
             let (block, leaves) =
                 (self.keys.fill(simd, &inputs.tiles(0), keys, doubts)?, leaves.take(self.trees.len())?);
             for row in 0..rows {
-                self.walk_trees(Some(row), block, leaves);
+                self.walks.walk_trees(Some(row), block, leaves);
                 self.add_row(values, leaves, row, rows, sums);
             }
         } else {
             let block = self.keys.fill(simd, &inputs.tiles(0), keys, doubts)?;
             self.add_dense(simd, values, 0..self.trees.len(), block, rows, work, sums)?;
         }
-        if width == 1 {
-            for (output, sums) in sums.chunks_exact(rows).enumerate() {
-                crate::program::tiles::scatter(sums, output, self.outputs(), scores);
-            }
-        } else {
-            crate::simd::with_small_width!(width, WIDTH => unpad(sums, stride, WIDTH, scores), _ => unpad(sums, stride, width, scores));
-        }
-        if self.divisor != 1.0 {
-            for score in scores {
-                *score /= self.divisor;
-            }
-        }
-        Ok(())
+        Ok(sums)
     }
 
     #[simd]
@@ -153,6 +179,24 @@ impl Forest {
         [leaves, open, entries, table]: &mut [Buffer; 4],
         sums: &mut [A],
     ) -> Result<()> {
+        if let Some((narrowing, all)) =
+            (rows >= levels::LEAST_ROWS).then(|| self.levels(block.missing())).flatten()
+            && levels::runs_on(simd.level())
+        {
+            let (keys, columns) = (narrowing.fill(simd, block, table)?, narrowing.columns(block.missing()));
+            let (mut all, mut leaves) = (&all[trees.clone()], [[0; CHUNK]; BATCH]);
+            // A few trees at a time for the whole block, so that they stay in cache.
+            for batch in batches(&self.trees[trees]) {
+                let own = all.split_off(..batch.len()).unwrap_or_default();
+                for chunk in 0..rows.div_ceil(CHUNK) {
+                    for (tree, leaves) in own.iter().zip(&mut leaves) {
+                        tree.leaves(simd.level(), levels::chunk(keys, columns, chunk), columns, leaves);
+                    }
+                    self.add_chunk(simd, values, batch, &mut leaves, (chunk * CHUNK, rows), sums);
+                }
+            }
+            return Ok(());
+        }
         let (mut first, padded) = (trees.start, rows.next_multiple_of(TILE));
         for run in self.trees[trees].chunk_by(|a, b| a.masks.is_some() == b.masks.is_some()) {
             if self.masks_pay(run, rows, 8) {
@@ -178,11 +222,11 @@ impl Forest {
             && trees.iter().map(saving).sum::<Option<f64>>().is_some_and(|saving| saving > sorting)
     }
 
-    fn walk_trees(&self, row: Option<usize>, block: Block, leaves: &mut [u32]) {
-        match &self.walks {
-            Walks::Short(nodes) => nodes.walk_trees(row, block, leaves),
-            Walks::Long(nodes) => nodes.walk_trees(row, block, leaves),
-        }
+    /// The trees' levels, if it has any for such a block.
+    fn levels(&self, missing: bool) -> Option<(&Narrowing, &[Levels])> {
+        let Layered { narrowing, plain, general } = self.layered.as_ref()?;
+        let all = || (0..plain.len()).map(|tree| narrowing.levels(self.walks.steps(tree))).collect();
+        Some((narrowing, if missing { general.get_or_init(all).as_ref()? } else { plain }))
     }
 
     /// Adds one row's leaf from each tree.
@@ -202,7 +246,6 @@ impl Forest {
         }
     }
 
-    /// Adds the leaves of the chunk that starts at row `first` of `rows`.
     #[simd]
     #[allow(clippy::too_many_arguments)]
     fn add_masked<S: Simd, A: Float>(
@@ -212,43 +255,33 @@ impl Forest {
         trees: &[Entry],
         table: Table,
         past: &mut [masks::Rows],
-        (first, rows): (usize, usize),
+        chunk: (usize, usize),
         sums: &mut [A],
     ) {
         let mut leaves = [[0; CHUNK]; BATCH];
         for batch in batches(trees) {
-            let masks = || batch.iter().filter_map(|tree| tree.masks.as_ref());
-            let tables = tables(values, batch);
-            let sums = &mut sums[(batch[0].output * rows + first) * self.stride..]
-                [..CHUNK.min(rows - first) * self.stride];
-            let used = |masks: &Masks| masks.numbers() * self.stride;
-            if masks().all(|masks| permuted::takes::<A>(simd.level(), used(masks), self.stride)) {
-                let whole = sums.len() / self.stride / permuted::ROWS * permuted::ROWS;
-                for (masks, values) in masks().zip(tables) {
-                    masks.leaves(simd, table, past, &mut leaves[0]);
-                    permuted::add(simd.level(), values, used(masks), self.stride, &leaves[0][..whole], sums);
-                    for (sums, &leaf) in sums.chunks_exact_mut(self.stride).zip(&leaves[0]).skip(whole) {
-                        sums.iter_mut()
-                            .zip(&values[leaf as usize * self.stride..])
-                            .for_each(|(sum, &value)| *sum += value);
-                    }
-                }
-                continue;
+            for (masks, leaves) in batch.iter().filter_map(|tree| tree.masks.as_ref()).zip(&mut leaves) {
+                masks.leaves(simd, table, past, leaves);
             }
-            masks().zip(&mut leaves).for_each(|(masks, leaves)| masks.leaves(simd, table, past, leaves));
-            leaves[batch.len()..].fill([0; CHUNK]);
-            match if masks().all(|masks| masks.numbers() <= 256) { self.stride } else { 0 } {
-                1 => leaves::add_bytes::<A, 1>(tables, &leaves, sums),
-                2 => leaves::add_bytes::<A, 2>(tables, &leaves, sums),
-                4 => leaves::add_bytes::<A, 4>(tables, &leaves, sums),
-                _ => leaves::add(
-                    simd,
-                    std::array::from_fn(|slot| (tables[slot], &leaves[slot][..])),
-                    self.stride,
-                    sums,
-                ),
-            }
+            self.add_chunk(simd, values, batch, &mut leaves, chunk, sums);
         }
+    }
+
+    /// Adds a batch's leaves for the chunk that starts at row `first` of `rows`.
+    #[simd]
+    fn add_chunk<S: Simd, A: Float>(
+        &self,
+        simd: S,
+        values: &[A],
+        batch: &[Entry],
+        leaves: &mut [[u16; CHUNK]; BATCH],
+        (first, rows): (usize, usize),
+        sums: &mut [A],
+    ) {
+        let sums = &mut sums[(batch[0].output * rows + first) * self.stride..]
+            [..CHUNK.min(rows - first) * self.stride];
+        let numbers = batch.iter().map(|tree| tree.numbers);
+        leaves::add_chunk(simd, tables(values, batch), numbers, leaves, self.stride, sums);
     }
 
     #[inline(always)]
@@ -267,10 +300,9 @@ impl Forest {
         let padded = leaves.len() / BATCH;
         for batch in batches(&self.trees[trees.clone()]) {
             for (slot, leaves) in leaves.chunks_exact_mut(padded).enumerate() {
-                match (&self.walks, batch.get(slot).and_then(|_| trees.next())) {
-                    (Walks::Short(nodes), Some(tree)) => nodes.walk_rows(tree, block, leaves, open),
-                    (Walks::Long(nodes), Some(tree)) => nodes.walk_rows(tree, block, leaves, open),
-                    (_, None) => leaves.fill(0),
+                match batch.get(slot).and_then(|_| trees.next()) {
+                    Some(tree) => self.walks.walk_rows(tree, block, leaves, open),
+                    None => leaves.fill(0),
                 }
             }
             let tables = tables(values, batch);

@@ -1,35 +1,35 @@
-//! The one description of trees that every importer produces, and its validation.
+//! The one description of trees that every importer produces.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
-use std::hint::select_unpredictable;
+use std::collections::{BTreeMap, HashMap};
 
+use ndarray::{CowArray, Ix1};
+
+use super::tree::Tree;
 use crate::error::{MAX_CLASSES, Result, ensure};
-use crate::float::any_outside;
 use crate::pool::Workers;
 use crate::program::data::Data;
 
-/// Leaf numbers share 32 bits with float32 thresholds, in the space that NaN leaves free.
-pub const MAX_LEAVES: usize = 8_000_000;
-
-/// Parallel arrays over the nodes. Node 0 is the root, and a leaf has a negative `left`.
-pub struct Tree<'a> {
-    pub feature: Cow<'a, [i32]>,
+/// Parallel arrays over the nodes of some trees, end to end. They may be fields of a library's own records.
+///
+/// Children are counted within their tree, whose root is node 0. A leaf has a negative `left`.
+pub struct TreeNodes<'a> {
+    pub feature: CowArray<'a, i64, Ix1>,
     /// A row goes left if `x <= threshold`.
-    pub threshold: Cow<'a, [f64]>,
-    pub left: Cow<'a, [i32]>,
-    pub right: Cow<'a, [i32]>,
-    pub missing_left: Cow<'a, [u8]>,
+    pub threshold: CowArray<'a, f64, Ix1>,
+    pub left: CowArray<'a, i64, Ix1>,
+    pub right: CowArray<'a, i64, Ix1>,
+    pub missing_left: CowArray<'a, u8, Ix1>,
     /// `[node][Source::leaf_width]`
     pub values: Cow<'a, [f64]>,
     /// Nodes that instead send these categories left, and others right.
-    pub categories: HashMap<usize, Vec<f64>>,
-    /// The score that a tree with one value in each leaf adds to.
-    pub output: usize,
+    pub categories: BTreeMap<usize, Vec<f64>>,
+    /// For each tree: its number of nodes, and the score that it adds to if it has one value in each leaf.
+    pub trees: Vec<(usize, usize)>,
 }
 
 pub struct Source<'a> {
-    pub trees: Vec<Tree<'a>>,
+    pub nodes: Vec<TreeNodes<'a>>,
     /// Where each score starts.
     pub base: Vec<f64>,
     /// 1, or one value for each score.
@@ -47,57 +47,51 @@ pub struct Source<'a> {
     /// Whether its rows will most likely be sparse.
     pub sparse: bool,
     /// For these features, a category that is not listed is missing.
-    pub known_categories: HashMap<usize, Vec<f64>>,
+    pub known_categories: BTreeMap<usize, Vec<f64>>,
     /// For these features, a value of at most this size is missing.
     pub missing_within: HashMap<usize, f64>,
 }
 
-/// A tree's nodes that a row can reach. Only a tree that passed validation has one.
-pub struct Outline {
-    /// Breadth first, so that siblings are neighbours.
-    order: Vec<u32>,
-    depth: usize,
-    pub mean_leaf_depth: f64,
-}
-
-impl Outline {
-    pub fn order(&self) -> &[u32] {
-        &self.order
-    }
-
-    pub fn depth(&self) -> usize {
-        self.depth
-    }
-
-    pub fn leaves(&self) -> usize {
-        self.order.len().div_ceil(2)
-    }
-}
-
 /// A list of `{at, values}` as a map.
-fn by_position(data: &Data, name: &str) -> Result<HashMap<usize, Vec<f64>>> {
-    let entry =
-        |entry: &Data| Ok((entry.count("at", u32::MAX as usize)?, entry.array("values")?.into_owned()));
+fn by_position(data: &Data, name: &str) -> Result<BTreeMap<usize, Vec<f64>>> {
+    let entry = |entry: &Data| {
+        let values = entry.array::<f64>("values")?.into_owned();
+        ensure!(values.iter().all(|x| x.is_finite()), "a category that is not finite");
+        Ok((entry.count("at", u32::MAX as usize)?, values))
+    };
     data.list(name)?.iter().map(entry).collect()
 }
 
-impl<'a> Source<'a> {
-    pub fn read(data: &Data<'a>, workers: Workers) -> Result<Self> {
-        let tree = |tree: &Data<'a>| {
-            Ok(Tree {
-                feature: tree.array("feature")?,
-                threshold: tree.array("threshold")?,
-                left: tree.array("left")?,
-                right: tree.array("right")?,
-                missing_left: tree.array("missing_left")?,
-                values: tree.array("values")?,
-                categories: by_position(tree, "categories")?,
-                output: tree.count("output", MAX_CLASSES)?,
-            })
+impl<'a> TreeNodes<'a> {
+    fn read(data: &Data<'a>) -> Result<Self> {
+        let left = data.vector("left")?;
+        let trees = match data.has("sizes") {
+            true => {
+                let (sizes, outputs) =
+                    (data.positions("sizes", left.len() + 1)?, data.positions("outputs", MAX_CLASSES)?);
+                ensure!(sizes.len() == outputs.len(), "node arrays of unequal length");
+                sizes.into_iter().zip(outputs).collect()
+            }
+            false => vec![(left.len(), 0)],
         };
+        Ok(Self {
+            feature: data.vector("feature")?,
+            threshold: data.vector("threshold")?,
+            left,
+            right: data.vector("right")?,
+            missing_left: data.vector("missing_left")?,
+            values: data.array("values")?,
+            categories: by_position(data, "categories")?,
+            trees,
+        })
+    }
+}
+
+impl<'a> Source<'a> {
+    pub fn read(data: &Data<'a>) -> Result<Self> {
         let near_zero = by_position(data, "missing_within")?;
         Ok(Self {
-            trees: workers.map(data.list("trees")?.iter(), tree)?,
+            nodes: data.list("trees")?.iter().map(TreeNodes::read).collect::<Result<_>>()?,
             base: data.array("base")?.into_owned(),
             leaf_width: data.count("leaf_width", MAX_CLASSES)?,
             divisor: data.number_or("divisor", 1.0)?,
@@ -111,82 +105,30 @@ impl<'a> Source<'a> {
         })
     }
 
-    /// Checks every index, and that each tree is one: no node is reached twice.
-    pub fn outlines(&self, features: usize, workers: Workers) -> Result<Vec<Outline>> {
-        let outputs = self.base.len();
-        ensure!(outputs > 0 && [1, outputs].contains(&self.leaf_width), "leaves of the wrong width");
+    /// Its trees, validated: by output, and within one in their own order.
+    pub fn trees(&self, features: usize, workers: Workers) -> Result<Vec<Tree<'_>>> {
+        let (outputs, width) = (self.base.len(), self.leaf_width);
+        ensure!(outputs > 0 && [1, outputs].contains(&width), "leaves of the wrong width");
         ensure!(self.known_categories.keys().all(|&feature| feature < features), "categories of no feature");
         ensure!(self.divisor > 0.0, "a divisor that is not positive");
-        ensure!(
-            self.known_categories.values().flatten().all(|x| x.is_finite()),
-            "a category that is not finite"
-        );
-        let outline = |tree: &Tree| {
-            let len = tree.left.len();
-            let lens = [tree.feature.len(), tree.threshold.len(), tree.right.len(), tree.missing_left.len()];
+        let mut spans = Vec::new();
+        for nodes in &self.nodes {
+            let mut end = 0;
+            for &(size, output) in &nodes.trees {
+                ensure!(output < outputs / width, "a tree for a score that does not exist");
+                spans.push((nodes, end..end + size, output));
+                end += size;
+            }
+            let lens = [&nodes.feature, &nodes.left, &nodes.right].map(|array| array.len());
             ensure!(
-                len > 0 && lens == [len; 4] && tree.values.len() == len * self.leaf_width,
+                lens == [end; 3]
+                    && [nodes.threshold.len(), nodes.missing_left.len()] == [end; 2]
+                    && nodes.values.len() == end * width,
                 "node arrays of unequal length"
             );
-            ensure!(len < 2 * MAX_LEAVES, "a tree past the limit of {MAX_LEAVES} leaves");
-            ensure!(tree.output < outputs / self.leaf_width, "a tree for a score that does not exist");
-            ensure!(
-                tree.categories.values().flatten().all(|x| x.is_finite()),
-                "a category that is not finite"
-            );
-            ensure!(
-                !self.probabilities || !any_outside(&tree.values, 1.0, false),
-                "a leaf that is no probability"
-            );
-            tree.outline(features)
-        };
-        workers.map(self.trees.iter(), outline)
-    }
-}
-
-impl Tree<'_> {
-    pub fn is_leaf(&self, node: usize) -> bool {
-        self.left[node] < 0
-    }
-
-    fn outline(&self, features: usize) -> Result<Outline> {
-        let len = self.left.len();
-        // There is room for the children of a last node. Whether a node is a leaf is too hard to foresee for a branch.
-        let (mut order, mut parents) = (vec![0; len + 2], vec![0u32; len + 1]);
-        let (mut found, mut done, mut depth, mut depths, mut splits_on) = (1, 0, 0, 0, 0);
-        loop {
-            let level = std::mem::replace(&mut done, found)..found;
-            for at in level {
-                let (node, leaf) = (order[at] as usize, self.is_leaf(order[at] as usize));
-                let children = [self.left[node], self.right[node]]
-                    .map(|child| select_unpredictable(leaf, 0, child as u32));
-                ensure!(
-                    children.iter().all(|&child| (child as usize) < len) && found <= len,
-                    "a child that is out of range, or has two parents"
-                );
-                children
-                    .iter()
-                    .for_each(|&child| parents[select_unpredictable(leaf, len, child as usize)] += 1);
-                order[found..found + 2].copy_from_slice(&children);
-                found += 2 * usize::from(!leaf);
-                depths += depth * usize::from(leaf);
-                splits_on = splits_on.max(select_unpredictable(leaf, 0, self.feature[node] as u32));
-                ensure!(
-                    !(self.threshold[node].is_nan() & !leaf) || self.categories.contains_key(&node),
-                    "a NaN threshold"
-                );
-            }
-            if done == found {
-                break;
-            }
-            depth += 1;
         }
-        ensure!(
-            parents[0] == 0 && parents[..len].iter().all(|&count| count < 2),
-            "a child that is out of range, or has two parents"
-        );
-        ensure!((splits_on as usize) < features, "a split on a feature that does not exist");
-        order.truncate(found);
-        Ok(Outline { mean_leaf_depth: depths as f64 / found.div_ceil(2) as f64, order, depth })
+        spans.sort_by_key(|&(.., output)| output);
+        workers
+            .map(spans.into_iter(), |(nodes, span, output)| Tree::new(nodes, span, output, width, features))
     }
 }

@@ -39,8 +39,6 @@ impl Entry {
 pub struct Directory {
     starts: Vec<usize>,
     sets: usize,
-    /// For each column, whether any split sends missing values right, and whether any sends them left.
-    sides: Vec<[bool; 2]>,
     /// The most rows of the table that one half of the columns can need.
     pub most: usize,
 }
@@ -60,13 +58,13 @@ impl<'a> Table<'a> {
 }
 
 impl Directory {
-    pub fn new(keys: &Keys, sides: Vec<[bool; 2]>) -> Self {
+    pub fn new(keys: &Keys) -> Self {
         let (mut starts, mut most) = (vec![0], 0);
         for column in 0..keys.numeric_columns() {
             starts.push(starts[column] + keys.thresholds(column) / 32 + 1);
             most += (keys.thresholds(column) + 1).min(CHUNK) + 1;
         }
-        Self { starts, sets: keys.set_columns().len(), sides, most }
+        Self { starts, sets: keys.set_columns().len(), most }
     }
 
     fn half(&self) -> usize {
@@ -103,7 +101,7 @@ impl Directory {
         for (half, column) in
             (0..halves).flat_map(|half| (0..keys.numeric_columns()).map(move |at| (half, at)))
         {
-            if halves == 2 && !self.sides[column][half] {
+            if halves == 2 && !keys.sends_missing(column, half) {
                 continue;
             }
             let last = keys.thresholds(column) as u32;
@@ -162,7 +160,7 @@ impl Directory {
             32 * (half * self.half() + self.starts[column]) as u32
                 + both[half].min(keys.thresholds(column) as u32)
         };
-        let is_read = |half: usize, column: usize| (halves == 1) | self.sides[column][half];
+        let is_read = |half: usize, column: usize| (halves == 1) | keys.sends_missing(column, half);
         // Each stored value's bit in the directory, beside its row.
         let marks: &mut [[u32; 2]] =
             spare.take(halves * own.clone().map(|row| sparse.row(row).0.len()).sum::<usize>())?;

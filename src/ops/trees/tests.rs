@@ -1,9 +1,10 @@
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use fastrand::Rng;
-use ndarray::Array2;
+use ndarray::{Array2, aview1};
 
-use super::source::Tree;
+use super::build::Traversal;
+use super::source::TreeNodes;
 use super::*;
 use crate::engine::vote::Vote;
 use crate::program::data::Array;
@@ -18,13 +19,13 @@ const CATEGORY: usize = 3;
 
 #[derive(Default)]
 struct Grown {
-    feature: Vec<i32>,
+    feature: Vec<i64>,
     threshold: Vec<f64>,
-    left: Vec<i32>,
-    right: Vec<i32>,
+    left: Vec<i64>,
+    right: Vec<i64>,
     missing_left: Vec<u8>,
     values: Vec<f64>,
-    categories: HashMap<usize, Vec<f64>>,
+    categories: BTreeMap<usize, Vec<f64>>,
 }
 
 fn grid(rng: &mut Rng) -> f64 {
@@ -32,23 +33,23 @@ fn grid(rng: &mut Rng) -> f64 {
 }
 
 impl Grown {
-    fn new(rng: &mut Rng, leaves: usize, width: usize) -> Self {
+    fn new(rng: &mut Rng, leaves: usize, width: usize, features: usize) -> Self {
         let len = 2 * leaves - 1;
         let mut tree = Self {
-            feature: (0..len).map(|_| rng.i32(0..FEATURES as i32)).collect(),
+            feature: (0..len).map(|_| rng.i64(0..features as i64)).collect(),
             threshold: (0..len).map(|_| grid(rng)).collect(),
             left: vec![-1; len],
             right: vec![-1; len],
             missing_left: (0..len).map(|_| rng.u8(0..2)).collect(),
             values: (0..len * width).map(|_| f64::from(rng.u8(0..3))).collect(),
-            categories: HashMap::new(),
+            categories: BTreeMap::new(),
         };
         let mut open = vec![0];
         for child in (1..len).step_by(2) {
             let node = open.swap_remove(rng.usize(..open.len()));
-            (tree.left[node], tree.right[node]) = (child as i32, child as i32 + 1);
+            (tree.left[node], tree.right[node]) = (child as i64, child as i64 + 1);
             open.extend([child, child + 1]);
-            if tree.feature[node] == CATEGORY as i32 {
+            if tree.feature[node] == CATEGORY as i64 {
                 tree.categories.insert(node, (0..200).filter(|_| rng.bool()).map(f64::from).collect());
             }
         }
@@ -70,20 +71,20 @@ impl Grown {
     }
 }
 
-fn build(trees: &[Grown], width: usize, float32_input: bool) -> Result<Forest> {
+fn build(trees: &[Grown], width: usize, float32_input: bool, traversal: Option<Traversal>) -> Result<Forest> {
     let (count, probabilities) = (trees.len(), trees.len() > 20);
-    let trees = trees.iter().map(|tree| Tree {
-        feature: (&tree.feature).into(),
-        threshold: (&tree.threshold).into(),
-        left: (&tree.left).into(),
-        right: (&tree.right).into(),
-        missing_left: (&tree.missing_left).into(),
+    let trees = trees.iter().map(|tree| TreeNodes {
+        feature: aview1(&tree.feature).into(),
+        threshold: aview1(&tree.threshold).into(),
+        left: aview1(&tree.left).into(),
+        right: aview1(&tree.right).into(),
+        missing_left: aview1(&tree.missing_left).into(),
         values: (&tree.values).into(),
         categories: tree.categories.clone(),
-        output: 0,
+        trees: vec![(tree.left.len(), 0)],
     });
     let source = Source {
-        trees: trees.collect(),
+        nodes: trees.collect(),
         base: vec![0.0; width],
         leaf_width: width,
         divisor: if probabilities { count as f64 } else { 1.0 },
@@ -92,14 +93,14 @@ fn build(trees: &[Grown], width: usize, float32_input: bool) -> Result<Forest> {
         probabilities,
         absent_is_missing: false,
         sparse: false,
-        known_categories: HashMap::new(),
+        known_categories: BTreeMap::new(),
         missing_within: HashMap::new(),
     };
-    Forest::build(source, FEATURES, Workers::SERIAL)
+    Forest::build(&source, FEATURES, traversal, Workers::SERIAL)
 }
 
 fn assert_matches_a_plain_walk(rng: &mut Rng, forest: &Forest, trees: &[Grown], width: usize, float32: bool) {
-    let (rows, holes) = ([1, 7, 8, 33, 700][rng.usize(..5)], rng.bool());
+    let (rows, holes) = ([1, 7, 8, 33, 130, 700][rng.usize(..6)], rng.bool());
     let table = Array2::from_shape_fn((rows, FEATURES), |(_, feature)| match feature {
         _ if holes && rng.u8(..10) == 0 => f64::NAN,
         CATEGORY => f64::from(rng.i32(-5..210)),
@@ -126,21 +127,50 @@ fn assert_matches_a_plain_walk(rng: &mut Rng, forest: &Forest, trees: &[Grown], 
 }
 
 #[test]
-fn both_traversals_match_a_plain_walk() {
+fn each_traversal_matches_a_plain_walk() {
     let mut rng = Rng::with_seed(0);
-    for _ in 0..60 {
+    for traversal in [Traversal::Walk, Traversal::Masks, Traversal::Levels].repeat(40) {
         let (width, float32) = ([1, 2, 3, 7, 13][rng.usize(..5)], rng.bool());
+        let features = if traversal == Traversal::Levels { CATEGORY } else { FEATURES };
         let sizes: Vec<usize> =
-            (0..rng.usize(1..14)).map(|_| [1, 2, 30, 256, 257, 700][rng.usize(..6)]).collect();
-        let trees: Vec<Grown> = sizes.into_iter().map(|leaves| Grown::new(&mut rng, leaves, width)).collect();
-        assert_matches_a_plain_walk(
-            &mut rng,
-            &build(&trees, width, float32).unwrap(),
-            &trees,
-            width,
-            float32,
-        );
+            (0..rng.usize(1..14)).map(|_| [1, 2, 30, 256, 257, 700][rng.usize(..6)]).chain([9]).collect();
+        let trees: Vec<Grown> =
+            sizes.into_iter().map(|leaves| Grown::new(&mut rng, leaves, width, features)).collect();
+        let forest = build(&trees, width, float32, Some(traversal)).unwrap();
+        assert_eq!(forest.layered.is_some(), traversal == Traversal::Levels);
+        assert_eq!(forest.trees[0].masks.is_some(), traversal == Traversal::Masks);
+        assert_matches_a_plain_walk(&mut rng, &forest, &trees, width, float32);
     }
+}
+
+#[test]
+fn levels_take_the_widest_trees_and_more_thresholds_than_16_bits_hold() {
+    let mut rng = Rng::with_seed(3);
+    let mut trees: Vec<Grown> = (0..5).map(|_| Grown::new(&mut rng, levels::MAX_LEAVES, 1, 2)).collect();
+    for (node, left) in trees[0].left.iter_mut().enumerate() {
+        *left = if node + 1 < levels::MAX_LEAVES { 2 * node as i64 + 1 } else { -1 };
+    }
+    trees[0].right = trees[0].left.iter().map(|left| left + 1).collect();
+    for tree in &mut trees {
+        tree.threshold.fill_with(|| rng.f64() * 80.0 - 40.0);
+        tree.values.fill_with(|| f64::from(rng.u32(..)));
+    }
+    let forest = build(&trees, 1, true, Some(Traversal::Levels)).unwrap();
+    assert_eq!(forest.levels(true).unwrap().0.columns(false), 4);
+    for _ in 0..30 {
+        assert_matches_a_plain_walk(&mut rng, &forest, &trees, 1, true);
+    }
+}
+
+#[test]
+fn large_trees_go_by_levels_where_the_processor_can_and_small_ones_by_masks() {
+    let mut rng = Rng::with_seed(4);
+    let [small, large] = [20, 3000].map(|leaves| {
+        let trees: Vec<Grown> = (0..20).map(|_| Grown::new(&mut rng, leaves, 1, CATEGORY)).collect();
+        build(&trees, 1, true, None).unwrap()
+    });
+    assert!(small.trees[0].masks.is_some() && large.trees[0].masks.is_none());
+    assert_eq!(large.layered.is_some(), levels::runs_on(level()));
 }
 
 #[test]
@@ -148,12 +178,12 @@ fn a_damaged_tree_is_refused_or_still_a_tree() {
     let mut rng = Rng::with_seed(1);
     let mut refused = 0;
     for _ in 0..400 {
-        let mut trees = [Grown::new(&mut rng, 12, 1)];
+        let mut trees = [Grown::new(&mut rng, 12, 1, FEATURES)];
         let [tree] = &mut trees;
-        let (node, junk) = (rng.usize(..23), [-1, 0, 1, 3, 22, 23, i32::MAX, i32::MIN][rng.usize(..8)]);
+        let (node, junk) = (rng.usize(..23), [-1, 0, 1, 3, 22, 23, 1 << 32, i64::MIN][rng.usize(..8)]);
         [&mut tree.left, &mut tree.right][rng.usize(..2)][node] = junk;
         tree.feature[node] = if rng.u8(..8) == 0 { 4 } else { tree.feature[node] };
-        match build(&trees, 1, false) {
+        match build(&trees, 1, false, None) {
             Ok(forest) => assert_matches_a_plain_walk(&mut rng, &forest, &trees, 1, false),
             Err(_) => refused += 1,
         }
@@ -164,11 +194,11 @@ fn a_damaged_tree_is_refused_or_still_a_tree() {
 #[test]
 fn a_forest_that_only_gives_a_label_spares_settled_rows_its_last_trees() {
     let (mut rng, rows) = (Rng::with_seed(2), 1500);
-    let mut trees: Vec<Grown> = (0..32).map(|_| Grown::new(&mut rng, 4000, 2)).collect();
+    let mut trees: Vec<Grown> = (0..32).map(|_| Grown::new(&mut rng, 4000, 2, CATEGORY)).collect();
     for leaf in trees.iter_mut().flat_map(|tree| tree.values.chunks_mut(2)) {
         leaf.copy_from_slice(if rng.u8(..6) == 0 { &[1.0, 0.0] } else { &[0.0, 1.0] });
     }
-    let forest: Arc<dyn Op> = Arc::new(build(&trees, 2, true).unwrap());
+    let forest: Arc<dyn Op> = Arc::new(build(&trees, 2, true, None).unwrap());
     let settings = [("width", 2.0), ("classifies", 1.0)].map(|(name, value)| (name, Data::Number(value)));
     let mut settings = Vec::from(settings);
     settings.extend([("rule", Data::Text("majority")), ("weights", Data::List(vec![Data::Number(1.0)]))]);

@@ -1,15 +1,13 @@
 //! Deep trees: many walks in step, without branches, so that their cache misses overlap.
 //!
-//! The loops read without bounds checks. They rely on what `Nodes::new` establishes: every `left`, and
+//! The loops read without bounds checks. They rely on what `write` establishes: every `left`, and
 //! for a split `left + 1`, is a node of the same tree, and every `key` is the start of a column in a tile.
 //! And on `Keys`, the only maker of a `Block`, which writes no key above `MISSING`, so that no walk goes right at a leaf.
 
 use std::hint::select_unpredictable;
 
 use super::keys::{Block, Keys, MISSING, Test};
-use super::source::{Outline, Tree};
-use crate::error::Result;
-use crate::pool::Workers;
+use super::tree::Tree;
 use crate::program::tiles::TILE;
 
 /// Trees that one row walks together.
@@ -21,27 +19,150 @@ const WALKS: usize = 8;
 /// Steps between two siftings of the rows that have not reached a leaf.
 const ROUND: usize = 4;
 
-pub trait Index: Copy + Send + Sync + Into<u32> + TryFrom<usize, Error: std::fmt::Debug> {}
+pub trait Index: Copy + Default + Send + Sync + Into<u32> + TryFrom<usize, Error: std::fmt::Debug> {}
 impl Index for u16 {}
 impl Index for u32 {}
 
 /// A leaf is its own left child, and has the threshold `MISSING + number`, which no key is above.
 #[derive(Clone, Copy)]
-struct Node<I> {
+pub struct Node<I> {
     /// For a categorical split, where its set starts.
     threshold: u32,
     key: I,
     left: I,
 }
 
+impl<I: Index> Node<I> {
+    pub fn is_leaf(&self) -> bool {
+        self.threshold >= MISSING
+    }
+
+    pub fn column(&self) -> usize {
+        self.key.into() as usize / TILE
+    }
+
+    pub fn threshold_or_number(&self) -> u32 {
+        self.threshold.min(self.threshold.wrapping_sub(MISSING))
+    }
+}
+
+/// One tree's nodes, breadth first.
+#[derive(Clone, Copy)]
+pub enum Steps<'a> {
+    Short(&'a [Node<u16>]),
+    Long(&'a [Node<u32>]),
+}
+
+/// The room for one tree's nodes, in both forms.
+pub enum Blank<'a> {
+    Short([&'a mut [Node<u16>]; 2]),
+    Long([&'a mut [Node<u32>]; 2]),
+}
+
+/// The nodes of all trees, with the narrower index if that holds any node's position in its tree, and any key's in
+/// its tile.
+pub enum Walks {
+    Short(Nodes<u16>),
+    Long(Nodes<u32>),
+}
+
+impl Blank<'_> {
+    pub fn write(&mut self, tree: &Tree, tests: &[Test], leaf_numbers: &[u32], keys: &Keys) {
+        match self {
+            Self::Short(nodes) => write(nodes, tree, tests, leaf_numbers, keys),
+            Self::Long(nodes) => write(nodes, tree, tests, leaf_numbers, keys),
+        }
+    }
+
+    /// As they are for blocks without missing values.
+    pub fn steps(&self) -> Steps<'_> {
+        match self {
+            Self::Short([plain, _]) => Steps::Short(plain),
+            Self::Long([plain, _]) => Steps::Long(plain),
+        }
+    }
+}
+
+impl Walks {
+    /// Until it is written, each node is a leaf that leads to the root.
+    pub fn new(trees: &[Tree], keys: &Keys) -> Self {
+        match trees.iter().map(Tree::nodes).fold(2 * keys.columns() * TILE, usize::max) <= 1 << 16 {
+            true => Self::Short(Nodes::new(trees, keys)),
+            false => Self::Long(Nodes::new(trees, keys)),
+        }
+    }
+
+    pub fn blanks(&mut self) -> Vec<Blank<'_>> {
+        match self {
+            Self::Short(nodes) => nodes.blanks().map(Blank::Short).collect(),
+            Self::Long(nodes) => nodes.blanks().map(Blank::Long).collect(),
+        }
+    }
+
+    /// A tree's nodes as they are for blocks with missing values.
+    pub fn steps(&self, tree: usize) -> Steps<'_> {
+        match self {
+            Self::Short(all) => Steps::Short(&all.nodes[1][all.roots[tree].span()]),
+            Self::Long(all) => Steps::Long(&all.nodes[1][all.roots[tree].span()]),
+        }
+    }
+
+    /// The leaf that each row reaches in one tree. `leaves` is whole tiles long, and `open` longer by `ROWS`.
+    pub fn walk_rows(&self, tree: usize, block: Block, leaves: &mut [u32], open: &mut [[u32; 2]]) {
+        match self {
+            Self::Short(nodes) => nodes.walk_rows(tree, block, leaves, open),
+            Self::Long(nodes) => nodes.walk_rows(tree, block, leaves, open),
+        }
+    }
+
+    /// The leaf that one row reaches in each tree. Without a `row`, the block is one sparse row's keys.
+    pub fn walk_trees(&self, row: Option<usize>, block: Block, leaves: &mut [u32]) {
+        match self {
+            Self::Short(nodes) => nodes.walk_trees(row, block, leaves),
+            Self::Long(nodes) => nodes.walk_trees(row, block, leaves),
+        }
+    }
+}
+
+fn write<I: Index>(
+    [plain, general]: &mut [&mut [Node<I>]; 2],
+    tree: &Tree,
+    tests: &[Test],
+    leaf_numbers: &[u32],
+    keys: &Keys,
+) {
+    let index = |value: usize| I::try_from(value).expect("the index type is wide enough");
+    for (number, (parent, &test)) in tree.parents.iter().zip(tests).enumerate() {
+        let (threshold, column, low) = match test {
+            Test::Above { column, threshold, missing_left } => (threshold, column as usize, missing_left),
+            Test::Among { column, set } => (set * keys.set_words() as u32, column as usize, false),
+        };
+        let node = Node { threshold, key: index(column * TILE), left: index(2 * number + 1) };
+        plain[parent.at as usize] = node;
+        general[parent.at as usize] =
+            Node { key: index((column + usize::from(low) * keys.columns()) * TILE), ..node };
+    }
+    for (leaf, number) in tree.leaves.iter().zip(leaf_numbers) {
+        let node = Node { threshold: MISSING + number, key: index(0), left: index(leaf.at as usize) };
+        (plain[leaf.at as usize], general[leaf.at as usize]) = (node, node);
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Root {
     start: usize,
+    len: usize,
     depth: usize,
     /// The steps that all rows take before the first sifting.
     common_steps: usize,
     /// The same when trees walk together, and sifting costs less.
     typical_steps: usize,
+}
+
+impl Root {
+    fn span(&self) -> std::ops::Range<usize> {
+        self.start..self.start + self.len
+    }
 }
 
 pub struct Nodes<I> {
@@ -55,54 +176,34 @@ pub struct Nodes<I> {
 }
 
 impl<I: Index> Nodes<I> {
-    /// `I` must hold any node's position in its tree, and any key's in its tile.
-    pub fn new(trees: &[(&Tree, &Outline, &[Test], &[u32])], keys: &Keys, workers: Workers) -> Result<Self> {
-        let index = |value: usize| I::try_from(value).expect("the index type is wide enough");
-        let count = trees.iter().map(|own| own.1.order().len()).sum();
-        let mut nodes =
-            [(); 2].map(|()| vec![Node { threshold: MISSING, key: index(0), left: index(0) }; count]);
-        let (mut roots, mut tasks, [mut plain, mut general]) =
-            (Vec::new(), Vec::new(), nodes.each_mut().map(|all| &mut all[..]));
-        for own in trees {
-            let (outline, typical) = (own.1, own.1.mean_leaf_depth.round() as usize);
+    fn new(trees: &[Tree], keys: &Keys) -> Self {
+        let (mut roots, mut count) = (Vec::new(), 0);
+        for tree in trees {
+            let (depth, typical) = (tree.depth(), tree.mean_leaf_depth.round() as usize);
             roots.push(Root {
-                start: count - plain.len(),
-                depth: outline.depth(),
-                common_steps: if outline.depth() <= typical + ROUND {
-                    outline.depth()
-                } else {
-                    typical.min(24)
-                },
-                typical_steps: outline.depth().min(typical + 1).min(24),
+                start: count,
+                len: tree.nodes(),
+                depth,
+                common_steps: if depth <= typical + ROUND { depth } else { typical.min(24) },
+                typical_steps: depth.min(typical + 1).min(24),
             });
-            tasks.push((
-                own,
-                [&mut plain, &mut general]
-                    .map(|rest| rest.split_off_mut(..outline.order().len()).unwrap_or_default()),
-            ));
+            count += tree.nodes();
         }
-        workers.map(tasks.into_iter(), |(&(tree, outline, tests, leaf_numbers), [plain, general])| {
-            let mut child = 1;
-            for (at, node) in outline.order().iter().map(|&node| node as usize).enumerate() {
-                let (threshold, column, low) = match tests[node] {
-                    Test::Above { column, threshold, missing_left } => {
-                        (threshold, column as usize, missing_left)
-                    }
-                    Test::Among { column, set } => (set * keys.set_words() as u32, column as usize, false),
-                };
-                let leaf = tree.is_leaf(node);
-                let (threshold, left) =
-                    select_unpredictable(leaf, (MISSING + leaf_numbers[node], at), (threshold, child));
-                child += 2 * usize::from(!leaf);
-                plain[at] = Node { threshold, key: index(column * TILE), left: index(left) };
-                general[at] =
-                    Node { key: index((column + usize::from(low) * keys.columns()) * TILE), ..plain[at] };
-            }
-            Ok(())
-        })?;
-        let sets = keys.set(0).to_vec();
-        let categorical = keys.numeric_columns() * TILE..keys.columns() * TILE;
-        Ok(Self { nodes, roots, sets, categorical, tile_len: 2 * keys.columns() * TILE })
+        let blank = Node { threshold: MISSING, key: I::default(), left: I::default() };
+        Self {
+            nodes: [(); 2].map(|()| vec![blank; count]),
+            roots,
+            sets: keys.set(0).to_vec(),
+            categorical: keys.numeric_columns() * TILE..keys.columns() * TILE,
+            tile_len: 2 * keys.columns() * TILE,
+        }
+    }
+
+    fn blanks(&mut self) -> impl Iterator<Item = [&mut [Node<I>]; 2]> {
+        let mut rests = self.nodes.each_mut().map(|all| &mut all[..]);
+        self.roots
+            .iter()
+            .map(move |root| rests.each_mut().map(|rest| rest.split_off_mut(..root.len).unwrap_or_default()))
     }
 
     /// # Safety
@@ -143,8 +244,7 @@ impl<I: Index> Nodes<I> {
         row / TILE * self.tile_len + row % TILE
     }
 
-    /// The leaf that each row reaches in one tree. `leaves` is whole tiles long, and `open` longer by `ROWS`.
-    pub fn walk_rows(&self, tree: usize, block: Block, leaves: &mut [u32], open: &mut [[u32; 2]]) {
+    fn walk_rows(&self, tree: usize, block: Block, leaves: &mut [u32], open: &mut [[u32; 2]]) {
         if !self.sets.is_empty() {
             self.rows::<true>(tree, block, leaves, open)
         } else {
@@ -200,8 +300,7 @@ impl<I: Index> Nodes<I> {
         }
     }
 
-    /// The leaf that one row reaches in each tree. Without a `row`, the block is one sparse row's keys.
-    pub fn walk_trees(&self, row: Option<usize>, block: Block, leaves: &mut [u32]) {
+    fn walk_trees(&self, row: Option<usize>, block: Block, leaves: &mut [u32]) {
         match row {
             None => self.trees::<false, true>(0, block, leaves),
             Some(row) if !self.sets.is_empty() => self.trees::<true, false>(row, block, leaves),

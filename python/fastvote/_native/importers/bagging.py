@@ -9,7 +9,7 @@ from ..fields import attributes, only
 from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import aligned, averaged
-from .sklearn_trees import averaged_trees, is_plain_tree, read_tree
+from .sklearn_trees import are_plain_trees, averaged_trees, read_trees
 
 _ATTRIBUTES = attributes(
     """
@@ -25,10 +25,10 @@ def _bagging(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     estimators, classifies, features = model.estimators_, is_classifier(model), model.n_features_in_
     require(len(estimators) == model.n_estimators, "its number of estimators has been set since its fit")
     parts = list(zip(estimators, model.estimators_features_))
-    if all(
-        is_plain_tree(each) and (not classifies or each.n_classes_ == model.n_classes_) for each in estimators
+    if are_plain_trees(estimators) and (
+        not classifies or all(each.n_classes_ == model.n_classes_ for each in estimators)
     ):
-        trees = list(map(read_tree, estimators))
+        trees = read_trees(estimators)
         for tree, (_, columns) in zip(trees, parts):
             tree.feature = columns[tree.feature.clip(0)]
         # Its workers each sum their own trees, which rounds differently.

@@ -15,7 +15,7 @@ from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import affine, predicts
 from .catboost_categories import with_categories
-from .trees import Tree, Trees
+from .trees import TreeNodes, Trees
 
 _ATTRIBUTES = attributes(
     """
@@ -69,23 +69,25 @@ def _catboost(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     columns, borders, nan_left = map(
         np.array, zip(*splits, *((*each, True) for each in made), (0, 0.0, True))
     )
-    borders, trees = borders.astype(np.float32), []
-    for tree in export.get("oblivious_trees") or export["trees"]:
-        own, places, left, values = (_symmetric if "oblivious_trees" in export else _nested)(tree, width)
-        at = np.array([*(split["split_index"] for split in own), -1])[places]
-        trees.append(
-            Tree(
-                feature=columns[at],
-                threshold=borders[at],
-                left=left,
-                right=left + 1,
-                missing_left=nan_left[at],
-                values=values,
-            )
-        )
+    layout = _symmetric if "oblivious_trees" in export else _nested
+    layouts = [layout(tree, width) for tree in export.get("oblivious_trees") or export["trees"]]
+    indices = [
+        np.array([*(split["split_index"] for split in own), -1])[places] for own, places, *_ in layouts
+    ]
+    at, left = np.concatenate(indices), np.concatenate([each[2] for each in layouts])
+    trees = TreeNodes(
+        feature=columns[at],
+        threshold=borders.astype(np.float32)[at],
+        left=left,
+        right=left + 1,
+        missing_left=nan_left[at].view(np.uint8),
+        values=np.concatenate([each[3] for each in layouts]),
+        sizes=np.array([*map(len, indices)]),
+        outputs=[0] * len(layouts),
+    )
     graph.call_seconds, graph.cycle_seconds = 3e-4, 1e-10
     form = Trees(
-        trees, [0.0] * width, features.width if categories else len(floats), width, float32_input=True
+        [trees], [0.0] * width, features.width if categories else len(floats), width, float32_input=True
     )
     sums = form.scores(graph, features, nan=True)
     scores = affine([(sums, scale * np.eye(width))], bias, noise=1e-15)

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from ... import _fastvote_core as core
 from ..fields import attributes, names, only, require_version
 from ..formats import InputFormat, Vocabulary
 from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import averaged, predicts
-from .trees import Tree, Trees, cut_into_trees, link_for
+from .trees import TreeNodes, Trees, link_for
 
 # LightGBM reads any value of at most this size as zero, unless a sparse matrix stores it.
 _ZERO = float(np.float32(1e-35))
@@ -43,8 +44,12 @@ _TREE = names(
     "cat_boundaries cat_threshold decision_type internal_count internal_value internal_weight",
     "is_linear leaf_count",
     "leaf_value leaf_weight left_child num_cat num_leaves right_child shrinkage split_feature",
-    "split_gain threshold",
+    "split_gain threshold Tree",
 )
+_READ = """
+    split_feature threshold decision_type left_child right_child leaf_value is_linear cat_boundaries
+    cat_threshold
+"""
 
 
 @cache
@@ -73,10 +78,12 @@ def _lightgbm(model: Any, graph: ModelGraph, x: Node) -> Prediction:
 def text_of(booster: Any, rounds: int | None, graph: ModelGraph) -> str:
     """The model with this many rounds; by default, up to its best."""
     texts, best = graph.written(booster)
-    runs = [text.partition(_END)[0].split(_START) for text in texts]
-    trees = [tree for run in runs for tree in run[1:]]
-    count = (rounds or max(best, 0)) * booster.num_model_per_iteration() or len(trees)
-    return _START.join([runs[0][0], *trees[:count]]) + _END + texts[0].partition(_END)[2]
+    require(_START in texts[0], "it has no trees")
+    trees = "".join(text[text.find(_START) : text.rfind(_END)] for text in texts)
+    count = (rounds or max(best, 0)) * booster.num_model_per_iteration()
+    if count:
+        trees = _START.join(trees.split(_START, count + 1)[: count + 1])
+    return texts[0][: texts[0].find(_START)] + trees + texts[0][texts[0].rfind(_END) :]
 
 
 def read_models(
@@ -99,7 +106,9 @@ def read_models(
 
 
 def read_model(text: str, graph: ModelGraph, x: Node, *, classifies: bool) -> Prediction:
-    head, *sections = map(_fields, text.partition(_END)[0].split(_START))
+    start, end = text.find(_START), text.rfind(_END)
+    require(start > 0, "it has no trees")
+    head = dict(line.partition("=")[::2] for line in text[:start].split("\n") if line)
     only(head, _HEAD)
     require(head["version"] == "v4", f"its format is {head['version']}")
     objective, *options = head.get("objective", "custom").split()
@@ -107,10 +116,9 @@ def read_model(text: str, graph: ModelGraph, x: Node, *, classifies: bool) -> Pr
         objective in _LINKS and "sqrt" not in options, f"its objective is {' '.join([objective, *options])}"
     )
     outputs = int(head["num_tree_per_iteration"])
-    require(0 < outputs <= len(sections), "it has no trees")
-    trees, zero_is_missing = _trees(sections, outputs)
-    form = Trees(trees, [0.0] * outputs, int(head["max_feature_idx"]) + 1)
-    form.divisor = len(trees) // outputs if "average_output" in head else 1
+    trees, zero_is_missing = _trees(text[start : end if end > 0 else None], outputs, graph.n_jobs)
+    form = Trees([trees], [0.0] * outputs, int(head["max_feature_idx"]) + 1)
+    form.divisor = len(trees.sizes) // outputs if "average_output" in head else 1
     form.missing_within = {feature: [_ZERO] for feature in zero_is_missing}
     scale = float(dict(option.partition(":")[::2] for option in options).get("sigmoid", 1))
     scores = form.scores(graph, x, nan=True, huge=True)
@@ -124,23 +132,21 @@ def read_model(text: str, graph: ModelGraph, x: Node, *, classifies: bool) -> Pr
     )
 
 
-def _fields(section: str) -> dict[str, str]:
-    """The first line is the tree's number, or the word "tree"."""
-    return dict(line.partition("=")[::2] for line in section.split("\n")[1:] if line)
+def _trees(text: str, outputs: int, n_jobs: int | None) -> tuple[TreeNodes, set[int]]:
+    """And the features where zero is missing."""
+    columns, fields = core.read_sections(text, "Tree", _READ.split(), n_jobs)
+    saved = dict(zip(_READ.split(), columns))
+    only(fields, _TREE)
+    require(not saved["is_linear"][0].any(), "it has linear trees")
 
+    def whole(name: str) -> np.ndarray:
+        return saved[name][0].astype(np.int64)
 
-def _trees(sections: list[dict[str, str]], outputs: int) -> tuple[list[Tree], set[int]]:
-    """And the features where zero is missing. All trees are read at once, which spares many small arrays."""
-    only(set().union(*sections), _TREE)
-    require(all(fields.get("is_linear", "0") == "0" for fields in sections), "it has linear trees")
-
-    def column(name: str, dtype: type = np.int64, among: list[dict[str, str]] = sections) -> np.ndarray:
-        return np.fromstring(" ".join(filter(None, (fields[name] for fields in among))), dtype, sep=" ")
-
-    feature, threshold, kind = column("split_feature"), column("threshold", float), column("decision_type")
+    feature, (threshold, counts), kind = whole("split_feature"), saved["threshold"], whole("decision_type")
+    require(0 < outputs <= len(counts), "it has no trees")
     categorical, default_left, missing = kind & 1 == 1, kind & 2 == 2, kind >> 2 & 3
     zero, others = (
-        {*feature[~categorical & among].tolist()}
+        {*np.unique(feature[~categorical & among]).tolist()}
         for among in (missing == _MISSING_ZERO, missing != _MISSING_ZERO)
     )
     require(not zero & others, "its trees disagree on whether zero is missing")
@@ -150,8 +156,7 @@ def _trees(sections: list[dict[str, str]], outputs: int) -> tuple[list[Tree], se
     missing_left = np.where(missing == _MISSING_NONE, cuts >= 0, default_left) & ~categorical
 
     # Each tree's nodes are its splits, and then its leaves.
-    counts = column("num_leaves") - 1
-    require(sum(counts.tolist()) == len(feature) and counts.min() >= 0, "its trees' sizes are wrong")
+    require(np.array_equal(saved["leaf_value"][1], counts + 1), "its trees' sizes are wrong")
     is_split = np.repeat(np.tile([True, False], len(counts)), np.column_stack([counts, counts + 1]).ravel())
 
     def spread(values: np.ndarray, where: np.ndarray = is_split, fill: int = 0) -> np.ndarray:
@@ -160,31 +165,33 @@ def _trees(sections: list[dict[str, str]], outputs: int) -> tuple[list[Tree], se
         return nodes
 
     def children(name: str) -> np.ndarray:
-        child = column(name)
+        child = whole(name)
         return spread(np.where(child < 0, np.repeat(counts, counts) + ~child, child), fill=-1)
 
-    trees = cut_into_trees(
-        2 * counts + 1,
-        np.arange(len(counts)) % outputs,
+    sets, splits = {}, np.flatnonzero(categorical)
+    if len(splits):
+        # A split's threshold is the number of its set among its tree's, and each set is some words of bits.
+        tree = np.repeat(np.arange(len(counts)), counts)[splits]
+        first_bound, first_word = (
+            (np.cumsum(saved[name][1]) - saved[name][1])[tree] for name in ("cat_boundaries", "cat_threshold")
+        )
+        bounds, at = whole("cat_boundaries"), first_bound + threshold[splits].astype(np.int64)
+        bits = np.unpackbits(whole("cat_threshold").astype("<u4").view(np.uint8), bitorder="little")
+        spans = zip(
+            np.flatnonzero(is_split)[splits].tolist(), first_word + bounds[at], first_word + bounds[at + 1]
+        )
+        sets = {node: np.flatnonzero(bits[32 * start : 32 * end]) for node, start, end in spans}
+    trees = TreeNodes(
         feature=spread(feature),
         threshold=spread(cuts),
         left=children("left_child"),
         right=children("right_child"),
-        missing_left=spread(missing_left),
-        values=spread(column("leaf_value", float), ~is_split),
+        missing_left=spread(missing_left.view(np.uint8)),
+        values=spread(saved["leaf_value"][0], ~is_split),
+        categories=sets,
+        sizes=2 * counts + 1,
+        outputs=np.arange(len(counts)) % outputs,
     )
-    for tree, fields, start, count in zip(trees, sections, np.cumsum(counts) - counts, counts):
-        if fields["num_cat"] != "0":
-            bounds = column("cat_boundaries", among=[fields]) * 32
-            words = column("cat_threshold", among=[fields]).astype("<u4")
-            bits = np.unpackbits(words.view(np.uint8), bitorder="little")
-            sets = {
-                node: int(threshold[start + node])
-                for node in np.flatnonzero(categorical[start : start + count]).tolist()
-            }
-            tree.set_categories(
-                {node: np.flatnonzero(bits[bounds[at] : bounds[at + 1]]) for node, at in sets.items()}
-            )
     return trees, zero
 
 

@@ -1,7 +1,7 @@
 """scikit-learn's trees, forests and gradient boosting. Its private attributes are read here only."""
 
+from collections.abc import Sequence
 from copy import copy
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import predicts
 from .encoded_categories import listed_in, read_encoder
-from .trees import Listed, Tree, Trees
+from .references import on_one_thread, quick_forest
+from .trees import Listed, TreeNodes, Trees
 
 _GROWING = """
     ccp_alpha class_weight criterion max_depth max_features max_features_ max_leaf_nodes min_impurity_decrease
@@ -61,36 +62,60 @@ _HISTOGRAM_NODE = names(
     "bin_threshold bitset_idx count depth feature_idx gain is_categorical is_leaf left missing_go_to_left",
     "num_threshold right value",
 )
-_FEW_TREES = 2
 _BY_BITS, _BY_HASH = 1, 2
 _TREE_CLASSES = [
     ("sklearn", f + kind) for f in ("DecisionTree", "ExtraTree") for kind in ("Classifier", "Regressor")
 ]
 
 
-def is_plain_tree(estimator: Any) -> bool:
-    return exact_class(estimator) in _TREE_CLASSES and vars(estimator).get("is_categorical_") is None
+def are_plain_trees(estimators: Sequence[Any], *, categorical: bool = False) -> bool:
+    # Nearly always, all have one class and the same attributes, so that one stands for all.
+    sorts = {(type(each), *vars(each)): each for each in estimators}.values()
+    return all(exact_class(each) in _TREE_CLASSES for each in sorts) and (
+        categorical or all(vars(each).get("is_categorical_") is None for each in estimators)
+    )
 
 
-def read_tree(estimator: Any, *, rate: float = 1.0, output: int = 0, known: Listed | None = None) -> Tree:
-    """`known` has the number for each code of each categorical feature."""
-    require(
-        exact_class(estimator) in _TREE_CLASSES if known else is_plain_tree(estimator), "its trees are custom"
+def _states(estimators: Sequence[Any], *, categorical: bool = False) -> list[dict[str, np.ndarray]]:
+    require(are_plain_trees(estimators, categorical=categorical), "its trees are custom")
+    only(set().union(*map(vars, estimators)), _TREE)
+    return [each.tree_.__getstate__() for each in estimators]
+
+
+def _nodes(records: np.ndarray, values: np.ndarray, **more: Any) -> TreeNodes:
+    return TreeNodes(
+        feature=records["feature"],
+        threshold=records["threshold"],
+        left=records["left_child"],
+        right=records["right_child"],
+        missing_left=records["missing_go_to_left"],
+        values=values,
+        **more,
     )
-    only(vars(estimator), _TREE)
-    state = estimator.tree_.__getstate__()
-    nodes, values = state["nodes"], state["values"]
-    only(nodes.dtype.names, _NODE)
-    return Tree(
-        feature=nodes["feature"],
-        threshold=nodes["threshold"],
-        left=nodes["left_child"],
-        right=nodes["right_child"],
-        missing_left=nodes["missing_go_to_left"],
-        values=values if rate == 1 else rate * values,
-        categories=known and _categories(nodes, known),
-        output=output,
-    )
+
+
+def _joined(records: list[np.ndarray], fields: frozenset[str]) -> np.ndarray:
+    """`np.concatenate` would take longer to compare the types of each two than to copy them."""
+    require(all(each.dtype == records[0].dtype for each in records), "its trees' records differ")
+    only(records[0].dtype.names or (), fields)
+    return np.frombuffer(b"".join([each.tobytes() for each in records]), records[0].dtype)
+
+
+def read_trees(estimators: Sequence[Any], known: Listed | None = None) -> list[TreeNodes]:
+    """Each where it lies. `known` has the number for each code of each categorical feature."""
+    states = _states(estimators, categorical=bool(known))
+    only(states[0]["nodes"].dtype.names or (), _NODE)
+    return [
+        _nodes(each["nodes"], each["values"], categories=known and _categories(each["nodes"], known))
+        for each in states
+    ]
+
+
+def read_small_trees(estimators: Sequence[Any], outputs: Any) -> TreeNodes:
+    """A copy of all, which takes less time than an object for each."""
+    states = _states(estimators)
+    records, values = [each["nodes"] for each in states], np.concatenate([each["values"] for each in states])
+    return _nodes(_joined(records, _NODE), values, sizes=np.array([*map(len, records)]), outputs=outputs)
 
 
 def _categories(nodes: np.ndarray, known: Listed) -> Listed:
@@ -114,36 +139,13 @@ def _categories(nodes: np.ndarray, known: Listed) -> Listed:
     return found
 
 
-class _Quick:
-    """A forest's answers without the time that it takes to hand out each tree as a job.
-
-    Its own code reads X and runs a few trees, which shows that it does what is done here with all of them.
-    """
-
-    def __init__(self, forest: Any) -> None:
-        self._forest, self.classes_ = forest, getattr(forest, "classes_", None)
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        few, trees = copy(self._forest), self._forest.estimators_
-        few.estimators_, few.n_estimators, few.n_jobs, few.verbose = trees[:_FEW_TREES], _FEW_TREES, 1, 0
-        own = few.predict(X) if self.classes_ is None else few.predict_proba(X)
-        rows = few._validate_X_predict(X)
-        leaves = [tree.tree_.predict(rows).reshape(own.shape) for tree in trees]
-        require(np.array_equal(own, sum(leaves[:_FEW_TREES]) / _FEW_TREES), "it does not average its trees")
-        return reduce(np.add, leaves) / len(leaves)
-
-    def predict(self, X: Any) -> np.ndarray:
-        mean = self.predict_proba(X)
-        return mean if self.classes_ is None else self.classes_[mean.argmax(axis=1)]
-
-
 def _forest(model: Any, graph: ModelGraph, x: Node) -> Prediction | list[Prediction]:
     estimators = getattr(model, "estimators_", [model])
     only(vars(model), _FOREST if hasattr(model, "estimators_") else _TREE)
     known, input_format = read_encoder(
         vars(model).get("_categorical_encoder"), vars(model).get("is_categorical_")
     )
-    trees = [read_tree(each, known=known) for each in estimators]
+    trees = read_trees(estimators, known)
     if is_classifier(model) and model.n_outputs_ > 1:
         predictions = []
         for output, classes in enumerate(model.n_classes_):
@@ -152,8 +154,8 @@ def _forest(model: Any, graph: ModelGraph, x: Node) -> Prediction | list[Predict
                 tree.values = tree.values[:, output, :classes]
             predictions.append(averaged_trees(model, own, graph, x, known=known))
     else:
-        if model is graph.reference and len(estimators) > _FEW_TREES:
-            graph.reference = _Quick(model)
+        if model is graph.reference:
+            graph.reference = quick_forest(model)
         predictions = [averaged_trees(model, trees, graph, x, known=known)]
     graph.input_format = input_format if known else graph.input_format
     return predictions if len(predictions) > 1 else predictions[0]
@@ -161,7 +163,7 @@ def _forest(model: Any, graph: ModelGraph, x: Node) -> Prediction | list[Predict
 
 def averaged_trees(
     model: Any,
-    trees: list[Tree],
+    trees: list[TreeNodes],
     graph: ModelGraph,
     x: Node,
     *,
@@ -197,13 +199,12 @@ def _gradient_boosting(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     require(model.init in (None, "zero") and (constant or start == "zero"), "it starts from a custom init")
     require(getattr(start, "strategy", None) not in ("stratified", "uniform"), "it starts at random")
     require(isinstance(model.loss, str), "it has a custom loss")
-    rate = model.learning_rate
-    trees = [
-        read_tree(tree, rate=rate, output=k) for stage in model.estimators_ for k, tree in enumerate(stage)
-    ]
+    stages = model.estimators_
+    trees = read_small_trees(stages.ravel().tolist(), np.arange(stages.size) % stages.shape[1])
+    trees.values *= model.learning_rate
     base = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0].tolist()
     graph.input_format, graph.call_seconds = InputFormat(sparse=True), 1e-4
-    scores = Trees(trees, base, model.n_features_in_, float32_input=True).scores(graph, x, nan=False)
+    scores = Trees([trees], base, model.n_features_in_, float32_input=True).scores(graph, x, nan=False)
     return _boosted(model, scores, zero_is_positive=True)
 
 
@@ -216,25 +217,25 @@ def _hist_gradient_boosting(model: Any, graph: ModelGraph, x: Node) -> Predictio
         features = np.argsort(~model.is_categorical_, kind="stable")
         encoder = model._preprocessor.named_transformers_["encoder"]
     known, graph.input_format = read_encoder(encoder, model.is_categorical_)
-    trees = [
-        _hist_tree(tree, features, known, k) for stage in model._predictors for k, tree in enumerate(stage)
-    ]
+    trees = _hist_trees(model._predictors, features, known)
+    if model is graph.reference:
+        graph.reference = on_one_thread(model)
     base = np.ravel(model._baseline_prediction).tolist()
-    graph.call_seconds = 2e-4 + 5e-6 * len(trees)
-    form = Trees(trees, base, model.n_features_in_, known_categories=known)
+    graph.call_seconds = 2e-4 + 5e-6 * len(trees.sizes)
+    form = Trees([trees], base, model.n_features_in_, known_categories=known)
     # Its encoder of categories refuses infinity.
     return _boosted(model, form.scores(graph, x, nan=True, huge=not known))
 
 
-def _hist_tree(predictor: Any, features: np.ndarray, known: dict[int, list[float]], output: int) -> Tree:
-    nodes = predictor.nodes
-    only(nodes.dtype.names, _HISTOGRAM_NODE)
-    feature = features[nodes["feature_idx"]]
-    categories = {}
-    for node in np.flatnonzero(nodes["is_categorical"] > nodes["is_leaf"]).tolist():
-        words = predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]]
+def _hist_trees(stages: list[list[Any]], features: np.ndarray, known: Listed) -> TreeNodes:
+    trees = [tree for stage in stages for tree in stage]
+    nodes = _joined([tree.nodes for tree in trees], _HISTOGRAM_NODE)
+    feature, sizes = features[nodes["feature_idx"]], np.array([len(tree.nodes) for tree in trees])
+    categories, categorical = {}, np.flatnonzero(nodes["is_categorical"] > nodes["is_leaf"])
+    for node, tree in zip(categorical.tolist(), np.searchsorted(np.cumsum(sizes), categorical, "right")):
+        words = trees[tree].raw_left_cat_bitsets[nodes["bitset_idx"][node]]
         categories[node] = listed_in(words, known[feature[node]])
-    return Tree(
+    return TreeNodes(
         feature=feature,
         # Its records are packed, so these are copied to be aligned.
         threshold=nodes["num_threshold"].copy(),
@@ -243,7 +244,8 @@ def _hist_tree(predictor: Any, features: np.ndarray, known: dict[int, list[float
         missing_left=nodes["missing_go_to_left"],
         values=nodes["value"].copy(),
         categories=categories,
-        output=output,
+        sizes=sizes,
+        outputs=[output for stage in stages for output in range(len(stage))],
     )
 
 

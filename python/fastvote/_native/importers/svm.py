@@ -29,6 +29,8 @@ def _decisions(model: Any, graph: ModelGraph, x: Node) -> Node:
     only(vars(model), _ATTRIBUTES)
     vectors, counts, intercepts = model.support_vectors_, model._n_support, model._intercept_
     require(vectors.shape[0], "it has no support vectors")
+    # SciPy would put them in that form, in place.
+    require(getattr(vectors, "has_canonical_format", True), "its support vectors are not in canonical form")
     # libsvm reads the stored entries as if none were left out.
     weights = (model._dual_coef_.data if model._sparse else model._dual_coef_).reshape(-1, vectors.shape[0])
     if not is_classifier(model):
@@ -52,7 +54,6 @@ def _decisions(model: Any, graph: ModelGraph, x: Node) -> Node:
     data |= {"function": model.kernel, "gamma": model._gamma, "offset": model.coef0, "degree": model.degree}
     data |= {"counts": counts, "coefficients": weights, "vectors": vectors}
     if sparse.issparse(vectors):
-        require(vectors.has_canonical_format, "its support vectors are not in canonical form")
         data |= {"vectors": vectors.data, "columns": vectors.indices, "starts": vectors.indptr}
     scores = Node("kernel", (x,), data, "numbers", len(intercepts))
     # The steepest slope of one Gaussian.

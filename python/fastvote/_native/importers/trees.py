@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,8 @@ from ..model_graph import ModelGraph
 from ..nodes import Node, require
 from ..tape import Tape
 
-_PROBED_TREES = 12
+# Many rows reach the first nodes of a tree, so a few rows on their thresholds show a wrong import.
+_PROBED_TREES, _PROBED_NODES, _PROBE_ROWS = 12, 16, 16
 
 # For some nodes or features, a list of numbers each.
 Listed = dict[int, Any]
@@ -29,10 +29,12 @@ def _by_position(listed: Listed) -> list[dict[str, Any]]:
     return [{"at": at, "values": np.array(values, np.float64)} for at, values in listed.items()]
 
 
-class Tree:
-    """Parallel arrays over the nodes. Node 0 is the root, and a leaf has a negative `left`.
+class TreeNodes:
+    """Parallel arrays over the nodes of one tree; or of several, end to end, with their `sizes` and
+    `outputs`.
 
-    A row goes left if its value is at most the threshold or, at a node in `categories`, one of those listed.
+    Children are counted within their tree, whose root is node 0. A leaf has a negative `left`. A row goes
+    left if its value is at most the threshold or, at a node in `categories`, one of those listed.
     """
 
     def __init__(
@@ -45,34 +47,31 @@ class Tree:
         missing_left: np.ndarray,
         values: np.ndarray,
         categories: Listed | None = None,
-        output: int = 0,
+        sizes: Any = None,
+        outputs: Any = None,
     ) -> None:
         self.feature, self.threshold, self.left, self.right = feature, threshold, left, right
-        self.missing_left = missing_left.view(np.uint8) if missing_left.dtype == bool else missing_left
-        self.values, self.categories, self.output = (
-            values,
-            _by_position(categories) if categories else [],
-            output,
-        )
+        self.missing_left, self.values, self.sizes, self.outputs = missing_left, values, sizes, outputs
+        self.categories = _by_position(categories) if categories else []
 
-    def set_categories(self, categories: Listed) -> None:
-        self.categories = _by_position(categories)
+    def first_splits(self) -> np.ndarray:
+        """Some of the splits that come first in some of the trees."""
+        nodes = np.arange(min(_PROBED_NODES, len(self.left)))
+        if self.sizes is not None:
+            roots = _some(np.cumsum(self.sizes) - self.sizes)
+            nodes = np.minimum(np.add.outer(roots, nodes).ravel(), len(self.left) - 1)
+        return nodes[self.left[nodes] >= 0]
 
 
-def cut_into_trees(sizes: Any, outputs: Any, **nodes: Any) -> list[Tree]:
-    """From the arrays of all trees' nodes, end to end."""
-    spans = zip(pairwise([0, *np.cumsum(sizes).tolist()]), np.asarray(outputs).tolist())
-    return [
-        Tree(**{name: each[start:end] for name, each in nodes.items()}, output=output)
-        for (start, end), output in spans
-    ]
+def _some(trees: Any) -> Any:
+    return trees[:: -(-len(trees) // _PROBED_TREES)]
 
 
 @dataclass
 class Trees:
     """Scores are `(base + leaves) / divisor`. A leaf has one value for its tree's output, or one for each."""
 
-    trees: list[Tree]
+    trees: list[TreeNodes]
     base: list[float]
     features: int
     leaf_width: int = 1
@@ -119,8 +118,7 @@ class Trees:
 
     def _probe(self, nan: bool, count: int, rng: np.random.Generator) -> np.ndarray:
         """Each value is on, just below or just above one of its feature's thresholds, or is a category."""
-        some = self.trees[:: -(-len(self.trees) // _PROBED_TREES)]
-        splits = [(tree, np.flatnonzero(tree.left[:2048] >= 0)) for tree in some]
+        count, splits = min(count, _PROBE_ROWS), [(tree, tree.first_splits()) for tree in _some(self.trees)]
         features = np.concatenate([tree.feature[nodes] for tree, nodes in splits])
         cuts = np.concatenate([tree.threshold[nodes] for tree, nodes in splits])
         used, counts = np.unique(features, return_counts=True)

@@ -15,7 +15,7 @@ from ..formats import InputFormat, Vocabulary
 from ..model_graph import ModelGraph
 from ..nodes import Node, NotNative, Prediction, require
 from ..operations import predicts
-from .trees import Tree, Trees, cut_into_trees, link_for
+from .trees import TreeNodes, Trees, link_for
 
 _LINKS = {
     **dict.fromkeys(["binary:logistic", "reg:logistic"], "logistic"),
@@ -61,7 +61,7 @@ def _xgboost(model: Any, graph: ModelGraph, x: Node) -> Prediction:
 
 
 def read_model(booster: Any, graph: ModelGraph, x: Node, *, classifies: bool) -> Prediction:
-    learner = core.read_ubjson(bytes(graph.written(booster)))["learner"]
+    learner = core.read_ubjson(bytes(graph.written(booster)), "trees")["learner"]
     outer, objective, shape = (
         learner["gradient_booster"],
         learner["objective"]["name"],
@@ -80,13 +80,13 @@ def read_model(booster: Any, graph: ModelGraph, x: Node, *, classifies: bool) ->
     link = _LINKS[objective]
     require(link != "logistic" or outputs == 1 or not classifies, "it predicts several labels")
 
-    count = len(model["trees"])
+    count = len(model["tree_info"])
     if "best_iteration" in learner["attributes"]:
         count = model["iteration_indptr"][int(learner["attributes"]["best_iteration"]) + 1]
     require(outputs <= count, "it has no trees, or several values in a leaf")
     weights = outer.get("weight_drop", model.get("weight_drop"))
     trees = _trees(
-        model["trees"][:count], model["tree_info"], np.ones(count) if weights is None else weights[:count]
+        model["trees"], model["tree_info"][:count], np.ones(count) if weights is None else weights[:count]
     )
     scores = np.array(shape["base_score"].strip("[]").split(","), np.float32)
     base = [_margin(score, link) for score in np.broadcast_to(scores, outputs)]
@@ -109,7 +109,7 @@ def read_model(booster: Any, graph: ModelGraph, x: Node, *, classifies: bool) ->
         2e-4,
     )
     link = link_for(link, objective, classifies=classifies)
-    form = Trees(trees, base, int(shape["num_feature"]), float32_input=True, float32_sums=True)
+    form = Trees([trees], base, int(shape["num_feature"]), float32_input=True, float32_sums=True)
     form.absent_is_missing, graph.cycle_seconds = True, 1e-9
     sums = form.scores(graph, x, nan=True)
     if objective == "reg:quantileerror" and outputs > 1:
@@ -125,7 +125,7 @@ def category_names(booster: Any) -> dict[int, list[Any]]:
     positions = [at for at, kind in enumerate(booster.feature_types or ()) if kind == "c"]
     if not positions:
         return {}
-    outer = core.read_ubjson(bytes(booster.save_raw("ubj")))["learner"]["gradient_booster"]
+    outer = core.read_ubjson(bytes(booster.save_raw("ubj")), "trees")["learner"]["gradient_booster"]
     if not (encodings := outer.get("gbtree", outer)["model"].get("cats", {}).get("enc")):
         raise ValueError(
             "an XGBoost model from before version 3.1 has not stored its categories, so it cannot read "
@@ -155,42 +155,41 @@ def _vocabulary(encoding: dict[str, Any]) -> Vocabulary:
     return {name: float(code) for code, name in enumerate(listed)}
 
 
-def _trees(saved: list[dict[str, Any]], outputs: Any, weights: Any) -> list[Tree]:
+def _trees(saved: dict[str, Any], outputs: Any, weights: Any) -> TreeNodes:
+    """The first trees, as many as there are `outputs`. `saved` has all their arrays, end to end."""
+    only(saved, _TREE)
     require(
-        all(int(tree["tree_param"]["size_leaf_vector"]) <= 1 for tree in saved),
+        all(int(each["size_leaf_vector"]) <= 1 for each in saved["tree_param"]),
         "it has several values in a leaf",
     )
-    only(set().union(*saved), _TREE)
-
-    def column(name: str, dtype: type) -> np.ndarray:
-        return np.concatenate([tree[name] for tree in saved]).astype(dtype)
-
+    sizes = saved["left_children"][1][: len(outputs)]
     # A leaf keeps its value where a split keeps its threshold.
-    numbers, sizes = column("split_conditions", np.float64), [len(tree["left_children"]) for tree in saved]
-    trees = cut_into_trees(
-        sizes,
-        outputs,
-        feature=column("split_indices", np.int64),
-        threshold=np.nextafter(numbers, -np.inf),  # Its test is x < t.
-        left=column("left_children", np.int64),
-        right=column("right_children", np.int64),
-        missing_left=column("default_left", np.uint8),
-        values=numbers * np.repeat(weights, sizes),
+    numbers, feature, left, right, missing_left = (
+        saved[name][0][: sizes.sum()]
+        for name in ("split_conditions", "split_indices", "left_children", "right_children", "default_left")
     )
-    for tree, own in zip(trees, saved):
-        if len(own["categories_nodes"]):
-            spans = zip(own["categories_nodes"].tolist(), own["categories_segments"], own["categories_sizes"])
-            sets = {
-                node: own["categories"][start : start + size]
-                for node, start, size in spans
-                if tree.left[node] >= 0
-            }
-            tree.set_categories(sets)
-            # It sends the listed categories right.
-            nodes = list(sets)
-            tree.left[nodes], tree.right[nodes] = tree.right[nodes], tree.left[nodes]
-            tree.missing_left[nodes] ^= 1
-    return trees
+    sets, (nodes, counts) = {}, saved["categories_nodes"]
+    if len(nodes):
+        (listed, lengths), all_sizes = saved["categories"], saved["left_children"][1]
+        nodes = nodes + np.repeat(np.cumsum(all_sizes) - all_sizes, counts)
+        starts = saved["categories_segments"][0] + np.repeat(np.cumsum(lengths) - lengths, counts)
+        spans = zip(nodes.tolist(), starts, starts + saved["categories_sizes"][0])
+        sets = {node: listed[start:end] for node, start, end in spans if node < len(left) and left[node] >= 0}
+        # It sends the listed categories right.
+        nodes = list(sets)
+        left[nodes], right[nodes] = right[nodes], left[nodes]
+        missing_left[nodes] ^= 1
+    return TreeNodes(
+        feature=feature,
+        threshold=np.nextafter(numbers, -np.inf, dtype=np.float32),  # Its test is x < t, in float32.
+        left=left,
+        right=right,
+        missing_left=missing_left,
+        values=numbers.astype(np.float64) * np.repeat(weights, sizes),
+        categories=sets,
+        sizes=sizes,
+        outputs=outputs,
+    )
 
 
 IMPORTERS = {

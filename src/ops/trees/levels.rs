@@ -1,0 +1,271 @@
+//! Large trees, with AVX-512: 32 rows in a vector go down a level at a time, and nothing is gathered.
+//!
+//! A lane holds a row's position within the level. Permutes fetch that node from the level's nodes, 64 at a
+//! time, and blends fetch its key from the few columns that the level reads. So keys have 16 bits.
+
+#![cfg_attr(not(target_arch = "x86_64"), allow(unused))]
+
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::*;
+
+use bytemuck::{Pod, Zeroable};
+use fearless_simd::{Level as InstructionSet, Simd};
+use fearless_simd_macros::simd;
+
+use super::keys::{Block, Keys};
+use super::masks::CHUNK;
+use super::tree::Tree;
+use super::walk::{Index, Node, Steps};
+use crate::buffer::Buffer;
+use crate::error::Result;
+use crate::program::tiles::TILE;
+
+/// Positions are signed, and have 16 bits.
+pub const MAX_LEAVES: usize = 1 << 15;
+/// The vectors that go down together.
+const VECTORS: usize = 4;
+const GROUP: usize = VECTORS * TILE;
+/// Fewer rows would leave most of a group idle.
+pub const LEAST_ROWS: usize = GROUP / 2;
+const PAGE: usize = 64;
+/// A node's code is its column's place in the level's list, and above that its number among the splits of its
+/// run of pages. The runs are so short that no split has the code of a leaf.
+const COLUMN_BITS: u32 = 7;
+const RUN: usize = 7;
+const LEAF: u16 = u16::MAX;
+/// The thresholds that one narrow column has room for.
+const SPAN: u32 = u16::MAX as u32;
+
+/// One narrow column's keys for a group of rows.
+pub type Column = [[u16; TILE]; VECTORS];
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct Page {
+    /// A leaf has its number here.
+    thresholds: [u16; PAGE],
+    codes: [u16; PAGE],
+}
+
+struct Level {
+    pages: usize,
+    pairs: usize,
+}
+
+/// One tree. Each list has the items of one level after another.
+#[derive(Default)]
+pub struct Levels {
+    levels: Vec<Level>,
+    pages: Vec<Page>,
+    /// For each run of pages, the position in the next level of its first split's left child.
+    firsts: Vec<u16>,
+    /// The narrow columns that a level reads, in twos.
+    pairs: Vec<[u16; 2]>,
+}
+
+/// Keys of 16 bits. A column with more thresholds than those can tell apart becomes several.
+pub struct Narrowing {
+    /// Each column's first narrow column, and then the number of those.
+    starts: Vec<usize>,
+}
+
+pub fn runs_on(set: InstructionSet) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return set.as_avx512().is_some();
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// Roughly the cycles that a row takes in a tree, of a forest that splits on so many columns.
+pub fn cost(tree: &Tree, columns: usize) -> f64 {
+    let read = |splits: usize| (splits * columns) as f64 / (splits + columns) as f64;
+    let level =
+        |&splits: &usize| if read(splits) < 100.0 { 0.2 + 0.02 * read(splits) } else { f64::INFINITY };
+    tree.levels.iter().map(level).sum::<f64>() + 0.001 * tree.nodes() as f64 + 2.0
+}
+
+impl Narrowing {
+    /// For ranked keys. None if these trees cannot go by levels.
+    pub fn new(keys: &Keys, trees: &[Tree]) -> Option<Self> {
+        let mut starts = vec![0];
+        for column in 0..keys.numeric_columns() {
+            starts.push(starts[column] + keys.thresholds(column).div_ceil(SPAN as usize));
+        }
+        let (narrowing, small) = (Self { starts }, trees.iter().all(|tree| tree.leaves.len() <= MAX_LEAVES));
+        (small && keys.most_categories() == 0 && (1..1 << 15).contains(&narrowing.half()))
+            .then_some(narrowing)
+    }
+
+    fn half(&self) -> usize {
+        self.starts[self.starts.len() - 1]
+    }
+
+    /// The narrow columns of a group of rows. As with keys, there is a second half if values may be missing.
+    pub fn columns(&self, missing: bool) -> usize {
+        self.half() << usize::from(missing)
+    }
+
+    /// Fills `[group][columns(block.missing())]`.
+    #[simd]
+    pub fn fill<'a, S: Simd>(&self, _: S, block: Block, buffer: &'a mut Buffer) -> Result<&'a [Column]> {
+        let (wide, narrow) = (self.starts.len() - 1, self.columns(block.missing()));
+        let tiles = block.keys().chunks_exact(2 * wide);
+        let groups: &mut [Column] = buffer.take(tiles.len().div_ceil(VECTORS) * narrow)?;
+        for (number, tile) in tiles.enumerate() {
+            let mut columns = groups[number / VECTORS * narrow..][..narrow].iter_mut();
+            for (keys, ends) in tile.iter().zip(self.starts.windows(2).cycle()) {
+                for (part, column) in (0..(ends[1] - ends[0]) as u32).zip(&mut columns) {
+                    for (narrow, &key) in column[number % VECTORS].iter_mut().zip(keys) {
+                        *narrow = key.saturating_sub(part * SPAN).min(SPAN) as u16;
+                    }
+                }
+            }
+        }
+        Ok(groups)
+    }
+
+    /// A tree's levels, from its nodes. None if one of them reads too many columns.
+    pub fn levels(&self, steps: Steps) -> Option<Levels> {
+        match steps {
+            Steps::Short(nodes) => Levels::new(nodes, self),
+            Steps::Long(nodes) => Levels::new(nodes, self),
+        }
+    }
+}
+
+impl Levels {
+    fn new<I: Index>(nodes: &[Node<I>], narrowing: &Narrowing) -> Option<Self> {
+        let (wide, mut tree, mut level) = (narrowing.starts.len() - 1, Self::default(), 0..1);
+        tree.pages.reserve(nodes.len() / PAGE + 32);
+        // Each narrow column's place in the level's list. A leaf counts as reading one more, which is never listed.
+        let (mut places, mut listed) = (vec![LEAF; narrowing.columns(true) + 1], Vec::new());
+        let none = places.len() - 1;
+        places[none] = 0;
+        while !level.is_empty() {
+            let (mut splits, mut first) = (0, 0);
+            for (number, start) in level.clone().step_by(PAGE).enumerate() {
+                if number % RUN == 0 {
+                    first = splits;
+                    tree.firsts.push((2 * first) as u16);
+                }
+                let mut page = Page::zeroed();
+                for (slot, node) in (0..PAGE).zip(&nodes[start..level.end]) {
+                    let (leaf, column, threshold) =
+                        (node.is_leaf(), node.column(), node.threshold_or_number());
+                    let half = usize::from(column >= wide);
+                    let narrow = half * narrowing.half()
+                        + narrowing.starts[column - half * wide]
+                        + (threshold / SPAN) as usize;
+                    let narrow = std::hint::select_unpredictable(leaf, none, narrow);
+                    if places[narrow] == LEAF {
+                        places[narrow] = listed.len() as u16;
+                        listed.push(narrow as u16);
+                    }
+                    page.thresholds[slot] = (threshold % SPAN) as u16;
+                    page.codes[slot] =
+                        ((splits - first) << COLUMN_BITS) as u16 | places[narrow] | (LEAF * u16::from(leaf));
+                    splits += usize::from(!leaf);
+                }
+                tree.pages.push(page);
+            }
+            if listed.len() > 1 << COLUMN_BITS {
+                return None;
+            }
+            tree.pairs.extend(listed.chunks(2).map(|pair| [pair[0], pair[pair.len() - 1]]));
+            tree.levels.push(Level { pages: level.len().div_ceil(PAGE), pairs: listed.len().div_ceil(2) });
+            listed.drain(..).for_each(|narrow| places[narrow as usize] = LEAF);
+            level = level.end..level.end + 2 * splits;
+        }
+        Some(tree)
+    }
+
+    /// The leaf that each of a chunk's rows reaches. `keys` has `columns` for each of the chunk's groups.
+    #[inline(always)]
+    pub fn leaves(&self, set: InstructionSet, keys: &[Column], columns: usize, out: &mut [u16; CHUNK]) {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(simd) = set.as_avx512() {
+            descend(simd, self, keys, columns, bytemuck::cast_slice_mut(out));
+        }
+    }
+}
+
+/// A chunk's part of what `Narrowing::fill` wrote.
+pub fn chunk(keys: &[Column], columns: usize, chunk: usize) -> &[Column] {
+    keys.chunks(CHUNK / GROUP * columns).nth(chunk).unwrap_or_default()
+}
+
+#[cfg(target_arch = "x86_64")]
+fearless_simd::kernel!(
+    fn descend(simd: Avx512, tree: &Levels, keys: &[Column], columns: usize, out: &mut [Column]) {
+        type Vectors = [__m512i; VECTORS];
+        let (all, zero) = (|value: usize| _mm512_set1_epi16(value as i16), _mm512_setzero_si512());
+        // A row that has reached its leaf has the position -1, and keeps the last threshold that it fetched.
+        let (done, groups) = (all(LEAF.into()), keys.len() / columns);
+        let (mut positions, mut open) = ([[zero; VECTORS]; CHUNK / GROUP], (1u32 << groups) - 1);
+        let (mut pages, mut firsts, mut pairs) = (&tree.pages[..], &tree.firsts[..], &tree.pairs[..]);
+        for level in &tree.levels {
+            let pages = pages.split_off(..level.pages).unwrap_or_default();
+            let firsts = firsts.split_off(..level.pages.div_ceil(RUN)).unwrap_or_default();
+            let pairs = pairs.split_off(..level.pairs).unwrap_or_default();
+            // The groups take turns, so that one's work fills another's waits.
+            for (group, (at, out)) in positions.iter_mut().zip(&mut *out).enumerate() {
+                if open >> group & 1 == 0 {
+                    continue;
+                }
+                let mut thresholds: Vectors = bytemuck::cast(*out);
+                let (mut codes, mut children, mut start) = ([done; VECTORS], [zero; VECTORS], zero);
+                for (run, &first) in pages.chunks(RUN).zip(firsts) {
+                    for v in 0..VECTORS {
+                        let within = _mm512_cmpge_epi16_mask(at[v], start);
+                        children[v] = _mm512_mask_mov_epi16(children[v], within, all(first.into()));
+                    }
+                    for page in run {
+                        let [low, high, low_codes, high_codes]: [__m512i; 4] = bytemuck::cast(*page);
+                        for v in 0..VECTORS {
+                            let within = _mm512_cmpge_epi16_mask(at[v], start);
+                            let own = _mm512_permutex2var_epi16(low, at[v], high);
+                            thresholds[v] = _mm512_mask_mov_epi16(thresholds[v], within, own);
+                            let own = _mm512_permutex2var_epi16(low_codes, at[v], high_codes);
+                            codes[v] = _mm512_mask_mov_epi16(codes[v], within, own);
+                        }
+                        start = _mm512_add_epi16(start, all(PAGE));
+                    }
+                }
+                *out = bytemuck::cast(thresholds);
+
+                let keys = &keys[group * columns..][..columns];
+                let (mut found, mut places, mut odd, mut place) =
+                    ([zero; VECTORS], codes, [0; VECTORS], zero);
+                for v in 0..VECTORS {
+                    places[v] = _mm512_and_si512(codes[v], all((1 << COLUMN_BITS) - 2));
+                    odd[v] = _mm512_test_epi16_mask(codes[v], all(1));
+                }
+                for pair in pairs {
+                    let one: Vectors = bytemuck::cast(keys[pair[0] as usize]);
+                    let other: Vectors = bytemuck::cast(keys[pair[1] as usize]);
+                    for v in 0..VECTORS {
+                        let key = _mm512_mask_blend_epi16(odd[v], one[v], other[v]);
+                        found[v] =
+                            _mm512_mask_mov_epi16(found[v], _mm512_cmpeq_epi16_mask(places[v], place), key);
+                    }
+                    place = _mm512_add_epi16(place, all(2));
+                }
+
+                let mut any = 0;
+                for v in 0..VECTORS {
+                    let split = _mm512_srli_epi16::<COLUMN_BITS>(codes[v]);
+                    let left = _mm512_add_epi16(_mm512_add_epi16(split, split), children[v]);
+                    let right = _mm512_cmpgt_epu16_mask(found[v], thresholds[v]);
+                    let goes_on = _mm512_cmpneq_epi16_mask(codes[v], done);
+                    at[v] =
+                        _mm512_mask_mov_epi16(done, goes_on, _mm512_mask_sub_epi16(left, right, left, done));
+                    any |= goes_on;
+                }
+                open ^= u32::from(any == 0) << group;
+            }
+            if open == 0 {
+                return;
+            }
+        }
+    }
+);
