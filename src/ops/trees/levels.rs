@@ -7,6 +7,7 @@
 
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
+use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{Level as InstructionSet, Simd};
@@ -20,18 +21,18 @@ use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::program::tiles::TILE;
 
-/// Positions are signed, and have 16 bits.
-pub const MAX_LEAVES: usize = 1 << 15;
+/// No level of such a tree has more runs than a vector has lanes.
+pub const MAX_LEAVES: usize = TILE * RUN;
 /// The vectors that go down together.
 const VECTORS: usize = 4;
 const GROUP: usize = VECTORS * TILE;
 /// Fewer rows would leave most of a group idle.
 pub const LEAST_ROWS: usize = GROUP / 2;
 const PAGE: usize = 64;
-/// A node's code is its column's place in the level's list, and above that its number among the splits of its
-/// run of pages. The runs are so short that no split has the code of a leaf.
+/// A split's code is its column's place in the level's list, and above that its number among the splits of its run
+/// of nodes. The last place is never given out, so that no split has the code of a leaf.
 const COLUMN_BITS: u32 = 7;
-const RUN: usize = 7;
+const RUN: usize = 1 << (16 - COLUMN_BITS);
 const LEAF: u16 = u16::MAX;
 /// The thresholds that one narrow column has room for.
 const SPAN: u32 = u16::MAX as u32;
@@ -48,19 +49,21 @@ struct Page {
 }
 
 struct Level {
-    pages: usize,
-    pairs: usize,
+    pages: Range<usize>,
+    pairs: Range<usize>,
+    /// For each run, the position in the next level of its first split's left child.
+    firsts: [u16; TILE],
 }
 
-/// One tree. Each list has the items of one level after another.
+/// One tree.
 #[derive(Default)]
 pub struct Levels {
     levels: Vec<Level>,
     pages: Vec<Page>,
-    /// For each run of pages, the position in the next level of its first split's left child.
-    firsts: Vec<u16>,
-    /// The narrow columns that a level reads, in twos.
+    /// The narrow columns that the levels read, in twos.
     pairs: Vec<[u16; 2]>,
+    /// One more than the last of them.
+    columns: usize,
 }
 
 /// Keys of 16 bits. A column with more thresholds than those can tell apart becomes several.
@@ -142,11 +145,11 @@ impl Levels {
         let none = places.len() - 1;
         places[none] = 0;
         while !level.is_empty() {
-            let (mut splits, mut first) = (0, 0);
+            let (mut splits, mut first, mut firsts) = (0, 0, [0; TILE]);
+            let (pages, pairs) = (tree.pages.len(), tree.pairs.len());
             for (number, start) in level.clone().step_by(PAGE).enumerate() {
-                if number % RUN == 0 {
-                    first = splits;
-                    tree.firsts.push((2 * first) as u16);
+                if number * PAGE % RUN == 0 {
+                    (first, firsts[number * PAGE / RUN]) = (splits, 2 * splits as u16);
                 }
                 let mut page = Page::zeroed();
                 for (slot, node) in (0..PAGE).zip(&nodes[start..level.end]) {
@@ -168,14 +171,19 @@ impl Levels {
                 }
                 tree.pages.push(page);
             }
-            if listed.len() > 1 << COLUMN_BITS {
+            if listed.len() >= 1 << COLUMN_BITS {
                 return None;
             }
             tree.pairs.extend(listed.chunks(2).map(|pair| [pair[0], pair[pair.len() - 1]]));
-            tree.levels.push(Level { pages: level.len().div_ceil(PAGE), pairs: listed.len().div_ceil(2) });
+            tree.levels.push(Level {
+                pages: pages..tree.pages.len(),
+                pairs: pairs..tree.pairs.len(),
+                firsts,
+            });
             listed.drain(..).for_each(|narrow| places[narrow as usize] = LEAF);
             level = level.end..level.end + 2 * splits;
         }
+        tree.columns = tree.pairs.as_flattened().iter().max().map_or(0, |&last| last as usize + 1);
         Some(tree)
     }
 
@@ -184,7 +192,7 @@ impl Levels {
     pub fn leaves(&self, set: InstructionSet, keys: &[Column], columns: usize, out: &mut [u16; CHUNK]) {
         #[cfg(target_arch = "x86_64")]
         if let Some(simd) = set.as_avx512() {
-            descend(simd, self, keys, columns, bytemuck::cast_slice_mut(out));
+            descend(simd, self, keys, columns, out);
         }
     }
 }
@@ -195,77 +203,89 @@ pub fn chunk(keys: &[Column], columns: usize, chunk: usize) -> &[Column] {
 }
 
 #[cfg(target_arch = "x86_64")]
+type Vectors = [__m512i; VECTORS];
+
+/// An array with an item for each of a group's vectors. Unlike `array::from_fn`, it is always inlined.
+macro_rules! each {
+    ($v:ident => $item:expr) => {
+        seq_macro::seq!($v in 0..4 { [#($item,)*] })
+    };
+}
+
+#[cfg(target_arch = "x86_64")]
 fearless_simd::kernel!(
-    fn descend(simd: Avx512, tree: &Levels, keys: &[Column], columns: usize, out: &mut [Column]) {
-        type Vectors = [__m512i; VECTORS];
+    fn descend(simd: Avx512, tree: &Levels, keys: &[Column], columns: usize, out: &mut [u16; CHUNK]) {
+        let mut reached = [[_mm512_setzero_si512(); VECTORS]; CHUNK / GROUP];
         let (all, zero) = (|value: usize| _mm512_set1_epi16(value as i16), _mm512_setzero_si512());
-        // A row that has reached its leaf has the position -1, and keeps the last threshold that it fetched.
-        let (done, groups) = (all(LEAF.into()), keys.len() / columns);
+        // A row that has reached its leaf has the position -1.
+        let (done, groups) = (all(LEAF.into()), (keys.len() / columns).min(CHUNK / GROUP));
         let (mut positions, mut open) = ([[zero; VECTORS]; CHUNK / GROUP], (1u32 << groups) - 1);
-        let (mut pages, mut firsts, mut pairs) = (&tree.pages[..], &tree.firsts[..], &tree.pairs[..]);
+        assert!(tree.columns <= columns);
         for level in &tree.levels {
-            let pages = pages.split_off(..level.pages).unwrap_or_default();
-            let firsts = firsts.split_off(..level.pages.div_ceil(RUN)).unwrap_or_default();
-            let pairs = pairs.split_off(..level.pairs).unwrap_or_default();
+            let (pages, pairs) = (&tree.pages[level.pages.clone()], &tree.pairs[level.pairs.clone()]);
             // The groups take turns, so that one's work fills another's waits.
-            for (group, (at, out)) in positions.iter_mut().zip(&mut *out).enumerate() {
-                if open >> group & 1 == 0 {
-                    continue;
+            let mut waiting = open;
+            while waiting != 0 {
+                let group = waiting.trailing_zeros() as usize % (CHUNK / GROUP);
+                waiting &= waiting - 1;
+                let at = positions[group];
+                let fetch = |page: &Page| {
+                    let [low, high, low_codes, high_codes]: [__m512i; 4] = bytemuck::cast(*page);
+                    (
+                        each!(v => _mm512_permutex2var_epi16(low, at[v], high)),
+                        each!(v => _mm512_permutex2var_epi16(low_codes, at[v], high_codes)),
+                    )
+                };
+                let ((mut thresholds, mut codes), mut last) = (fetch(&pages[0]), all(PAGE - 1));
+                for page in &pages[1..] {
+                    let (own, within) = (fetch(page), each!(v => _mm512_cmpgt_epi16_mask(at[v], last)));
+                    thresholds = each!(v => _mm512_mask_mov_epi16(thresholds[v], within[v], own.0[v]));
+                    codes = each!(v => _mm512_mask_mov_epi16(codes[v], within[v], own.1[v]));
+                    last = _mm512_add_epi16(last, all(PAGE));
                 }
-                let mut thresholds: Vectors = bytemuck::cast(*out);
-                let (mut codes, mut children, mut start) = ([done; VECTORS], [zero; VECTORS], zero);
-                for (run, &first) in pages.chunks(RUN).zip(firsts) {
-                    for v in 0..VECTORS {
-                        let within = _mm512_cmpge_epi16_mask(at[v], start);
-                        children[v] = _mm512_mask_mov_epi16(children[v], within, all(first.into()));
-                    }
-                    for page in run {
-                        let [low, high, low_codes, high_codes]: [__m512i; 4] = bytemuck::cast(*page);
-                        for v in 0..VECTORS {
-                            let within = _mm512_cmpge_epi16_mask(at[v], start);
-                            let own = _mm512_permutex2var_epi16(low, at[v], high);
-                            thresholds[v] = _mm512_mask_mov_epi16(thresholds[v], within, own);
-                            let own = _mm512_permutex2var_epi16(low_codes, at[v], high_codes);
-                            codes[v] = _mm512_mask_mov_epi16(codes[v], within, own);
-                        }
-                        start = _mm512_add_epi16(start, all(PAGE));
-                    }
-                }
-                *out = bytemuck::cast(thresholds);
-
-                let keys = &keys[group * columns..][..columns];
-                let (mut found, mut places, mut odd, mut place) =
-                    ([zero; VECTORS], codes, [0; VECTORS], zero);
-                for v in 0..VECTORS {
-                    places[v] = _mm512_and_si512(codes[v], all((1 << COLUMN_BITS) - 2));
-                    odd[v] = _mm512_test_epi16_mask(codes[v], all(1));
-                }
-                for pair in pairs {
-                    let one: Vectors = bytemuck::cast(keys[pair[0] as usize]);
-                    let other: Vectors = bytemuck::cast(keys[pair[1] as usize]);
-                    for v in 0..VECTORS {
-                        let key = _mm512_mask_blend_epi16(odd[v], one[v], other[v]);
-                        found[v] =
-                            _mm512_mask_mov_epi16(found[v], _mm512_cmpeq_epi16_mask(places[v], place), key);
-                    }
-                    place = _mm512_add_epi16(place, all(2));
-                }
-
-                let mut any = 0;
-                for v in 0..VECTORS {
+                // The last threshold that a row fetches is its leaf's number.
+                let (live, before) = (each!(v => _mm512_cmpneq_epi16_mask(at[v], done)), reached[group]);
+                reached[group] = each!(v => _mm512_mask_mov_epi16(before[v], live[v], thresholds[v]));
+                let goes_on = each!(v => _mm512_mask_cmpneq_epi16_mask(live[v], codes[v], done));
+                let Some((first, others)) = pairs.split_first() else { continue };
+                open ^= u32::from(goes_on[0] | goes_on[1] | goes_on[2] | goes_on[3] == 0) << group;
+                let runs = each!(v => _mm512_srli_epi16::<{ RUN.ilog2() }>(at[v]));
+                let left = each!(v => {
                     let split = _mm512_srli_epi16::<COLUMN_BITS>(codes[v]);
-                    let left = _mm512_add_epi16(_mm512_add_epi16(split, split), children[v]);
-                    let right = _mm512_cmpgt_epu16_mask(found[v], thresholds[v]);
-                    let goes_on = _mm512_cmpneq_epi16_mask(codes[v], done);
-                    at[v] =
-                        _mm512_mask_mov_epi16(done, goes_on, _mm512_mask_sub_epi16(left, right, left, done));
-                    any |= goes_on;
+                    let first = _mm512_permutexvar_epi16(runs[v], bytemuck::cast(level.firsts));
+                    _mm512_mask_add_epi16(done, goes_on[v], _mm512_add_epi16(split, split), first)
+                });
+                // No key is above this, so a row that is done stays so.
+                let thresholds = each!(v => _mm512_mask_mov_epi16(done, goes_on[v], thresholds[v]));
+
+                let (keys, odd) = (
+                    &keys[group * columns..][..columns],
+                    each!(v => _mm512_test_epi16_mask(codes[v], all(1))),
+                );
+                let either = |pair: &[u16; 2]| {
+                    // SAFETY: each of the tree's columns is below `tree.columns`, and `keys` has at least that many.
+                    let [one, other]: [Vectors; 2] = unsafe {
+                        [
+                            bytemuck::cast(*keys.get_unchecked(pair[0] as usize)),
+                            bytemuck::cast(*keys.get_unchecked(pair[1] as usize)),
+                        ]
+                    };
+                    each!(v => _mm512_mask_blend_epi16(odd[v], one[v], other[v]))
+                };
+                let places = each!(v => _mm512_and_si512(codes[v], all((1 << COLUMN_BITS) - 2)));
+                let (mut found, mut place) = (either(first), zero);
+                for pair in others {
+                    place = _mm512_add_epi16(place, all(2));
+                    let own = either(pair);
+                    found = each!(v => _mm512_mask_mov_epi16(found[v], _mm512_cmpeq_epi16_mask(places[v], place), own[v]));
                 }
-                open ^= u32::from(any == 0) << group;
+                let right = each!(v => _mm512_cmpgt_epu16_mask(found[v], thresholds[v]));
+                positions[group] = each!(v => _mm512_mask_sub_epi16(left[v], right[v], left[v], done));
             }
             if open == 0 {
-                return;
+                break;
             }
         }
+        *out = bytemuck::cast(reached);
     }
 );

@@ -146,7 +146,7 @@ fn each_traversal_matches_a_plain_walk() {
 #[test]
 fn levels_take_the_widest_trees_and_more_thresholds_than_16_bits_hold() {
     let mut rng = Rng::with_seed(3);
-    let mut trees: Vec<Grown> = (0..5).map(|_| Grown::new(&mut rng, levels::MAX_LEAVES, 1, 2)).collect();
+    let mut trees: Vec<Grown> = (0..10).map(|_| Grown::new(&mut rng, levels::MAX_LEAVES, 1, 2)).collect();
     for (node, left) in trees[0].left.iter_mut().enumerate() {
         *left = if node + 1 < levels::MAX_LEAVES { 2 * node as i64 + 1 } else { -1 };
     }
