@@ -19,7 +19,7 @@ from .._members.labels import are_codes
 from .._members.libraries import ClassKey, is_from
 from .._members.outputs import own_classes
 from .._members.preprocessing import PREPROCESSOR
-from .._members.wrappers import fresh_copy, thawed, unwrapped
+from .._members.wrappers import fresh_copy, opened, thawed, unwrapped
 from .._native.operations import Temper
 
 _VOTING = {"average": "soft", "majority": "hard"}
@@ -115,18 +115,15 @@ def _check_classifier(member: Member, classes: np.ndarray, hard: bool) -> None:
 
 def _without_wrappers(model: Any) -> Any:
     """Takes off the wrappers that other tools may not know. The classes keep their order, not their names."""
-    key = exact_class(model)
-    if key == ("sklearn", "FrozenEstimator"):
-        return _without_wrappers(model.estimator)
+    key, inner = exact_class(model), (inside := opened(model)) and inside.inner
+    if key in (("sklearn", "FrozenEstimator"), *SEARCHES):
+        return _without_wrappers(inner)
     if key == ("fastvote", "EncodedLabels") and are_codes(
-        np.asarray(getattr(model.estimator_, "classes_", [1]))
+        codes := np.asarray(getattr(inner, "classes_", [1]))
     ):
-        same = len(model.estimator_.classes_) == len(model.classes_)
-        return _without_wrappers(model.estimator_) if same else model
-    if key in SEARCHES:
-        return _without_wrappers(model.best_estimator_)
+        return _without_wrappers(inner) if len(codes) == len(model.classes_) else model
     if key == ("sklearn", "Pipeline"):
-        model.steps = [*model.steps[:-1], (model.steps[-1][0], _without_wrappers(model.steps[-1][1]))]
+        model.steps = [*model.steps[:-1], (model.steps[-1][0], _without_wrappers(inner))]
     elif key is not None and key[0] == "fastvote" and hasattr(model, "to_sklearn"):
         return model.to_sklearn()
     return model
@@ -134,8 +131,8 @@ def _without_wrappers(model: Any) -> Any:
 
 def _put_on_codes(model: Any) -> bool:
     """scikit-learn fits its members on codes. Returns whether this one now predicts them."""
-    while is_from(model, "sklearn", "Pipeline"):
-        model = model.steps[-1][1]
+    while is_from(model, "sklearn", "Pipeline") and (inside := opened(model)):
+        model = inside.inner
     if are_codes(np.asarray(model.classes_)):
         return True
     if (holders := _HOLDERS_OF_LABELS.get(exact_class(model))) is None:

@@ -2,9 +2,11 @@
 
 import os
 import threading
+import warnings
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
@@ -132,12 +134,27 @@ def with_openmp(function: Callable[..., T], *args: Any) -> T:
     return _process.stand_in.submit(configured(function), *args).result()
 
 
+def in_brief_thread() -> bool:
+    return threading.current_thread().name.startswith(BRIEF_THREAD)
+
+
 def in_new_thread(function: Callable[..., T], *args: Any) -> T:
     """Like `with_openmp`, but no OpenMP thread is left spinning on a core afterwards: they end with it."""
-    if threading.current_thread().name.startswith(BRIEF_THREAD):
+    if in_brief_thread():
         return function(*args)
     with ThreadPoolExecutor(1, BRIEF_THREAD) as pool:
         return pool.submit(configured(function), *args).result()
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Without warnings. A brief thread that needs this is started within it."""
+    if in_brief_thread():
+        yield
+        return
+    # The warning filters belong to the whole process, so only one thread at a time may change them.
+    with guard(warnings), warnings.catch_warnings(action="ignore"):
+        yield
 
 
 def has_other_threads() -> bool:

@@ -35,6 +35,8 @@ class Known(NamedTuple):
     openmp: bool = False
     # Whether a row's answer is the same in any batch. If not, it may still have a native form.
     splits: Callable[[Settings], object] | None = None
+    # Whether it sums along rows, which NumPy does in another order for a lone row than for one of a batch.
+    sums_rows: bool = False
     # Whether it keeps X and y themselves when it is fitted.
     keeps_data: bool = False
     # Roughly the rows on which its native form saves the time of importing it; and more for a large model.
@@ -120,7 +122,7 @@ def _each(package: str, names: str, known: Known, endings: Iterable[str] = ("",)
 _BOTH = ("Classifier", "Regressor")
 _STEPS = """
     Binarizer DictVectorizer GaussianRandomProjection KBinsDiscretizer MaxAbsScaler MinMaxScaler
-    MissingIndicator Normalizer PCA PolynomialFeatures PowerTransformer QuantileTransformer RobustScaler
+    MissingIndicator PCA PolynomialFeatures PowerTransformer QuantileTransformer RobustScaler
     SimpleImputer SparseRandomProjection SplineTransformer StandardScaler
     OrdinalEncoder TargetEncoder TfidfTransformer TruncatedSVD
 """
@@ -156,6 +158,7 @@ _KNOWN: dict[ClassKey, Known] = {
     **_each(
         "sklearn", _BY_A_MODEL, Known(_builtin("importance_getter"), _attributes("estimator_", "estimator"))
     ),
+    **_each("sklearn", "Normalizer", Known(sums_rows=True, import_rows=0)),
     **_each("sklearn", "MLP", Known(), _BOTH),
     **_each("sklearn", "OneHotEncoder", Known(_builtin("feature_name_combiner"))),
     **_each("sklearn", "Count Tfidf Hashing", Known(_reads_content), ["Vectorizer"]),
@@ -272,6 +275,7 @@ def _around(facts: Known, estimators: Iterable[Any], in_batches: bool) -> Known 
         thread_rows=0,
         skip_cost=0.0,
         openmp=any(each.openmp for each in inner),
+        sums_rows=any(each.sums_rows for each in inner),
         keeps_data=any(each.keeps_data for each in inner),
         import_rows=min(facts.import_rows, max(each.import_rows for each in inner)),
     )

@@ -45,15 +45,15 @@ class Records:
     def checked(self) -> "Records":
         needed = set(self.format.names)
         for at, record in enumerate(self.rows):
-            if self._whole and not (isinstance(record, Mapping) and record.keys() >= needed):
+            if isinstance(record, Mapping) and record.keys() >= needed:
+                continue
+            if self._whole:
+                # The whole list finds it too, and knows its place.
                 self._whole.checked()
             if not isinstance(record, Mapping):
                 raise TypeError(f"X is a list of dicts, but its item {at} is a {type(record).__name__}")
-            if not record.keys() >= needed:
-                missing = [name for name in self.format.names if name not in record]
-                raise ValueError(
-                    f"record {at} lacks the keys {missing}; pass None for a value that is missing"
-                )
+            missing = [name for name in self.format.names if name not in record]
+            raise ValueError(f"record {at} lacks the keys {missing}; pass None for a value that is missing")
         return self
 
     def opened(self) -> core.Frame:

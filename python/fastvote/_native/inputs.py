@@ -172,14 +172,13 @@ class Table:
 
     def fed(self, recipe: Recipe) -> Feed:
         if recipe.key not in self._given:
-            X = self.X
-            if recipe.reader is not None:
-                self._given[recipe.key] = self.frame, recipe.reader
-            else:
-                is_sparse = sparse.issparse(X)
-                self._given[None] = (
-                    tuple(map(readable, (X.data, X.indices, X.indptr))) if is_sparse else readable(X)
+            X, given = self.X, None
+            if recipe.reader is None:
+                given = (
+                    tuple(map(readable, (X.data, X.indices, X.indptr))) if sparse.issparse(X) else readable(X)
                 )
+            # Another thread may be doing the same for another model.
+            self._given.setdefault(recipe.key, (self.frame, recipe.reader) if given is None else given)
         return Feed(self._given[recipe.key], recipe.steps)
 
     def new_tape(self) -> Tape:

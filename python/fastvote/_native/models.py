@@ -126,12 +126,12 @@ class NativeModel(Tracked):
             table.kind if table else next((each for each in version.imports if not each.errors), Kind())
         )
         if kind not in version.imports:
-            self._call(alone, self._import, version, kind)
+            alone(self._call, self._import, version, kind)
         if isinstance(found := version.imports[kind], str):
             raise NotNative(found)
         feed = table and found.feed(table)
         if found.fault(method, table) is None:
-            self._call(alone, found.compare, method, table)
+            alone(self._call, found.compare, method, table)
         if fault := found.fault(method, table):
             raise NotNative(fault)
         if feed and isinstance(table, Table) and feed.given is table.X:

@@ -1,10 +1,9 @@
 """When an estimator is worth importing, and whether its imports are still those of its present state."""
 
-import warnings
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from .._members.calling import Member, guard, has_other_threads, in_new_thread
+from .._members.calling import Member, has_other_threads, in_new_thread, quietly
 from .._members.libraries import Library, library
 from .nodes import NotNative, require
 from .state import Saved, State, state_of
@@ -59,6 +58,10 @@ class Tracked:
         """Whether `version` has to wait for its library to write it out, which needs no GIL."""
         return self._member.shared and type(library(self._member.estimator)) is not Library
 
+    def needs_a_thread_to_import(self, rows: float) -> bool:
+        """Whether a call on so many rows would be the first to import it, which starts OpenMP threads."""
+        return self._openmp and not self._version.imports and self._rows_to_repay <= rows + self._rows_a_call
+
     def still_waits(self, rows: float) -> bool:
         """Counts a call on these rows."""
         if self._rows_to_repay > 0:
@@ -83,11 +86,8 @@ class Tracked:
 
 
 def alone(function: Callable[..., T], *arguments: Any) -> T:
-    """Calls own code that the user has not asked for: without its warnings, and with its errors as
-    NotNative.
-    """
-    # The warning filters belong to the whole process, so only one thread at a time may change them.
-    with guard(warnings), warnings.catch_warnings(action="ignore"):
+    """Calls own code that the user has not asked for: without warnings, and with its errors as NotNative."""
+    with quietly():
         try:
             return function(*arguments)
         except NotNative:

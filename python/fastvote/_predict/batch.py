@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from .. import _fastvote_core as core
 from .._members import outputs
-from .._members.calling import BRIEF_THREAD, configured, guard, own_copy, with_openmp
+from .._members.calling import BRIEF_THREAD, configured, guard, own_copy, quietly, with_openmp
 from .._members.libraries import library
 from .._members.records import Records
 from .._members.rows import as_rows, row_count, splits_cleanly, take_rows
@@ -124,17 +125,39 @@ class Batch:
             self._natives[host] = found
         return self._natives[host]
 
-    def check_models(self, hosts: Sequence[Host]) -> None:
-        """Compares shared models with their imports, the boosters on threads beside the others."""
-        models = list(dict.fromkeys(host.model for host in hosts if host.model is not None))
-        slow = [model for model in models if model.is_slow_to_check]
-        threads = min(len(slow), core.thread_count(self._n_jobs)) if slow and len(models) > 1 else 0
-        if not threads or core.thread_count(self._n_jobs) == 1:
+    def reads_in_place(self, host: Host) -> bool:
+        """Whether a model and its steps may be native, and could then read X where it lies."""
+        if host.model is None or any(step.reason for step in host.chain()[:-1]):
+            return False
+        table = self.table(host.chain()[0].input)
+        return table is not None and not table.needs_copying
+
+    def prepare(self, hosts: Sequence[Host]) -> None:
+        """Compares shared models with their imports, and makes the first imports.
+
+        Those that wait for their library, which then needs no GIL, get threads beside the others.
+        """
+        models = {host.model: host for host in hosts if host.model is not None}
+        new = [model for model in models if model.needs_a_thread_to_import(self._all_rows)]
+        slow = [model for model in models if model.is_slow_to_check or model in new]
+        if not slow or len(models) < 2 or (threads := core.thread_count(self._n_jobs)) < 2:
             return
-        with ThreadPoolExecutor(threads, BRIEF_THREAD) as pool:
-            started = pool.map(configured(lambda model: model.version(self._all_rows)), slow)
-            self._versions |= {model: model.version(self._all_rows) for model in models if model not in slow}
-            self._versions |= zip(slow, started)
+        to_import = [host for host in models.values() if new and self.reads_in_place(host)]
+
+        def get_ready(model: Any) -> None:
+            if self._version(model, models[model]) and models[model] in to_import:
+                self.native(models[model], from_X=True)
+
+        with quietly() if new else nullcontext(), ThreadPoolExecutor(threads, BRIEF_THREAD) as pool:
+            # Models may share steps, so those are traced first.
+            for host in to_import:
+                if host.model in slow:
+                    next(self._inputs(host.input, True), None)
+            started = pool.map(configured(get_ready), slow)
+            for model in models:
+                if model not in slow:
+                    get_ready(model)
+            list(started)
 
     def _version(self, tracked: Tracked, host: Host) -> Version | None:
         if tracked not in self._versions:

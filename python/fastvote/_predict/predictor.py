@@ -206,8 +206,8 @@ class Predictor:
         if is_multi_indexed(X) and any(host.chain()[0].known is None for host in programs.hosts):
             # A long table of time series has more rows than samples, and must not be cut.
             whole.rows = None
-        if not self._is_private and (whole.rows or 0) > FIRST_ROWS:
-            whole.check_models(programs.hosts)
+        if (whole.rows or 0) > FIRST_ROWS:
+            whole.prepare(programs.hosts)
         if settings.batch_size is None and (whole.rows or 0) > FIRST_ROWS:
             run_unknown_code(programs.hosts, whole, settings)
         written = self._written if request == "labels" else None

@@ -10,8 +10,6 @@ import numpy as np
 from scipy import sparse
 
 from .. import _fastvote_core as core
-from .._members.libraries import is_from
-from .._members.wrappers import parts
 from .._native.build import Listing
 from .._native.inputs import holds
 from .._native.models import Import
@@ -161,7 +159,6 @@ class Programs:
             for start in range(0, len(rows), step):
                 some = rows[start : start + step].astype(np.intp)
                 if len(some) == 1 and batch.rows != 1 and any(map(_sums_rows, hosts)):
-                    # NumPy would sum a lone row in another order than it does in the batch.
                     some = some.repeat(2)
                 part = batch.part(some)
                 for host in hosts:
@@ -311,5 +308,4 @@ def _is_ready(value: Value, batch: Batch) -> bool:
 
 
 def _sums_rows(host: Host) -> bool:
-    steps = [step.member.estimator for step in host.chain()[:-1]]
-    return any(is_from(part, "sklearn", "Normalizer") for part in parts(steps))
+    return any(step.known is not None and step.known.sums_rows for step in host.chain())

@@ -86,10 +86,7 @@ def _parts(hosts: Sequence[Host], whole: Batch, settings: Settings) -> Iterator[
 
 def _needs_no_batches(host: Host, whole: Batch) -> bool:
     """Whether it has answered already, or is native and reads X where it lies."""
-    if whole.has(host) or host.model is None or any(step.reason for step in host.chain()[:-1]):
-        return whole.has(host)
-    table = whole.table(host.chain()[0].input)
-    return table is not None and not table.needs_copying and whole.native(host, from_X=True) is not None
+    return whole.has(host) or (whole.reads_in_place(host) and whole.native(host, from_X=True) is not None)
 
 
 def _most_rows(hosts: Sequence[Host], whole: Batch, width: int) -> int:
@@ -116,6 +113,8 @@ def _batches(rows: int, most: int, *, paced: bool, verbose: bool) -> Iterator[sl
     try:
         while start < rows:
             began, stop = perf_counter(), min(start + size, rows)
+            # No row is left alone, since its sums could get other last bits: see `Known.sums_rows`.
+            stop -= rows - stop == 1 and size > 2
             yield slice(start, stop)
             if paced:
                 affordable = int(size * _BATCH_SECONDS / (perf_counter() - began))
