@@ -83,7 +83,7 @@ impl Forest {
         let trees = source.trees(features, workers)?;
         let traversal = traversal.unwrap_or_else(|| quickest(source, &trees, features));
         let ranked = traversal != Traversal::Walk || !source.float32_input;
-        let (keys, sets) = Keys::new(source, &trees, features, ranked, workers)?;
+        let (keys, tests) = Keys::new(source, &trees, features, ranked, workers)?;
         let directory = Directory::new(&keys);
         // Each run of trees with masks sorts the rows again, so all that can have them do, or none.
         let masked = traversal == Traversal::Masks
@@ -92,9 +92,10 @@ impl Forest {
         let narrowing = (traversal == Traversal::Levels).then(|| Narrowing::new(&keys, &trees)).flatten();
 
         let mut walks = Walks::new(&trees, &keys);
-        let tasks = trees.iter().zip(&sets).zip(walks.blanks());
-        let built = workers.map(tasks, |((tree, sets), mut walk)| {
-            let (tests, masked) = (keys.tests(tree, sets), masked && tree.leaves.len() <= masks::MAX_LEAVES);
+        let tasks = trees.iter().enumerate().zip(walks.blanks());
+        let built = workers.map(tasks, |((at, tree), mut walk)| {
+            let (tests, masked) =
+                (keys.tests(tree, at, &tests), masked && tree.leaves.len() <= masks::MAX_LEAVES);
             let (leaves, masks) = number_leaves(tree, &tests, masked.then_some(&directory));
             ensure!(!source.probabilities || leaves.are_probabilities(), "a leaf that is no probability");
             walk.write(tree, &tests, &leaves.numbers, &keys);

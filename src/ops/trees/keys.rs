@@ -83,6 +83,16 @@ pub enum Test {
     Among { column: u32, set: u32 },
 }
 
+/// What `Keys::tests` reads. Thresholds are ranked a column at a time, while its cuts are in cache.
+pub struct Tests {
+    /// For each column, those of its splits in the order of the trees.
+    ranks: Vec<Vec<u32>>,
+    /// For each tree's splits: how many of their column's have come so far.
+    counts: Vec<Vec<u32>>,
+    /// For each tree, those of its categorical splits.
+    sets: Vec<Vec<Test>>,
+}
+
 /// A float64's bits in sort order, and back.
 fn flipped(bits: i64) -> i64 {
     bits ^ ((bits >> 63) as u64 >> 1) as i64
@@ -95,36 +105,38 @@ fn ordered_bits(x: f32) -> u32 {
 }
 
 impl Keys {
-    /// Also returns what each tree's categorical splits test.
     pub fn new(
         source: &Source,
         trees: &[Tree],
         features: usize,
         ranked: bool,
         workers: Workers,
-    ) -> Result<(Self, Vec<Vec<Test>>)> {
+    ) -> Result<(Self, Tests)> {
         // For numeric and for categorical splits: each feature's place, and the features with their cuts and sides.
         let mut places = [vec![u32::MAX; features], vec![u32::MAX; features]];
-        let mut used: [Vec<(usize, Vec<i64>, Sides)>; 2] = Default::default();
+        let mut used: [Vec<(usize, Vec<f64>, Sides)>; 2] = Default::default();
         let mut note = |kind: usize, feature: usize, cuts: &[f64], missing_left: bool| {
             if places[kind][feature] == u32::MAX {
                 places[kind][feature] = used[kind].len() as u32;
                 used[kind].push((feature, Vec::new(), [false; 2]));
             }
             let (_, own, sides) = &mut used[kind][places[kind][feature] as usize];
-            cuts.iter().for_each(|cut| own.push(flipped(cut.to_bits() as i64)));
             sides[usize::from(missing_left)] = true;
+            cuts.iter().for_each(|&cut| own.push(cut));
+            own.len() as u32
         };
-        let mut sets = Vec::new();
+        let (mut sets, mut counts) = (Vec::new(), Vec::new());
         for (at, tree) in trees.iter().enumerate() {
-            for split in tree.splits.iter().filter(|split| !split.categorical) {
-                note(
+            let count = |split: &Split| match split.categorical {
+                true => 0,
+                false => note(
                     0,
                     split.feature as usize,
                     &[split.threshold][..usize::from(ranked)],
                     split.missing_left,
-                );
-            }
+                ),
+            };
+            counts.push(tree.splits.iter().map(count).collect());
             for (place, &(split, listed)) in tree.categories.iter().enumerate() {
                 let feature = tree.splits[split].feature as usize;
                 note(
@@ -136,19 +148,27 @@ impl Keys {
                 sets.push((feature, at, place));
             }
         }
-        source.known_categories.iter().for_each(|(&feature, listed)| note(1, feature, listed, false));
+        source.known_categories.iter().for_each(|(&feature, listed)| _ = note(1, feature, listed, false));
         let numeric = used[0].len();
-        let columns = workers.map(used.into_iter().flatten(), |(feature, mut cuts, sides)| {
-            ensure!(cuts.len() < 1 << 26, "too many thresholds");
-            cuts.sort_unstable();
-            Ok(Column {
+        let columns = workers.map(used.into_iter().flatten(), |(feature, mut given, sides)| {
+            ensure!(given.len() < 1 << 26, "too many thresholds");
+            let mut sorted: Vec<i64> = given.iter().map(|cut| flipped(cut.to_bits() as i64)).collect();
+            sorted.sort_unstable();
+            let cuts =
+                Cuts::new(sorted.into_iter().map(|bits| f64::from_bits(flipped(bits) as u64)).collect());
+            given.resize(given.len().next_multiple_of(LANES), 0.0);
+            let mut ranks = vec![0; given.len()];
+            cuts.ranks(&given, &mut ranks);
+            let column = Column {
                 feature,
-                cuts: Cuts::new(cuts.into_iter().map(|bits| f64::from_bits(flipped(bits) as u64)).collect()),
+                cuts,
                 missing_within: source.missing_within.get(&feature).copied().unwrap_or(-1.0),
                 closed: source.known_categories.contains_key(&feature),
                 sides,
-            })
+            };
+            Ok((column, ranks))
         })?;
+        let (columns, ranks) = columns.into_iter().unzip();
         let [column_of, categorical] = places;
         sets.sort_unstable();
         let mut keys = Self {
@@ -180,27 +200,28 @@ impl Keys {
             }
             tests[at][place] = Test::Among { column: column as u32, set: set as u32 };
         }
-        Ok((keys, tests))
+        Ok((keys, Tests { ranks, counts, sets: tests }))
     }
 
-    /// What each of a tree's splits tests. `sets` is what `new` gave for the tree.
-    pub fn tests(&self, tree: &Tree, sets: &[Test]) -> Vec<Test> {
-        let mut sets = sets.iter().copied();
-        let test = |&Split { threshold: cut, feature, missing_left, categorical }: &Split| {
-            if categorical && let Some(test) = sets.next() {
-                return test;
-            }
-            let column = self.column_of[feature as usize];
-            let threshold = if self.ranked {
-                self.columns[column as usize].cuts.rank(cut)
-            } else {
-                // Rounding to nearest could pass a float32 that lies above the threshold.
-                let near = cut as f32;
-                ordered_bits(select_unpredictable(f64::from(near) > cut, near.next_down(), near))
+    /// What each split tests, of the tree that is `at` this place.
+    pub fn tests(&self, tree: &Tree, at: usize, all: &Tests) -> Vec<Test> {
+        let mut sets = all.sets[at].iter().copied();
+        let test =
+            |(&Split { threshold: cut, feature, missing_left, categorical }, &count): (&Split, &u32)| {
+                if categorical && let Some(test) = sets.next() {
+                    return test;
+                }
+                let column = self.column_of[feature as usize];
+                let threshold = if self.ranked {
+                    all.ranks[column as usize][count as usize - 1]
+                } else {
+                    // Rounding to nearest could pass a float32 that lies above the threshold.
+                    let near = cut as f32;
+                    ordered_bits(select_unpredictable(f64::from(near) > cut, near.next_down(), near))
+                };
+                Test::Above { column, threshold, missing_left }
             };
-            Test::Above { column, threshold, missing_left }
-        };
-        tree.splits.iter().map(test).collect()
+        tree.splits.iter().zip(&all.counts[at]).map(test).collect()
     }
 
     /// Whether any split on a column sends missing values to one side: 0 is right, and 1 left.

@@ -68,7 +68,7 @@ pub struct Levels {
 
 /// Keys of 16 bits. A column with more thresholds than those can tell apart becomes several.
 pub struct Narrowing {
-    /// Each column's first narrow column, and then the number of those.
+    /// The first narrow column of each column in both halves, and then the number of those.
     starts: Vec<usize>,
 }
 
@@ -91,8 +91,10 @@ impl Narrowing {
     /// For ranked keys. None if these trees cannot go by levels.
     pub fn new(keys: &Keys, trees: &[Tree]) -> Option<Self> {
         let mut starts = vec![0];
-        for column in 0..keys.numeric_columns() {
-            starts.push(starts[column] + keys.thresholds(column).div_ceil(SPAN as usize));
+        for column in 0..2 * keys.numeric_columns() {
+            starts.push(
+                starts[column] + keys.thresholds(column % keys.numeric_columns()).div_ceil(SPAN as usize),
+            );
         }
         let (narrowing, small) = (Self { starts }, trees.iter().all(|tree| tree.leaves.len() <= MAX_LEAVES));
         (small && keys.most_categories() == 0 && (1..1 << 15).contains(&narrowing.half()))
@@ -100,7 +102,7 @@ impl Narrowing {
     }
 
     fn half(&self) -> usize {
-        self.starts[self.starts.len() - 1]
+        self.starts[self.starts.len() / 2]
     }
 
     /// The narrow columns of a group of rows. As with keys, there is a second half if values may be missing.
@@ -111,12 +113,12 @@ impl Narrowing {
     /// Fills `[group][columns(block.missing())]`.
     #[simd]
     pub fn fill<'a, S: Simd>(&self, _: S, block: Block, buffer: &'a mut Buffer) -> Result<&'a [Column]> {
-        let (wide, narrow) = (self.starts.len() - 1, self.columns(block.missing()));
-        let tiles = block.keys().chunks_exact(2 * wide);
+        let (tiles, narrow) =
+            (block.keys().chunks_exact(self.starts.len() - 1), self.columns(block.missing()));
         let groups: &mut [Column] = buffer.take(tiles.len().div_ceil(VECTORS) * narrow)?;
         for (number, tile) in tiles.enumerate() {
             let mut columns = groups[number / VECTORS * narrow..][..narrow].iter_mut();
-            for (keys, ends) in tile.iter().zip(self.starts.windows(2).cycle()) {
+            for (keys, ends) in tile.iter().zip(self.starts.windows(2)) {
                 for (part, column) in (0..(ends[1] - ends[0]) as u32).zip(&mut columns) {
                     for (narrow, &key) in column[number % VECTORS].iter_mut().zip(keys) {
                         *narrow = key.saturating_sub(part * SPAN).min(SPAN) as u16;
@@ -138,14 +140,16 @@ impl Narrowing {
 
 impl Levels {
     fn new<I: Index>(nodes: &[Node<I>], narrowing: &Narrowing) -> Option<Self> {
-        let (wide, mut tree, mut level) = (narrowing.starts.len() - 1, Self::default(), 0..1);
+        let (mut tree, mut level) = (Self::default(), 0..1);
+        tree.levels.reserve(32);
         tree.pages.reserve(nodes.len() / PAGE + 32);
+        tree.pairs.reserve(256);
         // Each narrow column's place in the level's list. A leaf counts as reading one more, which is never listed.
-        let (mut places, mut listed) = (vec![LEAF; narrowing.columns(true) + 1], Vec::new());
-        let none = places.len() - 1;
+        let none = narrowing.columns(true);
+        let (mut places, mut listed) = (vec![LEAF; none + 1], [0; 1 << COLUMN_BITS]);
         places[none] = 0;
         while !level.is_empty() {
-            let (mut splits, mut first, mut firsts) = (0, 0, [0; TILE]);
+            let (mut splits, mut first, mut firsts, mut count) = (0, 0, [0; TILE], 0);
             let (pages, pairs) = (tree.pages.len(), tree.pairs.len());
             for (number, start) in level.clone().step_by(PAGE).enumerate() {
                 if number * PAGE % RUN == 0 {
@@ -155,32 +159,27 @@ impl Levels {
                 for (slot, node) in (0..PAGE).zip(&nodes[start..level.end]) {
                     let (leaf, column, threshold) =
                         (node.is_leaf(), node.column(), node.threshold_or_number());
-                    let half = usize::from(column >= wide);
-                    let narrow = half * narrowing.half()
-                        + narrowing.starts[column - half * wide]
-                        + (threshold / SPAN) as usize;
+                    let narrow = narrowing.starts[column] + (threshold / SPAN) as usize;
                     let narrow = std::hint::select_unpredictable(leaf, none, narrow);
-                    if places[narrow] == LEAF {
-                        places[narrow] = listed.len() as u16;
-                        listed.push(narrow as u16);
-                    }
+                    // Whether it is new is too hard to foresee for a branch.
+                    let place = places[narrow].min(count);
+                    listed[count as usize % (1 << COLUMN_BITS)] = narrow as u16;
+                    (count, places[narrow]) = (count + u16::from(places[narrow] == LEAF), place);
                     page.thresholds[slot] = (threshold % SPAN) as u16;
                     page.codes[slot] =
-                        ((splits - first) << COLUMN_BITS) as u16 | places[narrow] | (LEAF * u16::from(leaf));
+                        ((splits - first) << COLUMN_BITS) as u16 | place | (LEAF * u16::from(leaf));
                     splits += usize::from(!leaf);
                 }
                 tree.pages.push(page);
             }
-            if listed.len() >= 1 << COLUMN_BITS {
-                return None;
-            }
+            let listed = listed[..(1 << COLUMN_BITS) - 1].get(..count as usize)?;
             tree.pairs.extend(listed.chunks(2).map(|pair| [pair[0], pair[pair.len() - 1]]));
             tree.levels.push(Level {
                 pages: pages..tree.pages.len(),
                 pairs: pairs..tree.pairs.len(),
                 firsts,
             });
-            listed.drain(..).for_each(|narrow| places[narrow as usize] = LEAF);
+            listed.iter().for_each(|&narrow| places[narrow as usize] = LEAF);
             level = level.end..level.end + 2 * splits;
         }
         tree.columns = tree.pairs.as_flattened().iter().max().map_or(0, |&last| last as usize + 1);
