@@ -83,7 +83,7 @@ class Import:
             if isinstance(table, Table) and table.is_plain and feed.given is X and table.X.dtype == X.dtype:
                 # Both in one call, unless the model refuses the real rows, which is no fault of the import.
                 with suppress(Exception):
-                    X = np.concatenate([X, table.X[:SAMPLE_ROWS]])
+                    X = np.concatenate([X, table.X[: SAMPLE_ROWS // 2]])
                     self._faults[method, None] = self._faults[method, table.schema] = self._fault(
                         method, Feed(X), X
                     )

@@ -1,5 +1,6 @@
 """The one description of trees that all the tree importers produce. The extension validates all of it."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -11,7 +12,7 @@ from ..nodes import Node, require
 from ..tape import Tape
 
 # Many rows reach the first nodes of a tree, so a few rows on their thresholds show a wrong import.
-_PROBED_TREES, _PROBED_NODES, _PROBE_ROWS = 12, 16, 16
+_PROBED_TREES, _PROBED_NODES, _PROBE_ROWS = 6, 48, 8
 
 # For some nodes or features, a list of numbers each.
 Listed = dict[int, Any]
@@ -54,13 +55,12 @@ class TreeNodes:
         self.missing_left, self.values, self.sizes, self.outputs = missing_left, values, sizes, outputs
         self.categories = _by_position(categories) if categories else []
 
-    def first_splits(self) -> np.ndarray:
-        """Some of the splits that come first in some of the trees."""
-        nodes = np.arange(min(_PROBED_NODES, len(self.left)))
-        if self.sizes is not None:
-            roots = _some(np.cumsum(self.sizes) - self.sizes)
-            nodes = np.minimum(np.add.outer(roots, nodes).ravel(), len(self.left) - 1)
-        return nodes[self.left[nodes] >= 0]
+    def first_nodes(self, count: int) -> Any:
+        """An index of about so many nodes, which come first in some of the trees."""
+        if self.sizes is None:
+            return slice(count)
+        roots = _some(np.cumsum(self.sizes) - self.sizes)
+        return np.minimum(np.add.outer(roots, np.arange(count // len(roots))).ravel(), len(self.left) - 1)
 
 
 def _some(trees: Any) -> Any:
@@ -118,17 +118,18 @@ class Trees:
 
     def _probe(self, nan: bool, count: int, rng: np.random.Generator) -> np.ndarray:
         """Each value is on, just below or just above one of its feature's thresholds, or is a category."""
-        count, splits = min(count, _PROBE_ROWS), [(tree, tree.first_splits()) for tree in _some(self.trees)]
-        features = np.concatenate([tree.feature[nodes] for tree, nodes in splits])
-        cuts = np.concatenate([tree.threshold[nodes] for tree, nodes in splits])
-        used, counts = np.unique(features, return_counts=True)
-        shape = (count, len(used))
-        values = cuts[np.argsort(features)][np.cumsum(counts) - counts + rng.integers(counts, size=shape)]
-        values = values.clip(-1e38, 1e38)
+        some, count, cuts = _some(self.trees), min(count, _PROBE_ROWS), defaultdict[int, list[float]](list)
+        for tree in some:
+            nodes = tree.first_nodes(_PROBED_NODES // len(some))
+            for left, feature, cut in zip(*(each[nodes].tolist() for each in (tree.left, tree.feature, tree.threshold))):
+                if left >= 0:
+                    cuts[feature].append(min(max(cut, -1e38), 1e38))
+        # Each row takes the next of a feature's thresholds.
+        values = np.array([[own[row % len(own)] for own in cuts.values()] for row in range(count)])
         near = values.astype(np.float32) if self.float32_input else values
-        rows = np.zeros((count, self.features))
-        choices = [values, near, np.nextafter(near, -np.inf), np.nextafter(near, np.inf)]
-        rows[:, used] = np.choose(rng.integers(4, size=shape), choices)
+        ways = np.array([values, near, np.nextafter(near, -np.inf), np.nextafter(near, np.inf)])
+        rows, (row, column) = np.zeros((count, self.features)), np.indices(values.shape)
+        rows[:, list(cuts)] = ways[rng.integers(4, size=values.shape), row, column]
         categories = {
             tree.feature[own["at"]]: own["values"] for tree in self.trees for own in tree.categories
         }
