@@ -69,10 +69,10 @@ impl Neighbours {
         let trial = |row: &[f64]| {
             // A training point finds itself, which a new row would not.
             let mut nearest = Nearest { k: count.min(k + 1), ..blank.clone() };
-            dispatch!(level(), simd => points.search(simd, row, &mut vec![0.0; features], &mut nearest))
+            dispatch!(level(), simd => points.search(simd, row, &mut nearest))
         };
         let leaves: usize = values.chunks_exact(features).step_by(count.div_ceil(TRIALS)).map(trial).sum();
-        let searching = leaves as f64 / TRIALS as f64 * (50.0 + 5.0 * features as f64);
+        let searching = leaves as f64 / TRIALS as f64 * (170.0 + 5.0 * features as f64);
         let scanning =
             (count * (features + 3 + k / 8)) as f64 / 24.0 * if points.manhattan { 2.0 } else { 1.0 };
         let scan = (scanning < searching).then(|| Scan::new(&values, &points));
@@ -105,10 +105,8 @@ impl Neighbours {
             if let Some(scan) = &self.scan {
                 scan.search(simd, &self.points, rows, searches, spare)?;
             } else {
-                let gaps = spare.take(features)?;
-                gaps.fill(0.0);
                 for (row, nearest) in rows.chunks_exact(features).zip(&mut *searches) {
-                    self.points.search(simd, row, gaps, nearest);
+                    self.points.search(simd, row, nearest);
                 }
             }
             for (row, nearest) in (at * TILE..).zip(&*searches) {

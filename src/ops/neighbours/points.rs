@@ -1,11 +1,15 @@
 //! The training points in the order of a k-d tree, exact distances to them, and the nearest found so far.
 //!
+//! The tree is searched three levels at a time: a vector holds the distances to the boxes around eight subtrees.
 //! A Euclidean distance is held as its square.
+
+use std::hint::select_unpredictable;
 
 use fearless_simd::{f64x8, prelude::*};
 use fearless_simd_macros::simd;
 
 use crate::error::{Error, Result};
+use crate::float::{larger, smaller};
 use crate::pool::Workers;
 
 /// The points that are measured together.
@@ -29,15 +33,40 @@ impl Nearest {
         distance * self.relative + self.absolute
     }
 
+    /// Offers the points from `first` on whose bits are set in `near`.
+    #[inline(always)]
+    fn offer_all(&mut self, distances: &[f64], mut near: u64, first: usize) {
+        while near != 0 {
+            let lane = near.trailing_zeros() as usize;
+            if distances[lane] <= self.limit {
+                self.offer(distances[lane], (first + lane) as u32);
+            }
+            near &= near - 1;
+        }
+    }
+
     #[inline(always)]
     fn offer(&mut self, distance: f64, point: u32) {
-        let mut at = self.found.len();
-        self.found.push((distance, point));
-        while at > 0 && self.found[at - 1].0 > distance {
-            self.found[at] = self.found[at - 1];
-            at -= 1;
+        let mut moving = (distance, point);
+        if self.found.len() <= 2 * CHUNK {
+            // Passing all of a few takes less time than a branch that guesses where to stop.
+            for own in &mut self.found {
+                let after = own.0 > distance;
+                let ((low, high), points) =
+                    ((smaller(own.0, moving.0), larger(own.0, moving.0)), (own.1, moving.1));
+                let points = select_unpredictable(after, (points.1, points.0), points);
+                (*own, moving) = ((low, points.0), (high, points.1));
+            }
+            self.found.push(moving);
+        } else {
+            let mut at = self.found.len();
+            self.found.push(moving);
+            while at > 0 && self.found[at - 1].0 > distance {
+                self.found[at] = self.found[at - 1];
+                at -= 1;
+            }
+            self.found[at] = moving;
         }
-        self.found[at] = (distance, point);
         if let Some(&(last, _)) = self.found.get(self.k - 1) {
             self.limit = last + 2.0 * self.error(last);
             while self.found.last().is_some_and(|&(distance, _)| distance > self.limit) {
@@ -47,11 +76,8 @@ impl Nearest {
     }
 }
 
-struct Split {
-    feature: usize,
-    /// The largest value on the left, and the least on the right.
-    ends: [f64; 2],
-}
+/// One feature's least and largest values in each of eight boxes. A box that is lacking lies at infinity.
+type Sides = [[f64; CHUNK]; 2];
 
 pub struct Points {
     pub features: usize,
@@ -60,118 +86,161 @@ pub struct Points {
     pub order: Vec<u32>,
     /// `[chunk][feature]`. The last chunk is filled up with points at infinity.
     chunks: Vec<[f64; CHUNK]>,
-    /// As a binary heap. A range of places is split at `middle`.
-    splits: Vec<Split>,
+    /// `[level][group][feature]`: the boxes around the leaves, and then around each group of the level before.
+    boxes: Vec<Vec<Sides>>,
 }
 
-fn middle(len: usize) -> usize {
-    (len / 2).next_multiple_of(CHUNK)
+/// The boxes around runs of `run` items, of which there are `count`, each with `CHUNK` values for a feature.
+fn boxes_around(count: usize, run: usize, features: usize, sides: impl Fn(usize) -> Sides) -> Vec<Sides> {
+    let mut boxes = vec![[[f64::INFINITY; CHUNK], [f64::MIN; CHUNK]]; count.div_ceil(run * CHUNK) * features];
+    for item in 0..count {
+        let (group, lane) = (item / run / CHUNK, item / run % CHUNK);
+        for (feature, [least, most]) in boxes[group * features..][..features].iter_mut().enumerate() {
+            let [lows, highs] = sides(item * features + feature);
+            least[lane] = lows.into_iter().fold(least[lane], smaller);
+            most[lane] = highs.into_iter().filter(|x| x.is_finite()).fold(most[lane], larger);
+        }
+    }
+    boxes
 }
 
 impl Points {
     pub fn new(values: &[f64], features: usize, manhattan: bool, workers: Workers) -> Result<Self> {
         let mut order: Vec<u32> = (0..(values.len() / features) as u32).collect();
-        let mut points =
-            Self { features, manhattan, order: Vec::new(), chunks: Vec::new(), splits: Vec::new() };
-        points.arrange(values, &mut order, 0, &mut Vec::new(), workers)?;
+        arrange(values, features, &mut order, &mut Vec::new(), workers)?;
         let value = |point: Option<&u32>, at| {
             point.map_or(f64::INFINITY, |&point| values[point as usize * features + at])
         };
+        let mut chunks = Vec::with_capacity(order.len().div_ceil(CHUNK) * features);
         for chunk in order.chunks(CHUNK) {
-            points
-                .chunks
-                .extend((0..features).map(|at| std::array::from_fn(|lane| value(chunk.get(lane), at))));
+            chunks.extend((0..features).map(|at| std::array::from_fn(|lane| value(chunk.get(lane), at))));
         }
-        Ok(Self { order, ..points })
+        let mut boxes =
+            vec![boxes_around(chunks.len() / features, LEAF / CHUNK, features, |at| [chunks[at]; 2])];
+        while let Some(below) = boxes.last().filter(|below| below.len() > features) {
+            boxes.push(boxes_around(below.len() / features, 1, features, |at| below[at]));
+        }
+        Ok(Self { features, manhattan, order, chunks, boxes })
     }
 
-    fn arrange(
-        &mut self,
-        values: &[f64],
-        order: &mut [u32],
-        node: usize,
-        keyed: &mut Vec<(f64, u32)>,
-        workers: Workers,
-    ) -> Result<()> {
-        if order.len() <= LEAF {
-            return Ok(());
-        } else if order.len() > 100_000 && (workers.interrupted)() {
-            return Err(Error::Interrupted);
+    #[inline(always)]
+    fn size<S: Simd>(&self, gaps: f64x8<S>) -> f64x8<S> {
+        if self.manhattan { gaps.abs() } else { gaps * gaps }
+    }
+
+    #[inline(always)]
+    fn distances<S: Simd>(&self, simd: S, row: &[f64], chunk: usize) -> f64x8<S> {
+        let mut sums = f64x8::splat(simd, 0.0);
+        for (points, &x) in self.chunks[chunk * self.features..][..self.features].iter().zip(row) {
+            sums += self.size(f64x8::from_slice(simd, points) - x);
         }
-        let row = |point: u32| &values[point as usize * self.features..][..self.features];
-        // The feature in which a sample is most spread.
-        let mut spreads = vec![0.0; self.features];
-        for pair in order.windows(2).step_by(order.len() / 16) {
-            let ends = row(pair[0]).iter().zip(row(pair[1]));
-            spreads.iter_mut().zip(ends).for_each(|(spread, (a, b))| *spread += (a - b).abs());
+        sums
+    }
+
+    /// Offers a leaf's points. They are all measured before any is offered, since each offer is a branch that
+    /// is hard to foresee.
+    #[inline(always)]
+    fn measure_leaf<S: Simd>(&self, simd: S, row: &[f64], leaf: usize, nearest: &mut Nearest) {
+        let (mut distances, mut least) =
+            ([[f64::INFINITY; CHUNK]; LEAF / CHUNK], f64x8::splat(simd, f64::INFINITY));
+        for (distances, chunk) in
+            distances.iter_mut().zip(leaf * LEAF / CHUNK..self.order.len().div_ceil(CHUNK))
+        {
+            let own = self.distances(simd, row, chunk);
+            own.store_slice(distances);
+            least = least.min(own);
         }
-        let feature = (0..self.features).max_by(|&a, &b| spreads[a].total_cmp(&spreads[b])).unwrap_or(0);
-        let half = middle(order.len());
-        keyed.clear();
-        keyed.extend(order.iter().map(|&point| (row(point)[feature], point)));
-        let (left, least, _) = keyed.select_nth_unstable_by(half, |a, b| a.0.total_cmp(&b.0));
-        let ends = [left.iter().fold(f64::MIN, |most, own| most.max(own.0)), least.0];
-        order.iter_mut().zip(&*keyed).for_each(|(point, own)| *point = own.1);
-        self.splits.resize_with(self.splits.len().max(node + 1), || Split { feature: 0, ends: [0.0; 2] });
-        self.splits[node] = Split { feature, ends };
-        let (left, right) = order.split_at_mut(half);
-        self.arrange(values, left, 2 * node + 1, keyed, workers)?;
-        self.arrange(values, right, 2 * node + 2, keyed, workers)
+        if nearest.found.is_empty() && nearest.k <= CHUNK {
+            // If k lanes each have a point within some distance, so has the row k points.
+            let lanes: [f64; CHUNK] = least.into();
+            let bound = |&own: &f64| {
+                if least.simd_lt(own).to_bitmask().count_ones() < nearest.k as u32 { own } else { 0.0 }
+            };
+            let bound = lanes.iter().map(bound).fold(0.0, larger);
+            nearest.limit = nearest.limit.min(bound + 2.0 * nearest.error(bound));
+        }
+        let mut near = 0;
+        for (chunk, own) in distances.iter().enumerate() {
+            near |= f64x8::from_slice(simd, own).simd_le(nearest.limit).to_bitmask() << (chunk * CHUNK);
+        }
+        nearest.offer_all(distances.as_flattened(), near, leaf * LEAF);
     }
 
     /// Offers a chunk's points.
     #[inline(always)]
     pub fn measure<S: Simd>(&self, simd: S, row: &[f64], chunk: usize, nearest: &mut Nearest) {
-        let mut sums = f64x8::splat(simd, 0.0);
-        for (points, &x) in self.chunks[chunk * self.features..][..self.features].iter().zip(row) {
-            let gaps = f64x8::from_slice(simd, points) - x;
-            sums += if self.manhattan { gaps.abs() } else { gaps * gaps };
-        }
-        let mut near = sums.simd_le(nearest.limit).to_bitmask();
-        while near != 0 {
-            let lane = near.trailing_zeros() as usize % CHUNK;
-            if sums[lane] <= nearest.limit {
-                nearest.offer(sums[lane], (chunk * CHUNK + lane) as u32);
-            }
-            near &= near - 1;
-        }
+        let distances = self.distances(simd, row, chunk);
+        let near = distances.simd_le(nearest.limit).to_bitmask();
+        nearest.offer_all(&<[f64; CHUNK]>::from(distances), near, chunk * CHUNK);
     }
 
-    /// Searches the tree. `gaps` has a zero for each feature. Returns the number of leaves that it visited.
-    #[simd]
-    pub fn search<S: Simd>(&self, simd: S, row: &[f64], gaps: &mut [f64], nearest: &mut Nearest) -> usize {
-        self.visit(simd, row, (0, 0..self.order.len()), 0.0, gaps, nearest)
+    /// Searches the tree. Returns the number of leaves that it visited.
+    #[inline(always)]
+    pub fn search<S: Simd>(&self, simd: S, row: &[f64], nearest: &mut Nearest) -> usize {
+        self.visit(simd, row, self.boxes.len() - 1, 0, nearest)
     }
 
-    /// `least` is the distance to the node's cell, the sum of the `gaps` along each feature.
+    /// Visits a group's boxes, the nearest first. Rounding cannot put a box farther than a point within it.
     #[simd]
     fn visit<S: Simd>(
         &self,
         simd: S,
         row: &[f64],
-        (node, places): (usize, std::ops::Range<usize>),
-        least: f64,
-        gaps: &mut [f64],
+        level: usize,
+        group: usize,
         nearest: &mut Nearest,
     ) -> usize {
-        if places.len() <= LEAF {
-            for chunk in places.start / CHUNK..places.end.div_ceil(CHUNK) {
-                self.measure(simd, row, chunk, nearest);
-            }
-            return 1;
+        let (mut distances, mut leaves) = (f64x8::splat(simd, 0.0), 0);
+        for ([least, most], &x) in self.boxes[level][group * self.features..][..self.features].iter().zip(row)
+        {
+            let within = f64x8::from_slice(simd, most).min(x).max(f64x8::from_slice(simd, least));
+            distances += self.size(within - x);
         }
-        let (Split { feature, ends }, half) = (&self.splits[node], places.start + middle(places.len()));
-        let sides = [(2 * node + 1, places.start..half), (2 * node + 2, half..places.end)];
-        let far = usize::from(2.0 * row[*feature] < ends[0] + ends[1]);
-        let mut leaves = self.visit(simd, row, sides[1 - far].clone(), least, gaps, nearest);
-        let (gap, before) = ((row[*feature] - ends[far]).abs(), gaps[*feature]);
-        let gap = before.max(if self.manhattan { gap } else { gap * gap });
-        let least = least + (gap - before);
-        if least * (1.0 - 1e-12) <= nearest.limit {
-            gaps[*feature] = gap;
-            leaves += self.visit(simd, row, sides[far].clone(), least, gaps, nearest);
-            gaps[*feature] = before;
+        let (each, mut open): ([f64; CHUNK], _) =
+            (distances.into(), distances.simd_le(nearest.limit).to_bitmask());
+        let mut lane = distances.simd_eq(distances.reduce_min()).to_bitmask().trailing_zeros() as usize;
+        while open != 0 {
+            let child = group * CHUNK + lane;
+            if level == 0 {
+                self.measure_leaf(simd, row, child, nearest);
+                leaves += 1;
+            } else {
+                leaves += self.visit(simd, row, level - 1, child, nearest);
+            }
+            open &= !(1 << lane) & f64x8::from_slice(simd, &each).simd_le(nearest.limit).to_bitmask();
+            lane = open.trailing_zeros() as usize;
         }
         leaves
     }
+}
+
+/// Puts points in the order of a k-d tree whose left sides are full, so that any eight siblings are one subtree.
+fn arrange(
+    values: &[f64],
+    features: usize,
+    order: &mut [u32],
+    keyed: &mut Vec<(f64, u32)>,
+    workers: Workers,
+) -> Result<()> {
+    if order.len() <= LEAF {
+        return Ok(());
+    } else if order.len() > 100_000 && (workers.interrupted)() {
+        return Err(Error::Interrupted);
+    }
+    let row = |point: u32| &values[point as usize * features..][..features];
+    // The feature in which a sample is most spread.
+    let mut spreads = vec![0.0; features];
+    for pair in order.windows(2).step_by(order.len() / 16) {
+        let ends = row(pair[0]).iter().zip(row(pair[1]));
+        spreads.iter_mut().zip(ends).for_each(|(spread, (a, b))| *spread += (a - b).abs());
+    }
+    let feature = (0..features).max_by(|&a, &b| spreads[a].total_cmp(&spreads[b])).unwrap_or(0);
+    let half = order.len().next_power_of_two() / 2;
+    keyed.clear();
+    keyed.extend(order.iter().map(|&point| (row(point)[feature], point)));
+    keyed.select_nth_unstable_by(half, |a, b| a.0.total_cmp(&b.0));
+    order.iter_mut().zip(&*keyed).for_each(|(point, own)| *point = own.1);
+    let (left, right) = order.split_at_mut(half);
+    arrange(values, features, left, keyed, workers)?;
+    arrange(values, features, right, keyed, workers)
 }
