@@ -80,15 +80,18 @@ def race_alone(race, case, model, X, target, peers=None):
         "predict_proba" if hasattr(model, "predict_proba") else "predict",
     )
     rule = "majority" if classifies and method == "predict" else "average"
-    ours = deepcopy((VotingClassifier if classifies else VotingRegressor).from_fitted([model], rule))
-    ours.prediction_plan()
+    sets, calls = core.instruction_sets(), {}
 
-    def on(name):
+    def on(name, ours):
         core.force_instruction_set(name)
         return getattr(ours, method)(X)
 
-    sets = core.instruction_sets()
-    calls = {name: partial(on, name) for name in sets if name in (sets[0], "avx2")}
+    for name in (each for each in sets if each in (sets[0], "avx2")):
+        # A native form is made for the instruction set of the moment.
+        core.force_instruction_set(name)
+        ours = deepcopy((VotingClassifier if classifies else VotingRegressor).from_fitted([model], rule))
+        ours.prediction_plan()
+        calls[name] = partial(on, name, ours)
     rivals = own_code(getattr(model, method), X, target, "own code")
     rivals |= {
         name: Rival(partial(getattr(peer, method), X), 2, tolerance=None)

@@ -2,13 +2,15 @@
 
 use super::prelude::*;
 use crate::program::tiles::{TILE, Tiles, scatter, sum_terms};
-use crate::simd::with_small_width;
+
+/// The most outputs that a sparse row sums at once.
+const PANEL: usize = 16;
 
 pub struct Linear {
     /// `[output][feature]`
     coefficients: Vec<f64>,
-    /// The same as `[feature][output]`, for sparse rows.
-    by_feature: Vec<f64>,
+    /// The same as `[panel][feature][output]`, for sparse rows. A panel's outputs are a power of two.
+    panels: Buffer,
     intercepts: Vec<f64>,
     /// Each feature's largest coefficient, and the largest intercept: they bound what rounding can do.
     magnitudes: (Vec<f64>, f64),
@@ -24,24 +26,25 @@ impl Linear {
         ensure!(!intercepts.is_empty(), "it has no outputs");
         let (outputs, coefficients) =
             (intercepts.len(), data.finite("coefficients", Some(intercepts.len() * features))?);
-        let by_feature: Vec<f64> =
-            (0..features).flat_map(|at| coefficients[at..].iter().step_by(features).copied()).collect();
+        let (mut panels, wide) = (Buffer::default(), outputs.next_power_of_two().min(PANEL));
+        let table: &mut [f64] = panels.take(outputs.next_multiple_of(wide) * features)?;
+        for (output, own) in coefficients.chunks_exact(features).enumerate() {
+            let places = table[output / wide * wide * features + output % wide..].iter_mut().step_by(wide);
+            places.zip(own).for_each(|(place, &coefficient)| *place = coefficient);
+        }
         let largest = |values: &[f64]| values.iter().fold(0.0, |top: f64, x| top.max(x.abs()));
         // A model whose own code sums other terms says how large those are.
         let sizes = match data.has("magnitudes") {
             true => data.finite("magnitudes", Some(features))?,
-            false => by_feature.chunks_exact(outputs).map(largest).collect(),
+            false => (0..features)
+                .map(|at| {
+                    coefficients[at..].iter().step_by(features).fold(0.0, |top: f64, x| top.max(x.abs()))
+                })
+                .collect(),
         };
         let magnitudes = (sizes, largest(&intercepts));
         let binarize = data.has("binarize").then(|| data.number("binarize")).transpose()?;
-        Ok(Self {
-            coefficients,
-            by_feature,
-            intercepts,
-            largest: largest(&magnitudes.0),
-            magnitudes,
-            binarize,
-        })
+        Ok(Self { coefficients, panels, intercepts, largest: largest(&magnitudes.0), magnitudes, binarize })
     }
 
     #[inline(always)]
@@ -90,28 +93,36 @@ impl Linear {
         Ok(())
     }
 
-    /// It stays scalar: gathers are slower.
-    #[inline(never)]
-    fn sparse(&self, rows: SparseRows, out: Output) {
-        let outputs = self.intercepts.len();
-        for (row, (scores, slack)) in out.numbers.chunks_exact_mut(outputs).zip(out.slack).enumerate() {
-            let (entries, mut size) = (rows.entries(row).map(|(column, x)| (column, self.read(x))), 0.0);
-            with_small_width!(outputs, WIDTH => {
-                let (table, mut sums) = (self.by_feature.as_chunks::<WIDTH>().0, [0.0; WIDTH]);
-                for (column, x) in entries {
-                    sums.iter_mut().zip(&table[column]).for_each(|(sum, w)| *sum += x * w);
-                    size += x.abs();
+    /// For panels of `WIDE` outputs. Two entries go at once, so that neither waits for the other's sum.
+    #[simd]
+    fn sparse<S: Simd, const WIDE: usize>(&self, _: S, rows: SparseRows, out: Output) {
+        let (outputs, features) = (self.intercepts.len(), self.magnitudes.0.len());
+        let panels = self.panels.get::<[f64; WIDE]>(outputs.div_ceil(WIDE) * features).chunks_exact(features);
+        for (at, (panel, intercepts)) in panels.zip(self.intercepts.chunks(WIDE)).enumerate() {
+            for (row, (scores, slack)) in
+                out.numbers.chunks_exact_mut(outputs).zip(&mut *out.slack).enumerate()
+            {
+                let ((columns, values), mut sums, mut sizes) = (rows.row(row), [[0.0; WIDE]; 2], [0.0; 2]);
+                let mut add = |lane: usize, column: u32, x: f64| {
+                    let (x, coefficients) = (self.read(x), &panel[column as usize]);
+                    sums[lane].iter_mut().zip(coefficients).for_each(|(sum, w)| *sum += x * w);
+                    sizes[lane] += x.abs();
+                };
+                for (columns, values) in columns.as_chunks::<2>().0.iter().zip(values.as_chunks::<2>().0) {
+                    add(0, columns[0], values[0]);
+                    add(1, columns[1], values[1]);
                 }
-                scores.copy_from_slice(&sums);
-            }, _ => {
-                scores.fill(0.0);
-                for (column, x) in entries {
-                    scores.iter_mut().zip(&self.by_feature[column * outputs..]).for_each(|(sum, w)| *sum += x * w);
-                    size += x.abs();
+                if columns.len() % 2 == 1 {
+                    add(0, columns[columns.len() - 1], values[columns.len() - 1]);
                 }
-            });
-            scores.iter_mut().zip(&self.intercepts).for_each(|(score, intercept)| *score += intercept);
-            *slack = (size * self.largest + self.magnitudes.1) * rounding(rows.row(row).0.len());
+                let totals: [f64; WIDE] = std::array::from_fn(|output| sums[0][output] + sums[1][output]);
+                for (score, (total, intercept)) in
+                    scores[at * WIDE..].iter_mut().zip(totals.iter().zip(intercepts))
+                {
+                    *score = total + intercept;
+                }
+                *slack = ((sizes[0] + sizes[1]) * self.largest + self.magnitudes.1) * rounding(columns.len());
+            }
         }
     }
 }
@@ -130,7 +141,13 @@ impl Op for Linear {
         let Some(rows) = inputs.sparse(0) else {
             return dispatch!(level(), simd => self.dense(simd, &inputs.tiles(0), out, &mut scratch.buffers[0]));
         };
-        self.sparse(rows, out);
+        dispatch!(level(), simd => match self.intercepts.len().next_power_of_two() {
+            1 => self.sparse::<_, 1>(simd, rows, out),
+            2 => self.sparse::<_, 2>(simd, rows, out),
+            4 => self.sparse::<_, 4>(simd, rows, out),
+            8 => self.sparse::<_, 8>(simd, rows, out),
+            _ => self.sparse::<_, PANEL>(simd, rows, out),
+        });
         Ok(())
     }
 }

@@ -84,7 +84,16 @@ pub fn cost(tree: &Tree, columns: usize) -> f64 {
     let read = |splits: usize| (splits * columns) as f64 / (splits + columns) as f64;
     let level =
         |&splits: &usize| if read(splits) < 100.0 { 0.2 + 0.02 * read(splits) } else { f64::INFINITY };
-    tree.levels.iter().map(level).sum::<f64>() + 0.001 * tree.nodes() as f64 + 2.0
+    (tree.levels.iter().map(level).sum::<f64>() + 0.001 * tree.nodes() as f64) * vector_time() + 2.0
+}
+
+/// Zen 5 has twice the vector units of other processors with AVX-512, and is all but alone in having this feature.
+fn vector_time() -> f64 {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512vp2intersect") {
+        return 1.0;
+    }
+    1.4
 }
 
 impl Narrowing {
