@@ -2,13 +2,11 @@
 
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::error::{Error, Result, ensure};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_THREADS: usize = 1024;
 
 /// Set through threadpoolctl; 0 when it is not.
@@ -59,7 +57,7 @@ pub static OMP_NUM_THREADS: LazyLock<Option<usize>> = LazyLock::new(|| {
 #[derive(Clone, Copy)]
 pub struct Workers<'a> {
     pub threads: usize,
-    /// Asked now and then on the calling thread; true stops the job.
+    /// Asked on the calling thread before each of its tasks, once the others are at work. True stops the job.
     pub interrupted: &'a dyn Fn() -> bool,
 }
 
@@ -106,14 +104,10 @@ impl Workers<'_> {
             work(state, task).unwrap_or_else(|error| fail(index + 1, error));
             !stopped.load(Ordering::Relaxed)
         };
-        let mut polled = Instant::now();
         let mut own_step = || {
-            if polled.elapsed() > POLL_INTERVAL {
-                if (self.interrupted)() {
-                    fail(0, Error::Interrupted);
-                    return false;
-                }
-                polled = Instant::now();
+            if (self.interrupted)() {
+                fail(0, Error::Interrupted);
+                return false;
             }
             step(&mut state)
         };
@@ -157,6 +151,8 @@ fn grown(slot: &mut Option<ThreadPool>, threads: usize) -> Option<&ThreadPool> {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     #[test]

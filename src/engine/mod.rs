@@ -70,15 +70,19 @@ impl Drop for Lease {
     }
 }
 
-/// Parts of `step` rows, each with its first row and its length.
+/// Parts of `step` rows, each with its first row and its length. The last `tapered` of them are each cut in four.
 fn parts(
     mut outputs: Outputs,
     rows: usize,
     step: usize,
+    tapered: usize,
 ) -> impl ExactSizeIterator<Item = (usize, usize, Outputs)> {
     let row_bytes = outputs.each_ref().map(|out| out.len() / rows.max(1));
-    (0..rows).step_by(step).map(move |start| {
-        let len = step.min(rows - start);
+    let (whole, small) = (rows.div_ceil(step) - tapered, step.div_ceil(4).next_multiple_of(TILE));
+    let (count, mut end) = (whole + rows.saturating_sub(whole * step).div_ceil(small), 0);
+    (0..count).map(move |at| {
+        let (start, len) = (end, if at < whole { step } else { small }.min(rows - end));
+        end += len;
         (start, len, [0, 1].map(|at| outputs[at].split_off_mut(..len * row_bytes[at]).unwrap_or_default()))
     })
 }
@@ -147,12 +151,19 @@ impl Program {
         self.check(job, &outputs)?;
         let (block_rows, task_rows) = if job.rows == 1 { (1, 1) } else { self.sizes(job, workers.threads) };
         let unfinished = Mutex::default();
-        workers.run(parts(outputs, job.rows, task_rows), |lease: &mut Lease, (first, rows, outputs)| {
-            let memory = lease.0.get_or_insert_default();
-            parts(outputs, rows, block_rows).try_for_each(|(start, rows, outputs)| {
-                Block { program: self, job, start: first + start, rows }.run(memory, outputs, &unfinished)
-            })
-        })?;
+        // Small tasks at the end let the threads finish together, though they did not start so.
+        let threads = workers.threads;
+        let tapered =
+            if threads > 1 && task_rows >= 2000 && job.rows >= 3 * threads * task_rows { threads } else { 0 };
+        workers.run(
+            parts(outputs, job.rows, task_rows, tapered),
+            |lease: &mut Lease, (first, rows, outputs)| {
+                let memory = lease.0.get_or_insert_default();
+                parts(outputs, rows, block_rows, 0).try_for_each(|(start, rows, outputs)| {
+                    Block { program: self, job, start: first + start, rows }.run(memory, outputs, &unfinished)
+                })
+            },
+        )?;
         Ok(unfinished.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 }

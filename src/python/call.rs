@@ -1,6 +1,8 @@
 //! Running the core on Python's behalf.
 
+use std::cell::Cell;
 use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
@@ -10,6 +12,7 @@ use crate::pool::{Workers, thread_count};
 
 /// Below this much work, in values read, giving up the GIL costs more than it frees.
 const SMALL: usize = 1 << 15;
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
@@ -34,15 +37,40 @@ pub fn run<T: Send>(
     work: usize,
     job: impl FnOnce(Workers) -> Result<T> + Send,
 ) -> PyResult<T> {
-    if work < SMALL && n_jobs != Some(0) {
-        return Ok(job(Workers::SERIAL)?);
-    }
-    let threads = thread_count(n_jobs)?;
+    run_beside(py, n_jobs, work, None, job)
+}
+
+/// The same, and this thread calls `meanwhile` while the others begin. If that raises, the job stops.
+pub fn run_beside<T: Send>(
+    py: Python,
+    n_jobs: Option<i64>,
+    work: usize,
+    mut meanwhile: Option<&Py<PyAny>>,
+    job: impl FnOnce(Workers) -> Result<T> + Send,
+) -> PyResult<T> {
     let raised = OnceLock::new();
-    let result = py.detach(|| {
-        let interrupted =
-            || Python::attach(|py| py.check_signals()).map_err(|error| raised.set(error)).is_err();
-        job(Workers { threads, interrupted: &interrupted })
-    });
-    raised.into_inner().map_or_else(|| Ok(result?), Err)
+    let result = if work < SMALL && n_jobs != Some(0) {
+        job(Workers::SERIAL)
+    } else {
+        let threads = thread_count(n_jobs)?;
+        py.detach(|| {
+            let (polled, meanwhile) = (Cell::new(Instant::now()), Cell::from_mut(&mut meanwhile));
+            let interrupted = || {
+                let call = meanwhile.take();
+                if call.is_none() && polled.get().elapsed() < POLL_INTERVAL {
+                    return false;
+                }
+                let outcome = Python::attach(|py| {
+                    call.map_or_else(|| py.check_signals(), |call| call.call0(py).map(drop))
+                });
+                polled.set(Instant::now());
+                outcome.map_err(|error| raised.set(error)).is_err()
+            };
+            job(Workers { threads, interrupted: &interrupted })
+        })
+    };
+    raised.into_inner().map_or(Ok(()), Err)?;
+    // A job of one task asks nothing.
+    meanwhile.map(|call| call.call0(py)).transpose()?;
+    Ok(result?)
 }

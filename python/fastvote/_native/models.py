@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from contextlib import suppress
+from functools import cached_property, partial
 from itertools import product
 from typing import Any
 
@@ -15,6 +16,7 @@ from .._members.outputs import own_classes
 from .formats import Kind
 from .importers import MODELS
 from .inputs import SAMPLE_ROWS, Feed, Table
+from .late_checks import LateChecks
 from .model_graph import ModelGraph
 from .nodes import NotNative, ancestors, require
 from .operations import aligned, merge_linear
@@ -50,9 +52,7 @@ class Import:
             "outputs": [each.outputs for each in predictions],
             "labels": [each.labels for each in predictions],
         }
-        float32_rows = kind.float32 and "float32" in self.graph.depends_on
-        self._probe = probe_rows(self.graph, np.float32 if float32_rows else np.float64)
-        self.graph.probes.clear()
+        self._dtype = np.float32 if kind.float32 and "float32" in self.graph.depends_on else np.float64
         self.graph.saved = {}
         results = [*self.graph.checks, *filter(None, self.nodes["outputs"] + self.nodes["labels"])]
         merge_linear(ancestors(results))
@@ -63,6 +63,13 @@ class Import:
         )
         # Why a node may not be used, or "": after the probe, under None, and after each schema's first rows.
         self._faults: dict[tuple[str, Hashable], str] = {}
+
+    @cached_property
+    def _probe(self) -> tuple[Feed, Any]:
+        probe = probe_rows(self.graph, self._dtype)
+        # They hold on to the model's arrays.
+        self.graph.probes.clear()
+        return probe
 
     def saving(self, rows: float) -> float:
         """The seconds that it saves over the model's own code, at the least."""
@@ -79,10 +86,15 @@ class Import:
     def compare(self, method: str, table: Table | Stepped | None) -> None:
         """Tries a node on the probe rows, and then lets the model itself judge a table's names and types."""
         if (method, None) not in self._faults:
-            feed, X = self._probe
-            if isinstance(table, Table) and table.is_plain and feed.given is X and table.X.dtype == X.dtype:
-                # Both in one call, unless the model refuses the real rows, which is no fault of the import.
-                with suppress(Exception):
+            # Both in one call, unless the model refuses the real rows, which is no fault of the import.
+            with suppress(Exception):
+                feed, X = self._probe
+                if (
+                    isinstance(table, Table)
+                    and table.is_plain
+                    and feed.given is X
+                    and table.X.dtype == X.dtype
+                ):
                     X = np.concatenate([X, table.X[: SAMPLE_ROWS // 2]])
                     self._faults[method, None] = self._faults[method, table.schema] = self._fault(
                         method, Feed(X), X
@@ -117,7 +129,9 @@ class NativeModel(Tracked):
         found = [each for each in version.imports.values() if isinstance(each, Import)]
         return found[0].saving(rows) if found else rows * 1e-7
 
-    def read(self, version: Version, method: str, table: Table | Stepped | None) -> tuple[Import, Any]:
+    def read(
+        self, version: Version, method: str, table: Table | Stepped | None, later: LateChecks | None = None
+    ) -> tuple[Import, Any]:
         """The import that can answer for a table, and its feed. Else raises NotNative."""
         if table is not None and table.is_plain and (ready := version.plain.get((method, table.schema))):
             return ready[0], Feed(table.X, ready[1])  # type: ignore[union-attr]
@@ -126,19 +140,32 @@ class NativeModel(Tracked):
             table.kind if table else next((each for each in version.imports if not each.errors), Kind())
         )
         if kind not in version.imports:
-            alone(self._call, self._import, version, kind)
+            if later is not None:
+                later.confirm(self)
+            alone(self._call, self._import, version, kind, later)
         if isinstance(found := version.imports[kind], str):
             raise NotNative(found)
         feed = table and found.feed(table)
-        if found.fault(method, table) is None:
-            alone(self._call, found.compare, method, table)
-        if fault := found.fault(method, table):
+        if found.fault(method, table) is None and later is not None and later.is_open:
+            later.of_answers(partial(self._passes, found, method, table))
+            return found, feed
+        if fault := self._fault(found, method, table):
             raise NotNative(fault)
         if feed and isinstance(table, Table) and feed.given is table.X:
             version.plain[method, table.schema] = found, feed.steps
         return found, feed
 
-    def _import(self, version: Version, kind: Kind) -> None:
+    def _fault(self, found: Import, method: str, table: Table | Stepped | None) -> str | None:
+        if found.fault(method, table) is None:
+            alone(self._call, found.compare, method, table)
+        return found.fault(method, table)
+
+    def _passes(self, found: Import, method: str, table: Table | Stepped | None) -> bool:
+        with suppress(NotNative):
+            return self._fault(found, method, table) == ""
+        return False
+
+    def _import(self, version: Version, kind: Kind, later: LateChecks | None) -> None:
         if kind in version.imports:
             return
         saved, version.saved = version.saved, {}
@@ -149,7 +176,7 @@ class NativeModel(Tracked):
         except Exception as error:
             # Another version of the library, a damaged model or too little memory: its own code knows best.
             found = f"it could not be imported: {error}"
-        self._check_unchanged(version, saved)
+        self._check_unchanged(version, saved, later)
         version.imports[kind] = found
         for other in (
             map(Kind._make, product([False, True], [False, True], [kind.errors]))

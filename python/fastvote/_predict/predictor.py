@@ -22,7 +22,7 @@ from .plan import PredictionPlan, plan_of, prepare
 from .profile import Profile
 from .programs import Programs
 from .record_format import reads_dicts, record_format
-from .schedule import FIRST_ROWS, run_in_batches, run_unknown_code
+from .schedule import run_all
 from .settings import Settings
 from .shortcuts import Shortcuts
 
@@ -202,16 +202,11 @@ class Predictor:
         source, programs = compiled.graph.X, self._programs(request, compiled)
         for check in source.checks:
             check(X)
-        whole, settings = Batch(source, X, self._settings.n_jobs, profile), self._settings
+        whole = Batch(source, X, self._settings.n_jobs, profile)
         if is_multi_indexed(X) and any(host.chain()[0].known is None for host in programs.hosts):
             # A long table of time series has more rows than samples, and must not be cut.
             whole.rows = None
-        if (whole.rows or 0) > FIRST_ROWS:
-            whole.prepare(programs.hosts)
-        if settings.batch_size is None and (whole.rows or 0) > FIRST_ROWS:
-            run_unknown_code(programs.hosts, whole, settings)
-        written = self._written if request == "labels" else None
-        results, run = run_in_batches(programs, whole, written)
+        results, run = run_all(programs, whole, self._written if request == "labels" else None)
         if self._is_private and run is not None and request in ("combined", "labels"):
             # Arrays get a warning where names are expected.
             warns = type(X) is np.ndarray and self._columns is not None and self._columns.names is not None

@@ -112,7 +112,8 @@ class Programs:
         outs = allocate(compiled.width)
         try:
             if batch.profile is None:
-                unfinished = compiled.program.run(values, classes, *outs)
+                meanwhile = batch.checks.make if batch.checks.is_open else None
+                unfinished = compiled.program.run(values, classes, *outs, meanwhile=meanwhile)
             else:
                 began, times = perf_counter(), list[int]()
                 unfinished = compiled.program.run(values, classes, *outs, times=times)

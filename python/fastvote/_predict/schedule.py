@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._native.late_checks import Outdated
 from .._native.nodes import Host
 from .batch import Batch
 from .programs import Programs, Run
@@ -20,16 +21,36 @@ _BATCH_BYTES = 16 << 20
 _BATCH_SECONDS = 0.4
 # So few rows are one batch, whatever their width.
 _FEW_ROWS = 128
-FIRST_ROWS, _MOST_ROWS = 4096, 1 << 20
+_FIRST_ROWS, _MOST_ROWS = 4096, 1 << 20
 
 
-def run_in_batches(
-    programs: Programs, whole: Batch, written: Sequence[np.ndarray] | None = None
-) -> tuple[list[list[np.ndarray]], Run | None]:
-    """For each output, the arrays that the request writes; and the run, if one did it all.
+# For each output, the arrays that a request writes; and the run, if one did it all.
+Results = tuple[list[list[np.ndarray]], Run | None]
 
-    `written` has what to write for each output's classes. By default, their positions.
-    """
+
+def run_all(programs: Programs, whole: Batch, written: Sequence[np.ndarray] | None) -> Results:
+    """`written` has what to write for each output's classes. By default, their positions."""
+    try:
+        return _run_all(programs, whole, written)
+    except Outdated:
+        pass
+    except Exception:
+        # It may have come of an import that is out of date.
+        if whole.checks.all_pass():
+            raise
+    whole.start_again()
+    return _run_all(programs, whole, written)
+
+
+def _run_all(programs: Programs, whole: Batch, written: Sequence[np.ndarray] | None) -> Results:
+    if (whole.rows or 0) > _FIRST_ROWS:
+        whole.prepare(programs.hosts)
+        if programs.settings.batch_size is None:
+            _run_unknown_code(programs.hosts, whole, programs.settings)
+    return _run_in_batches(programs, whole, written)
+
+
+def _run_in_batches(programs: Programs, whole: Batch, written: Sequence[np.ndarray] | None = None) -> Results:
     classes = programs.settings.classes
     tables: Sequence[Any] = written or [np.arange(len(own)) for own in classes or ()] or (None,)
     results: list[list[np.ndarray]] = []
@@ -46,7 +67,7 @@ def run_in_batches(
     return results, run if rows is None and len(tables) == 1 else None
 
 
-def run_unknown_code(hosts: Sequence[Host], whole: Batch, settings: Settings) -> None:
+def _run_unknown_code(hosts: Sequence[Host], whole: Batch, settings: Settings) -> None:
     """Takes each member with unknown code to its end, so that only one's steps are in memory at a time."""
     readers = Counter(step for host in hosts for step in host.chain())
     for host in hosts:
@@ -60,7 +81,7 @@ def run_unknown_code(hosts: Sequence[Host], whole: Batch, settings: Settings) ->
         elif len(hosts) > 2:
             is_label = host.method == "labels"
             alone = Settings(host.classes, "majority" if is_label else "average", n_jobs=settings.n_jobs)
-            results = run_in_batches(Programs("members", [host], [host.member.name], [1.0], alone), whole)[0]
+            results = _run_in_batches(Programs("members", [host], [host.member.name], [1.0], alone), whole)[0]
             whole.keep(host, [out[:, 0].astype(np.uint32) if is_label else out for (out,) in results])
         # A tie-break may come back for the steps' outputs.
         if whole.has(host) and settings.tie_break == "first":
@@ -77,7 +98,7 @@ def _parts(hosts: Sequence[Host], whole: Batch, settings: Settings) -> Iterator[
         yield None, whole
         return
     most = size or _most_rows(hosts, whole, sum(map(len, settings.classes or ())) or 1)
-    if size is None and rows <= min(most, FIRST_ROWS):
+    if size is None and rows <= min(most, _FIRST_ROWS):
         yield None, whole
         return
     for part in _batches(rows, most, paced=size is None, verbose=verbose):
@@ -105,7 +126,7 @@ def _most_rows(hosts: Sequence[Host], whole: Batch, width: int) -> int:
 
 def _batches(rows: int, most: int, *, paced: bool, verbose: bool) -> Iterator[slice]:
     """With `paced`, batches start small and grow while they are quick."""
-    size, start, bar = min(most, FIRST_ROWS) if paced else most, 0, None
+    size, start, bar = min(most, _FIRST_ROWS) if paced else most, 0, None
     if verbose:
         from tqdm.auto import tqdm
 

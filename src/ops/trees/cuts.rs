@@ -2,8 +2,12 @@
 
 use std::hint::select_unpredictable;
 
+use fearless_simd::Level;
+
+use super::keys::KeyLanes;
+use super::pivots::{Pivots, TILES};
 use crate::float::{ROUNDER, larger, smaller};
-use crate::program::tiles::TILE;
+use crate::program::tiles::{Lanes, TILE};
 
 /// Values that are searched in step.
 pub const LANES: usize = 8;
@@ -21,6 +25,14 @@ pub struct Cuts {
     scale: f64,
     /// A power of two above the number in the fullest bucket.
     span: usize,
+    /// A quicker start for a search, and the span that it leaves.
+    pivots: Option<(Pivots, usize)>,
+}
+
+/// The largest float32 that is at most a cut. Rounding to nearest could pass a float32 that lies above it.
+pub fn floor32(cut: f64) -> f32 {
+    let near = cut as f32;
+    select_unpredictable(f64::from(near) > cut, near.next_down(), near)
 }
 
 impl Cuts {
@@ -33,7 +45,7 @@ impl Cuts {
             (usual().next().unwrap_or(0.0), usual().next_back().unwrap_or(0.0), values.len());
         let starts = vec![0; (8 * len).clamp(1, len + 2048)];
         let scale = (starts.len() as f64 / (most - least)).min(1e200);
-        let mut cuts = Self { values, len, starts, least, scale, span: 1 };
+        let mut cuts = Self { values, len, starts, least, scale, span: 1, pivots: None };
         for at in 0..len {
             let bucket = cuts.bucket(cuts.values[at]);
             cuts.starts[bucket] += 1;
@@ -42,6 +54,34 @@ impl Cuts {
         cuts.starts.iter_mut().fold(0, |before, start| before + std::mem::replace(start, before));
         cuts.values.resize(len + cuts.span, f64::INFINITY);
         cuts
+    }
+
+    /// Makes `tile_ranks` possible, unless there are too many cuts. With `float32`, it ranks values after that cast.
+    pub fn add_pivots(&mut self, float32: bool) {
+        let cuts = &self.values[..self.len];
+        // A float64 may lie on either side of the cuts that round as it does.
+        let alike = || cuts.chunk_by(|&a, &b| a as f32 == b as f32).map(<[f64]>::len).max().unwrap_or(0);
+        let span = if float32 { 1 } else { (alike() + 1).next_power_of_two() };
+        let rounded = cuts.iter().map(|&cut| if float32 { floor32(cut) } else { cut as f32 });
+        self.pivots = Pivots::new(rounded).map(|pivots| (pivots, span));
+        self.values.resize(self.len + self.span.max(span), f64::INFINITY);
+    }
+
+    pub fn has_pivots(&self) -> bool {
+        self.pivots.is_some()
+    }
+
+    /// `ranks` by its pivots. The processor must have AVX-512.
+    #[inline(always)]
+    pub fn tile_ranks(&self, set: Level, tiles: [&Lanes; TILES], out: &mut [KeyLanes; TILES]) {
+        if let Some((pivots, span)) = &self.pivots {
+            pivots.ranks(set, tiles, out);
+            if *span > 1 {
+                tiles.iter().zip(out).for_each(|(values, out)| {
+                    self.search_all(*values, out, *span, |start| start.min(self.len))
+                });
+            }
+        }
     }
 
     pub fn get(&self, rank: u32) -> f64 {
@@ -64,7 +104,7 @@ impl Cuts {
     #[inline(always)]
     pub fn rank(&self, value: f64) -> u32 {
         let mut rank = [self.bucket(value) as u32];
-        self.search(&[value], &mut rank);
+        self.search(&[value], &mut rank, self.span, |bucket| self.starts[bucket] as usize);
         rank[0]
     }
 
@@ -79,26 +119,38 @@ impl Cuts {
             return out.iter_mut().zip(counts).for_each(|(out, count)| *out = count as u32);
         }
         out.iter_mut().zip(values).for_each(|(out, &value)| *out = self.bucket(value) as u32);
-        self.search_all(values, out);
+        self.search_all(values, out, self.span, |bucket| self.starts[bucket] as usize);
     }
 
     /// Not inlined, so that it stays scalar: gathers are slower.
     #[inline(never)]
-    fn search_all(&self, values: &[f64], buckets: &mut [u32]) {
+    fn search_all(
+        &self,
+        values: &[f64],
+        buckets: &mut [u32],
+        span: usize,
+        start: impl Fn(usize) -> usize + Copy,
+    ) {
         for (values, buckets) in values.as_chunks::<LANES>().0.iter().zip(buckets.as_chunks_mut().0) {
-            self.search(values, buckets);
+            self.search(values, buckets, span, start);
         }
     }
 
-    /// Replaces each value's bucket with its rank.
+    /// Replaces each value's bucket with its rank, which is less than `span` past the bucket's `start`.
     #[inline(always)]
-    fn search<const N: usize>(&self, values: &[f64; N], buckets: &mut [u32; N]) {
-        let (mut at, mut step) = ([0; N], self.span / 2);
-        at.iter_mut().zip(&*buckets).for_each(|(at, &bucket)| *at = self.starts[bucket as usize] as usize);
+    fn search<const N: usize>(
+        &self,
+        values: &[f64; N],
+        buckets: &mut [u32; N],
+        span: usize,
+        start: impl Fn(usize) -> usize,
+    ) {
+        let (mut at, mut step) = ([0; N], span / 2);
+        at.iter_mut().zip(&*buckets).for_each(|(at, &bucket)| *at = start(bucket as usize));
         while step > 0 {
             for lane in 0..N {
                 debug_assert!(at[lane] + step <= self.values.len());
-                // SAFETY: a start is at most `len`, and the steps sum to less than `span`.
+                // SAFETY: a start is at most `len`, and the steps sum to less than `span`, for which `values` has room.
                 let cut = unsafe { *self.values.get_unchecked(at[lane] + step - 1) };
                 at[lane] = select_unpredictable(cut < values[lane], at[lane] + step, at[lane]);
             }

@@ -9,7 +9,9 @@ use std::hint::select_unpredictable;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::cuts::{Cuts, LANES};
+use super::cuts::{Cuts, LANES, floor32};
+use super::levels;
+use super::pivots::TILES;
 use super::source::Source;
 use super::tree::{Split, Tree};
 use crate::buffer::Buffer;
@@ -150,24 +152,29 @@ impl Keys {
         }
         source.known_categories.iter().for_each(|(&feature, listed)| _ = note(1, feature, listed, false));
         let numeric = used[0].len();
-        let columns = workers.map(used.into_iter().flatten(), |(feature, mut given, sides)| {
-            ensure!(given.len() < 1 << 26, "too many thresholds");
-            let mut sorted: Vec<i64> = given.iter().map(|cut| flipped(cut.to_bits() as i64)).collect();
-            sorted.sort_unstable();
-            let cuts =
-                Cuts::new(sorted.into_iter().map(|bits| f64::from_bits(flipped(bits) as u64)).collect());
-            given.resize(given.len().next_multiple_of(LANES), 0.0);
-            let mut ranks = vec![0; given.len()];
-            cuts.ranks(&given, &mut ranks);
-            let column = Column {
-                feature,
-                cuts,
-                missing_within: source.missing_within.get(&feature).copied().unwrap_or(-1.0),
-                closed: source.known_categories.contains_key(&feature),
-                sides,
-            };
-            Ok((column, ranks))
-        })?;
+        let pivoted = ranked && !source.sparse && levels::runs_on(crate::simd::level());
+        let columns =
+            workers.map(used.into_iter().flatten().enumerate(), |(at, (feature, mut given, sides))| {
+                ensure!(given.len() < 1 << 26, "too many thresholds");
+                let mut sorted: Vec<i64> = given.iter().map(|cut| flipped(cut.to_bits() as i64)).collect();
+                sorted.sort_unstable();
+                let mut cuts =
+                    Cuts::new(sorted.into_iter().map(|bits| f64::from_bits(flipped(bits) as u64)).collect());
+                if pivoted && at < numeric {
+                    cuts.add_pivots(source.float32_input);
+                }
+                given.resize(given.len().next_multiple_of(LANES), 0.0);
+                let mut ranks = vec![0; given.len()];
+                cuts.ranks(&given, &mut ranks);
+                let column = Column {
+                    feature,
+                    cuts,
+                    missing_within: source.missing_within.get(&feature).copied().unwrap_or(-1.0),
+                    closed: source.known_categories.contains_key(&feature),
+                    sides,
+                };
+                Ok((column, ranks))
+            })?;
         let (columns, ranks) = columns.into_iter().unzip();
         let [column_of, categorical] = places;
         sets.sort_unstable();
@@ -215,9 +222,7 @@ impl Keys {
                 let threshold = if self.ranked {
                     all.ranks[column as usize][count as usize - 1]
                 } else {
-                    // Rounding to nearest could pass a float32 that lies above the threshold.
-                    let near = cut as f32;
-                    ordered_bits(select_unpredictable(f64::from(near) > cut, near.next_down(), near))
+                    ordered_bits(floor32(cut))
                 };
                 Test::Above { column, threshold, missing_left }
             };
@@ -372,13 +377,23 @@ impl Keys {
         {
             for (index, column) in self.columns.iter().enumerate() {
                 let (slot, categorical) = (tiles.slot(column.feature), index >= self.numeric);
+                let first = chunk * RUN / TILE;
+                let pivoted = column.cuts.has_pivots() && levels::runs_on(simd.level()) && tiles.rows > TILE;
+                let (mut ranks, last) = ([[0; TILE]; TILES], first + (doubts.len() - 1) / TILE);
                 for (tile, doubts) in doubts.chunks_mut(TILE).enumerate() {
-                    let lanes = &tiles.tile(chunk * RUN / TILE + tile)[slot];
+                    let lanes = &tiles.tile(first + tile)[slot];
                     let (highs, lows) = keys[2 * tile * columns + index..].split_at_mut(columns);
                     let (high, low, mut values) = (&mut highs[0], &mut lows[0], &lanes[..used]);
                     let mut rounded = [0.0; TILE];
                     if !self.ranked && !categorical {
                         float_keys(simd, lanes, high);
+                    } else if pivoted {
+                        if tile % TILES == 0 {
+                            let some =
+                                std::array::from_fn(|next| &tiles.tile(last.min(first + tile + next))[slot]);
+                            column.cuts.tile_ranks(simd.level(), some, &mut ranks);
+                        }
+                        *high = ranks[tile % TILES];
                     } else {
                         // An encoder sees a category before it is cast.
                         if self.float32_input && !column.closed {

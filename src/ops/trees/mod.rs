@@ -9,6 +9,7 @@ mod levels;
 mod masks;
 mod median;
 mod permuted;
+mod pivots;
 mod settle;
 mod source;
 mod table;

@@ -15,8 +15,8 @@ use crate::program::tiles::TILE;
 
 /// Category keys are bytes.
 pub const MAX_CATEGORIES: usize = 256;
-/// Up to this many thresholds, comparing all rows with each is quicker than sorting them.
-const FEW_THRESHOLDS: u32 = 127;
+/// A key's place in its column's table is compared in two digits, of which the last has this base.
+const BASE: usize = 16;
 
 /// Of 32 keys in a row: those that the chunk has, and where in the table the first one's rows are.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -111,10 +111,7 @@ impl Directory {
                     .for_each(|(own, &key)| *own = key.min(last));
             }
             let entries = &mut entries[half * self.half()..][self.starts[column]..self.starts[column + 1]];
-            next = match last <= FEW_THRESHOLDS {
-                true => compare_rows(simd, own, last, entries, rows, next),
-                false => sort_rows(simd, own, entries, rows, next),
-            };
+            next = sort_rows(simd, own, last as usize, entries, rows, next);
         }
         if halves == 1 {
             entries.copy_within(..self.half(), self.half());
@@ -238,54 +235,71 @@ fn accumulate<S: Simd>(simd: S, rows: &mut [Rows]) -> u64x8<S> {
     above
 }
 
-/// `sort_rows` for a column whose keys are at most `last`, which fits a signed byte.
+/// From `start` on, writes the rows above each of a column's keys, which are at most `last`. Of many keys, only those
+/// that occur get a place. Returns where the places end.
 #[simd]
-fn compare_rows<S: Simd>(
+fn sort_rows<S: Simd>(
     simd: S,
-    keys: &[u32],
-    last: u32,
+    keys: &mut [u32],
+    last: usize,
     entries: &mut [Entry],
     rows: &mut [Rows],
     start: usize,
 ) -> usize {
-    let mut bytes = [0i8; CHUNK];
-    bytes.iter_mut().zip(keys).for_each(|(byte, &key)| *byte = key as i8);
-    mark_all(entries, last as usize + 1);
+    let few = last < keys.len().max(CHUNK / 4);
+    if few {
+        mark_all(entries, last + 1);
+    } else {
+        mark(entries, keys);
+    }
     let end = number(entries, start);
-    for (threshold, rows) in rows[start + 1..=end].iter_mut().enumerate() {
-        for (word, bytes) in rows.iter_mut().zip(bytes.as_chunks::<64>().0) {
-            *word = i8x64::from_slice(simd, bytes).simd_gt(threshold as i8).to_bitmask();
+    if !few {
+        to_places(entries, keys, start);
+    }
+    let (mut highs, mut lows) = ([0; CHUNK], [0; CHUNK]);
+    for ((high, low), &place) in highs.iter_mut().zip(&mut lows).zip(&*keys) {
+        (*high, *low) = ((place / BASE as u32) as i8, (place % BASE as u32) as i8);
+    }
+    let mut low_above = [[0; CHUNK / 64]; BASE];
+    for (digit, rows) in low_above.iter_mut().enumerate().take((end - start).min(BASE - 1)) {
+        *rows = above(simd, &lows, digit);
+    }
+    // The first is for a threshold below every key that occurs.
+    rows[start] = [u64::MAX; CHUNK / 64];
+    let (mut high_above, mut at_least) = ([[0; CHUNK / 64]; CHUNK / BASE], u64x8::splat(simd, u64::MAX));
+    for (digit, rows) in high_above.iter_mut().enumerate().take((end - start).saturating_sub(1) / BASE) {
+        *rows = above(simd, &highs, digit);
+    }
+    for (rows, high) in rows[start + 1..=end].chunks_mut(BASE).zip(&high_above) {
+        let high = u64x8::from_slice(simd, high);
+        for (rows, low) in rows.iter_mut().zip(&low_above) {
+            (high | (at_least & u64x8::from_slice(simd, low))).store_slice(rows);
         }
+        at_least = high;
     }
     end + 1
 }
 
-/// From `start` on, writes the rows with at least each key that occurs, and then no rows. Returns where those end.
-#[simd]
-fn sort_rows<S: Simd>(
-    simd: S,
-    keys: &[u32],
-    entries: &mut [Entry],
-    rows: &mut [Rows],
-    start: usize,
-) -> usize {
+/// Says which keys occur.
+#[inline(always)]
+fn mark(entries: &mut [Entry], keys: &[u32]) {
     entries.fill(Entry { present: 0, start: 0 });
-    if entries.len() <= CHUNK / 64 {
-        // Nearly all of so few keys occur.
-        mark_all(entries, keys.iter().fold(0, |top, &key| top.max(key)) as usize + 1);
-    } else {
-        keys.iter().for_each(|&key| entries[key as usize / 32].present |= 1 << (key % 32));
+    keys.iter().for_each(|&key| entries[key as usize / 32].present |= 1 << (key % 32));
+}
+
+/// Replaces each key with its place among those that occur.
+#[inline(always)]
+fn to_places(entries: &[Entry], keys: &mut [u32], start: usize) {
+    keys.iter_mut().for_each(|key| *key = (entries[*key as usize / 32].above(*key) - start - 1) as u32);
+}
+
+#[inline(always)]
+fn above<S: Simd>(simd: S, digits: &[i8; CHUNK], digit: usize) -> Rows {
+    let mut rows = [0; CHUNK / 64];
+    for (word, digits) in rows.iter_mut().zip(digits.as_chunks::<64>().0) {
+        *word = i8x64::from_slice(simd, digits).simd_gt(digit as i8).to_bitmask();
     }
-    let end = number(entries, start);
-    rows[start..=end].fill([0; CHUNK / 64]);
-    // Rows that follow each other are in different words, so that those with one key do not wait for each other.
-    for bit in 0..64 {
-        for (word, &key) in keys.iter().skip(bit).step_by(64).enumerate() {
-            rows[entries[key as usize / 32].above(key) - 1][word % (CHUNK / 64)] |= 1 << bit;
-        }
-    }
-    accumulate(simd, &mut rows[start..end]);
-    end + 1
+    rows
 }
 
 /// Looks up each key's bit in a 256-bit set, through three 16-byte shuffles.

@@ -121,7 +121,9 @@ class Trees:
         some, count, cuts = _some(self.trees), min(count, _PROBE_ROWS), defaultdict[int, list[float]](list)
         for tree in some:
             nodes = tree.first_nodes(_PROBED_NODES // len(some))
-            for left, feature, cut in zip(*(each[nodes].tolist() for each in (tree.left, tree.feature, tree.threshold))):
+            for left, feature, cut in zip(
+                *(each[nodes].tolist() for each in (tree.left, tree.feature, tree.threshold))
+            ):
                 if left >= 0:
                     cuts[feature].append(min(max(cut, -1e38), 1e38))
         # Each row takes the next of a feature's thresholds.
