@@ -40,7 +40,8 @@ class Known(NamedTuple):
     # Whether it keeps X and y themselves when it is fitted.
     keeps_data: bool = False
     # Roughly the rows on which its native form saves the time of importing it; and more for a large model.
-    # It is 0 where an import is so quick that the same bits on every call are worth more.
+    # It is 0 where an import is so quick that the same bits on every call are worth more. Labels
+    # are the same in any case, so those still wait.
     import_rows: int = 5000
     more_import_rows: Callable[[Settings], int] | None = None
 

@@ -193,7 +193,8 @@ class _XGBoost(_Booster):
     takes_only_codes = True
 
     def label_count(self, model: Any) -> int:
-        if not (is_from(model, "xgboost", "XGBClassifier") and model.__sklearn_is_fitted__()):
+        fitted = is_from(model, "xgboost", "XGBClassifier") and model.__sklearn_is_fitted__()
+        if not fitted or getattr(model, "n_classes_", 2) > 2:
             return 1
         settings = json.loads(model.get_booster().save_config())
         return int(settings["learner"]["learner_model_param"]["num_target"])

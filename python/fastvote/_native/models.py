@@ -26,6 +26,7 @@ from .tracking import Tracked, Version, alone
 from .verify import compared, probe_rows
 
 _MAX_SCHEMAS = 64
+_QUICK_IMPORT_ROWS = 2000
 _FAILED = "its import failed the check"
 # If its own code must answer a larger share of the rows, it had better answer all.
 _MOST_DOUBTS = 0.7
@@ -122,8 +123,8 @@ class NativeModel(Tracked):
     def __init__(
         self, member: Member, classes: list[np.ndarray] | None, facts: Known, n_jobs: int | None
     ) -> None:
-        super().__init__(member, facts.import_rows, openmp=facts.openmp, n_jobs=n_jobs)
-        self._classes = classes
+        super().__init__(member, facts.import_rows or _QUICK_IMPORT_ROWS, openmp=facts.openmp, n_jobs=n_jobs)
+        self._classes, self.is_quick_to_import = classes, not facts.import_rows
 
     def _saving(self, version: Version, rows: float) -> float:
         found = [each for each in version.imports.values() if isinstance(each, Import)]

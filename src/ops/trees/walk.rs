@@ -6,6 +6,8 @@
 
 use std::hint::select_unpredictable;
 
+use bytemuck::Zeroable;
+
 use super::keys::{Block, Keys, MISSING, Test};
 use super::tree::Tree;
 use crate::program::tiles::TILE;
@@ -19,12 +21,12 @@ const WALKS: usize = 8;
 /// Steps between two siftings of the rows that have not reached a leaf.
 const ROUND: usize = 4;
 
-pub trait Index: Copy + Default + Send + Sync + Into<u32> + TryFrom<usize, Error: std::fmt::Debug> {}
+pub trait Index: Copy + Zeroable + Send + Sync + Into<u32> + TryFrom<usize, Error: std::fmt::Debug> {}
 impl Index for u16 {}
 impl Index for u32 {}
 
 /// A leaf is its own left child, and has the threshold `MISSING + number`, which no key is above.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Zeroable)]
 pub struct Node<I> {
     /// For a categorical split, where its set starts.
     threshold: u32,
@@ -84,7 +86,7 @@ impl Blank<'_> {
 }
 
 impl Walks {
-    /// Until it is written, each node is a leaf that leads to the root.
+    /// Every one of its `blanks` must be written before any walk.
     pub fn new(trees: &[Tree], keys: &Keys) -> Self {
         match trees.iter().map(Tree::nodes).fold(2 * keys.columns() * TILE, usize::max) <= 1 << 16 {
             true => Self::Short(Nodes::new(trees, keys)),
@@ -189,9 +191,9 @@ impl<I: Index> Nodes<I> {
             });
             count += tree.nodes();
         }
-        let blank = Node { threshold: MISSING, key: I::default(), left: I::default() };
         Self {
-            nodes: [(); 2].map(|()| vec![blank; count]),
+            // The system supplies zeros only when they are written over, which all threads do.
+            nodes: [(); 2].map(|()| bytemuck::zeroed_vec(count)),
             roots,
             sets: keys.set(0).to_vec(),
             categorical: keys.numeric_columns() * TILE..keys.columns() * TILE,
