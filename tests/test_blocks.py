@@ -108,6 +108,12 @@ def test_batch_size_bounds_what_a_member_gets_and_weight_zero_gets_nothing():
     assert left_out.sizes == []
 
 
+def test_no_row_is_left_alone_in_a_last_batch():
+    (counted,) = fitted(Recorder())
+    VotingClassifier.from_fitted([counted], batch_size=2000).predict_proba(X[:4001])
+    assert counted.sizes == [2000, 1999, 2]
+
+
 @pytest.mark.parametrize("method", ["predict", "predict_proba", "transform"])
 def test_an_error_names_the_row_of_the_whole_input(method):
     bad = X.copy()

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -29,6 +30,13 @@ def test_imports_wait_for_enough_rows_or_calls(calls, imports):
             assert_allclose(
                 ours.predict_proba(X[:rows]), forest.fit(X[:300], Y[:300]).predict_proba(X[:rows])
             )
+    assert spy.call_count == imports
+
+
+@pytest.mark.parametrize(("method", "imports"), [("predict", 0), ("predict_proba", 1)])
+def test_a_quick_model_waits_only_where_its_last_bits_cannot_show(method, imports):
+    with mock.patch.object(Import, "__init__", autospec=True, side_effect=Import.__init__) as spy:
+        getattr(VotingClassifier([LogisticRegression()]).fit(X[:300], Y[:300]), method)(X[:40])
     assert spy.call_count == imports
 
 

@@ -217,6 +217,25 @@ def test_more_thresholds_on_a_feature_than_a_byte_counts(member):
     assert_agrees(member, rows_on_thresholds(member, rng, rows=5000))
 
 
+@pytest.mark.parametrize("features", [3, 20])
+@pytest.mark.parametrize("kind", [ensemble.RandomForestRegressor, ensemble.ExtraTreesClassifier])
+def test_fully_grown_forests_with_and_without_missing_values(kind, features):
+    rng = np.random.default_rng(features)
+    X = rng.lognormal(0, 3, (3000, features))
+    X[rng.random(X.shape) < 0.02] = np.nan
+    member = kind(12, random_state=0).fit(X, rng.integers(3, size=3000))
+    assert_agrees(member, rows_on_thresholds(member, rng))
+    assert_agrees(member, rows_on_thresholds(member, rng, [np.nan]))
+
+
+def test_float64_thresholds_that_are_one_float32():
+    rng = np.random.default_rng(0)
+    X = np.c_[1 + 1e-9 * rng.normal(size=3000), 1e60 * rng.normal(size=3000), rng.normal(size=3000)]
+    y = np.sin(3e9 * (X[:, 0] - 1)) + np.sin(3e-60 * X[:, 1]) + X[:, 2]
+    member = ensemble.HistGradientBoostingRegressor(max_iter=30).fit(X, y)
+    assert_agrees(member, np.r_[X, rows_on_thresholds(member, rng)])
+
+
 def test_a_tree_hundreds_of_levels_deep():
     X = np.arange(600.0)[:, None]
     member = tree.DecisionTreeClassifier().fit(X, np.arange(600) % 2)

@@ -117,7 +117,7 @@ impl Counters {
     }
 
     #[simd]
-    fn extend<S: Simd>(&self, _: S, tiles: &Tiles, out: Output, spare: &mut Buffer) -> Result<()> {
+    fn extend<S: Simd>(&self, simd: S, tiles: &Tiles, out: Output, spare: &mut Buffer) -> Result<()> {
         for ((tile, own), doubts) in
             tiles.iter().zip(out.tiles.chunks_exact_mut(self.width)).zip(out.doubts.chunks_mut(TILE))
         {
@@ -133,15 +133,16 @@ impl Counters {
         }
         let (mut first, mut keys, mut starts) = (self.features, Vec::new(), Vec::new());
         for combination in &self.combinations {
-            let parts = || combination.parts.iter().map(|&part| (&values[part], &digits[part * count..]));
-            let few =
-                parts().fold(1, |all: usize, (values, _)| all.saturating_mul(values.len())) <= tiles.rows;
+            let parts: Vec<_> =
+                combination.parts.iter().map(|&part| (&values[part], &digits[part * count..])).collect();
+            let few = parts.iter().fold(1, |all: usize, (values, _)| all.saturating_mul(values.len()))
+                <= tiles.rows;
             if few {
                 keys.clear();
                 keys.push(0);
-                for (values, _) in parts() {
+                for (values, _) in &parts {
                     let before = keys.len();
-                    for &value in values {
+                    for &value in *values {
                         (0..before).for_each(|at| keys.push(join(keys[at], value)));
                     }
                     keys.drain(..before);
@@ -152,18 +153,21 @@ impl Counters {
             for (tile, own) in out.tiles.chunks_exact_mut(self.width).enumerate().take(count) {
                 let own = &mut own[first..first + combination.width];
                 if few {
-                    let (mut places, mut unit) = ([0; TILE], 1);
-                    for (values, digits) in parts() {
-                        places
-                            .iter_mut()
-                            .zip(&digits[tile])
-                            .for_each(|(place, digit)| *place += unit * digit);
-                        unit *= values.len() as u32;
+                    let mut places = [0; TILE];
+                    for (at, places) in places.chunks_exact_mut(S::u32s::LEN).enumerate() {
+                        let mut place = S::u32s::splat(simd, 0);
+                        for &(base, digits) in parts.iter().rev() {
+                            let digit =
+                                S::u32s::from_slice(simd, &digits[tile][at * S::u32s::LEN..][..S::u32s::LEN]);
+                            place = place * base.len() as u32 + digit;
+                        }
+                        place.store_slice(places);
                     }
                     combination.write(|lane| starts[places[lane] as usize], own);
                 } else {
                     let key = |lane: usize| {
-                        parts()
+                        parts
+                            .iter()
                             .fold(0, |key, (values, digits)| join(key, values[digits[tile][lane] as usize]))
                     };
                     let starts: [usize; TILE] = std::array::from_fn(|lane| combination.start(key(lane)));

@@ -159,3 +159,45 @@ impl Cuts {
         buckets.iter_mut().zip(at).for_each(|(rank, at)| *rank = at as u32);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::trees::levels::runs_on;
+    use crate::simd::level;
+
+    #[test]
+    fn both_searches_count_the_cuts_below_a_value() {
+        let mut rng = fastrand::Rng::with_seed(0);
+        let odd = [0.0, -0.0, 1e-50, 1e300, -1e300, f64::INFINITY, f64::NEG_INFINITY];
+        let mut draw = || match rng.u8(..20) {
+            0 => odd[rng.usize(..odd.len())],
+            1..8 => 1.0 + rng.f64() * 1e-6,
+            _ => (rng.f64() * 40.0 - 20.0).sinh(),
+        };
+        for len in [0, 1, 15, 16, 31, 32, 130, 255, 256, 1700, 4096, 9000, 17_000, 20_000] {
+            let mut sorted: Vec<f64> = std::iter::repeat_with(&mut draw).take(len).collect();
+            sorted.sort_by(f64::total_cmp);
+            sorted.dedup();
+            for float32 in [false, true].repeat(10) {
+                let (mut cuts, mut tiles) = (Cuts::new(sorted.clone()), [[0.0; TILE]; TILES]);
+                cuts.add_pivots(float32);
+                assert_eq!(cuts.has_pivots(), len < 20_000);
+                for (at, value) in tiles.as_flattened_mut().iter_mut().enumerate() {
+                    let cut = sorted.get(at * sorted.len() / 127).copied().unwrap_or(0.0);
+                    *value = [draw(), cut, cut.next_up()][draw().to_bits() as usize % 3];
+                }
+                let cast = tiles.map(|tile| tile.map(|x| if float32 { f64::from(x as f32) } else { x }));
+                let expected = cast.map(|tile| tile.map(|x| sorted.partition_point(|&cut| cut < x) as u32));
+                let mut ranks = [[0; TILE]; TILES];
+                cuts.ranks(cast.as_flattened(), ranks.as_flattened_mut());
+                assert_eq!(ranks, expected);
+                if cuts.has_pivots() && runs_on(level()) {
+                    ranks = [[0; TILE]; TILES];
+                    cuts.tile_ranks(level(), tiles.each_ref(), &mut ranks);
+                    assert_eq!(ranks, expected);
+                }
+            }
+        }
+    }
+}

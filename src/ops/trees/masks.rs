@@ -36,8 +36,11 @@ struct Split {
 pub struct Masks {
     /// Each comes after its ancestors.
     splits: Vec<Split>,
-    /// For each bit of a leaf's number, the boundaries at which it changes.
-    changes: Vec<Vec<u16>>,
+    /// For one bit of a leaf's number after another, the boundaries at which it changes.
+    changes: Vec<u16>,
+    /// How many of those each bit has, and how many bits there are.
+    counts: [u16; 16],
+    bits: usize,
 }
 
 /// The tests of a perfect tree's levels, if each level has only one.
@@ -57,7 +60,9 @@ impl Masks {
             levels.iter().rev().map(|&test| Split { place: directory.place(test), around: [FIRST, LAST] });
         Self {
             splits: splits.collect(),
-            changes: (LAST + 1..).take(levels.len()).map(|own| vec![own]).collect(),
+            changes: (LAST + 1..).take(levels.len()).collect(),
+            counts: [1; 16],
+            bits: levels.len(),
         }
     }
 
@@ -89,18 +94,24 @@ impl Masks {
         for (leaf, own) in (0u16..).zip(&tree.leaves) {
             leaves[firsts[own.at as usize] as usize] = (leaf, arounds[own.at as usize][0]);
         }
-        let (mut changes, mut before) = (Vec::<Vec<u16>>::new(), 0);
-        for (leaf, boundary) in leaves {
-            let own = number(leaf.into());
-            let mut changed = own ^ std::mem::replace(&mut before, own);
-            while changed != 0 {
-                let bit = changed.trailing_zeros() as usize;
-                changes.resize_with(changes.len().max(bit + 1), || Vec::with_capacity(count >> bit));
-                changes[bit].push(boundary);
-                changed &= changed - 1;
-            }
+        // Each leaf gives way to the bits in which its number differs from the last.
+        let (mut before, mut any) = (0, 0);
+        for (leaf, _) in &mut leaves {
+            let own = number((*leaf).into()) as u16;
+            *leaf = own ^ std::mem::replace(&mut before, own);
+            any |= *leaf;
         }
-        Self { splits, changes }
+        let (mut counts, bits, mut end) = ([0; 16], (u16::BITS - any.leading_zeros()) as usize, 0);
+        let mut changes = vec![0; leaves.iter().map(|own| own.0.count_ones() as usize).sum::<usize>() + 1];
+        for (bit, count) in counts[..bits].iter_mut().enumerate() {
+            let start = end;
+            for &(changed, boundary) in &leaves {
+                changes[end] = boundary;
+                end += usize::from(changed >> bit & 1);
+            }
+            *count = (end - start) as u16;
+        }
+        Self { splits, changes, counts, bits }
     }
 
     /// Roughly the cycles that a row of a full chunk takes.
@@ -127,32 +138,46 @@ impl Masks {
                 (last | (first & right)).store_slice(past.get_unchecked_mut(own));
             }
         }
-        let mut bytes = [[0u8; CHUNK]; 2];
-        for (changes, bytes) in self.changes.chunks(8).zip(&mut bytes) {
-            let mut planes = [[0; CHUNK / 64]; 8];
-            for (changes, plane) in changes.iter().zip(&mut planes) {
-                let (pairs, rest) = changes.as_chunks::<2>();
-                let mut bits = u64x8::from_slice(simd, &past[rest.first().map_or(LAST, |&own| own) as usize]);
-                for &[one, other] in pairs {
-                    bits ^= u64x8::from_slice(simd, &past[one as usize])
-                        ^ u64x8::from_slice(simd, &past[other as usize]);
-                }
-                bits.store_slice(plane);
+        let (mut planes, mut all) = ([[0; CHUNK / 64]; 16], &self.changes[..]);
+        for (&count, plane) in self.counts[..self.bits].iter().zip(&mut planes) {
+            let (pairs, rest) = all.split_off(..count as usize).unwrap_or_default().as_chunks::<2>();
+            let mut bits = u64x8::from_slice(simd, &past[rest.first().map_or(LAST, |&own| own) as usize]);
+            for &[one, other] in pairs {
+                bits ^= u64x8::from_slice(simd, &past[one as usize])
+                    ^ u64x8::from_slice(simd, &past[other as usize]);
             }
-            for first in (0..CHUNK).step_by(S::u8s::LEN) {
-                let mut numbers = S::u8s::splat(simd, 0);
-                for plane in planes[..changes.len()].iter().rev() {
-                    let doubled = numbers + numbers;
-                    numbers = S::mask8s::from_bitmask(simd, plane[first / 64] >> (first % 64))
-                        .select(doubled + 1, doubled);
-                }
-                numbers.store_slice(&mut bytes[first..][..S::u8s::LEN]);
-            }
+            bits.store_slice(plane);
         }
-        for (out, (&low, &high)) in out.iter_mut().zip(bytes[0].iter().zip(&bytes[1])) {
+        let low = bytes(simd, &planes[..self.bits.min(8)]);
+        if self.bits <= 8 {
+            return out.iter_mut().zip(low).for_each(|(out, low)| *out = low.into());
+        }
+        for ((out, low), high) in out.iter_mut().zip(low).zip(bytes(simd, &planes[8..self.bits])) {
             *out = u16::from(low) | u16::from(high) << 8;
         }
     }
+}
+
+/// Each row's byte, from the rows that have each of its bits.
+#[inline(always)]
+fn bytes<S: Simd>(simd: S, planes: &[Rows]) -> [u8; CHUNK] {
+    let mut bytes = [0; CHUNK];
+    // Four vectors at once, so that a plane is worth its turn of the loop.
+    for (part, bytes) in bytes.chunks_exact_mut(4 * S::u8s::LEN).enumerate() {
+        let (mut numbers, mut bit) = ([S::u8s::splat(simd, 0); 4], S::u8s::splat(simd, 1));
+        for plane in planes {
+            for (at, numbers) in numbers.iter_mut().enumerate() {
+                let first = (4 * part + at) * S::u8s::LEN;
+                *numbers = S::mask8s::from_bitmask(simd, plane[first / 64] >> (first % 64))
+                    .select(*numbers + bit, *numbers);
+            }
+            bit += bit;
+        }
+        for (numbers, bytes) in numbers.iter().zip(bytes.chunks_exact_mut(S::u8s::LEN)) {
+            numbers.store_slice(bytes);
+        }
+    }
+    bytes
 }
 
 /// Roughly the cycles that a chunk takes in a tree of so many splits.

@@ -11,7 +11,7 @@ use crate::float::Float;
 
 const MOST: usize = 64;
 /// It takes whole groups of this many rows.
-pub const ROWS: usize = 16;
+pub const ROWS: usize = 32;
 
 /// Whether `add` takes a table of this many values.
 #[inline(always)]
@@ -32,6 +32,9 @@ pub fn add<A: Float>(level: Level, table: &[A], used: usize, stride: usize, leav
         let table = &table[..MOST];
         match (size_of::<A>(), stride) {
             (4, _) => singles(simd, bytemuck::cast_slice(table), leaves, bytemuck::cast_slice_mut(sums)),
+            (_, 1) if used > 16 => {
+                quarters(simd, bytemuck::cast_slice(table), leaves, bytemuck::cast_slice_mut(sums))
+            }
             (_, 1) => {
                 doubles::<1>(simd, bytemuck::cast_slice(table), used, leaves, bytemuck::cast_slice_mut(sums))
             }
@@ -100,6 +103,46 @@ fearless_simd::kernel!(
                     _ => either(32, either(16, sixteen(0), sixteen(2)), either(16, sixteen(4), sixteen(6))),
                 };
                 *sums = bytemuck::cast(_mm512_add_pd(bytemuck::cast(*sums), values));
+            }
+        }
+    }
+);
+
+#[cfg(target_arch = "x86_64")]
+fearless_simd::kernel!(
+    /// One permute fetches a quarter of each of 32 float64s, which is less work than fetching 8 whole.
+    fn quarters(simd: Avx512, table: &[f64], leaves: &[u16], sums: &mut [f64]) {
+        let lanes = |value: fn(u16) -> u16| {
+            bytemuck::cast::<[u16; 32], __m512i>(std::array::from_fn(|lane| value(lane as u16)))
+        };
+        let table: [[__m512i; 4]; 2] = bytemuck::pod_read_unaligned(bytemuck::cast_slice(table));
+        let fourths = lanes(|lane| 4 * lane);
+        let quarter = |[a, b, c, d]: [__m512i; 4], quarter: i16| {
+            let at = _mm512_add_epi16(fourths, _mm512_set1_epi16(quarter));
+            _mm512_mask_blend_epi16(
+                0xFFFF << 16,
+                _mm512_permutex2var_epi16(a, at, b),
+                _mm512_permutex2var_epi16(c, at, d),
+            )
+        };
+        let planes = seq_macro::seq!(at in 0..4 { [#([quarter(table[0], at), quarter(table[1], at)],)*] });
+        // Unpacking keeps to groups of eight lanes, so the rows start in the order that it undoes.
+        let order = lanes(|lane| lane % 8 / 2 * 8 + lane / 8 * 2 + lane % 2);
+        for (sums, &leaves) in sums.as_chunks_mut::<32>().0.iter_mut().zip(leaves.as_chunks::<32>().0) {
+            let at = _mm512_permutexvar_epi16(order, bytemuck::cast(leaves));
+            let [a, b, c, d] = seq_macro::seq!(q in 0..4 { [#(_mm512_permutex2var_epi16(planes[q][0], at, planes[q][1]),)*] });
+            let (lows, highs) = (
+                [_mm512_unpacklo_epi16(a, b), _mm512_unpackhi_epi16(a, b)],
+                [_mm512_unpacklo_epi16(c, d), _mm512_unpackhi_epi16(c, d)],
+            );
+            for (half, sums) in sums.as_chunks_mut::<8>().0.as_chunks_mut::<2>().0.iter_mut().enumerate() {
+                let values = [
+                    _mm512_unpacklo_epi32(lows[half], highs[half]),
+                    _mm512_unpackhi_epi32(lows[half], highs[half]),
+                ];
+                for (sums, values) in sums.iter_mut().zip(values) {
+                    *sums = bytemuck::cast(_mm512_add_pd(bytemuck::cast(*sums), _mm512_castsi512_pd(values)));
+                }
             }
         }
     }

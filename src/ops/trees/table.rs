@@ -106,9 +106,10 @@ impl Directory {
             }
             let last = keys.thresholds(column) as u32;
             for (own, tile) in own.as_chunks_mut::<TILE>().0.iter_mut().zip(tiles.chunks_exact(columns)) {
-                own.iter_mut()
-                    .zip(&tile[half * columns / 2 + column])
-                    .for_each(|(own, &key)| *own = key.min(last));
+                let keys = tile[half * columns / 2 + column].chunks_exact(S::u32s::LEN);
+                for (own, keys) in own.chunks_exact_mut(S::u32s::LEN).zip(keys) {
+                    S::u32s::from_slice(simd, keys).min(last).store_slice(own);
+                }
             }
             let entries = &mut entries[half * self.half()..][self.starts[column]..self.starts[column + 1]];
             next = sort_rows(simd, own, last as usize, entries, rows, next);
@@ -257,17 +258,22 @@ fn sort_rows<S: Simd>(
         to_places(entries, keys, start);
     }
     let (mut highs, mut lows) = ([0; CHUNK], [0; CHUNK]);
-    for ((high, low), &place) in highs.iter_mut().zip(&mut lows).zip(&*keys) {
-        (*high, *low) = ((place / BASE as u32) as i8, (place % BASE as u32) as i8);
+    lows.iter_mut().zip(&*keys).for_each(|(low, &place)| *low = (place % BASE as u32) as i8);
+    // This is for a threshold below every key that occurs.
+    rows[start] = [u64::MAX; CHUNK / 64];
+    if end - start <= BASE {
+        for (digit, rows) in rows[start + 1..=end].iter_mut().enumerate() {
+            *rows = above(simd, &lows, digit);
+        }
+        return end + 1;
     }
+    highs.iter_mut().zip(&*keys).for_each(|(high, &place)| *high = (place / BASE as u32) as i8);
     let mut low_above = [[0; CHUNK / 64]; BASE];
-    for (digit, rows) in low_above.iter_mut().enumerate().take((end - start).min(BASE - 1)) {
+    for (digit, rows) in low_above.iter_mut().enumerate().take(BASE - 1) {
         *rows = above(simd, &lows, digit);
     }
-    // The first is for a threshold below every key that occurs.
-    rows[start] = [u64::MAX; CHUNK / 64];
     let (mut high_above, mut at_least) = ([[0; CHUNK / 64]; CHUNK / BASE], u64x8::splat(simd, u64::MAX));
-    for (digit, rows) in high_above.iter_mut().enumerate().take((end - start).saturating_sub(1) / BASE) {
+    for (digit, rows) in high_above.iter_mut().enumerate().take((end - start - 1) / BASE) {
         *rows = above(simd, &highs, digit);
     }
     for (rows, high) in rows[start + 1..=end].chunks_mut(BASE).zip(&high_above) {

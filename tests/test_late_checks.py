@@ -1,0 +1,182 @@
+"""On a large batch, imports are checked while the run is under way. One that fails leaves no trace."""
+
+import threading
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import pytest
+from lightgbm import LGBMClassifier
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.svm import SVC
+from xgboost import XGBClassifier
+
+from fastvote import VotingClassifier, VotingRegressor
+from fastvote._native.importers import MODELS
+from fastvote._native.late_checks import LateChecks
+from fastvote._native.models import Import
+
+X = np.random.default_rng(0).normal(size=(20_000, 5))
+Y, OTHER = (X[:300, 0] * X[:300, 1] > 0).astype(int), (X[:300, 2] > 0).astype(int)
+KINDS = [
+    LogisticRegression(),
+    RandomForestClassifier(5),
+    HistGradientBoostingClassifier(max_iter=5),
+    LGBMClassifier(n_estimators=5, verbose=-1),
+    XGBClassifier(n_estimators=5),
+]
+
+
+def fitted():
+    return [clone(kind).fit(X[:300], Y) for kind in KINDS]
+
+
+def assert_is_mean(ensemble, members, rows=X):
+    expected = np.mean([member.predict_proba(rows) for member in members], axis=0)
+    assert_allclose(ensemble.predict_proba(rows), expected, atol=1e-6)
+
+
+@pytest.fixture
+def outcomes():
+    """Whether the checks passed, each time that there were any."""
+    own, found = LateChecks.all_pass, []
+
+    def all_pass(checks):
+        had_any, passed = checks._states or checks._answers, own(checks)
+        found.extend([passed] if had_any else [])
+        return passed
+
+    with mock.patch.object(LateChecks, "all_pass", all_pass):
+        yield found
+
+
+@pytest.mark.parametrize("settings", [{}, {"batch_size": 6000}])
+@pytest.mark.parametrize("changed", range(len(KINDS)))
+def test_a_member_that_was_refitted_voids_the_run(outcomes, changed, settings):
+    members = fitted()
+    ensemble = VotingClassifier.from_fitted(members, n_jobs=2, **settings)
+    assert_is_mean(ensemble, members)
+    members[changed].fit(X[:300], OTHER)
+    assert_is_mean(ensemble, members)
+    assert_is_mean(ensemble, members)
+    assert outcomes == [True, False, True]
+
+
+def test_a_wrong_import_voids_the_run_once(outcomes):
+    key = ("sklearn", "LogisticRegression")
+    members, importer = fitted(), MODELS[key]
+    wrong = LogisticRegression().fit(X[:300], OTHER)
+    ensemble = VotingClassifier.from_fitted(members, n_jobs=2)
+    with mock.patch.dict(MODELS, {key: lambda _, graph, x: importer(wrong, graph, x)}):
+        assert_is_mean(ensemble, members)
+    assert_is_mean(ensemble, members)
+    assert outcomes == [False, True]
+    assert [each.native for each in ensemble.prediction_plan()] == [False, True, True, True, True]
+
+
+def test_a_changed_member_is_not_imported_as_its_former_self():
+    member = RandomForestClassifier(5, random_state=0).fit(X[:300], Y)
+    ensemble, trees = VotingClassifier.from_fitted([member], n_jobs=2), member.estimators_
+    ensemble.predict_proba(X)
+    member.estimators_ = clone(member).fit(X[:300], OTHER).estimators_
+    # Sparse rows need another import, and this call ends before its checks.
+    with mock.patch.object(LateChecks, "all_pass", side_effect=KeyboardInterrupt):
+        assert_is_mean(ensemble, [member], sparse.csr_matrix(X))
+    member.estimators_ = trees
+    assert_is_mean(ensemble, [member], sparse.csr_matrix(X))
+
+
+def test_an_error_that_came_of_a_stale_import_is_not_raised():
+    members = [LinearRegression().fit(X[:300], X[:300, :2]) for _ in range(2)]
+    ensemble = VotingRegressor.from_fitted(members, n_jobs=2)
+    ensemble.predict(X)
+    members[0].fit(X[:300], X[:300, :3])
+    with pytest.raises(ValueError, match="targets"):
+        ensemble.predict(X)
+    members[1].fit(X[:300], X[:300, :3])
+    assert_allclose(ensemble.predict(X), X[:, :3], atol=1e-9)
+
+
+class Counted(ClassifierMixin, BaseEstimator):
+    classes_, calls = np.arange(2), 0
+
+    def predict(self, X):
+        return np.zeros(len(X), int)
+
+    def predict_proba(self, X):
+        self.calls += 1
+        return np.full((len(X), 2), 0.5)
+
+
+def test_unknown_code_runs_once_though_the_run_is_void(outcomes):
+    members = [*fitted(), Counted()]
+    ensemble = VotingClassifier.from_fitted(members, n_jobs=2)
+    ensemble.predict_proba(X)
+    members[1].fit(X[:300], OTHER)
+    members[-1].calls = 0
+    result = ensemble.predict_proba(X)
+    assert (members[-1].calls, outcomes[-1]) == (1, False)
+    assert_allclose(result, np.mean([each.predict_proba(X) for each in members], axis=0), atol=1e-6)
+
+
+def test_a_member_still_judges_the_columns_of_a_large_first_batch():
+    member = LogisticRegression().fit(X[:300], Y)
+    ensemble = VotingClassifier.from_fitted([member], n_jobs=2)
+    with pytest.raises(TypeError, match="Feature names"):
+        ensemble.predict_proba(pd.DataFrame(X, columns=[0, 1, 2, 3, "x"]))
+
+
+@pytest.fixture
+def another_thread():
+    done = threading.Event()
+    thread = threading.Thread(target=done.wait)
+    thread.start()
+    yield
+    done.set()
+    thread.join()
+
+
+@pytest.mark.usefixtures("another_thread")
+def test_a_member_that_changes_during_its_import_is_imported_again(outcomes):
+    member, own, coefficients = LogisticRegression().fit(X[:300], Y), Import.__init__, []
+
+    def changing(*arguments):
+        if not coefficients:
+            coefficients.append(member.coef_)
+            member.coef_ = -member.coef_
+        own(*arguments)
+
+    ensemble = VotingClassifier.from_fitted([member], n_jobs=2)
+    with mock.patch.object(Import, "__init__", changing):
+        ensemble.predict_proba(X)
+    (member.coef_,) = coefficients
+    assert_is_mean(ensemble, [member])
+    assert outcomes[0] is False
+
+
+@pytest.mark.usefixtures("another_thread")
+def test_what_scipy_notes_on_a_matrix_is_no_change(outcomes):
+    rows = sparse.csr_matrix(X.clip(0))
+    ensemble = VotingClassifier.from_fitted([SVC().fit(rows[:300], Y)], "majority", n_jobs=2)
+    ensemble.predict(rows)
+    ensemble.predict(rows)
+    assert outcomes == [True, True]
+
+
+def test_boosters_are_imported_beside_the_other_members():
+    own, threads = Import.__init__, {}
+
+    def noted(self, member, *arguments):
+        threads[type(member.estimator)] = threading.current_thread()
+        both.wait(10)
+        own(self, member, *arguments)
+
+    members, both = fitted()[1::3], threading.Barrier(2)
+    with mock.patch.object(Import, "__init__", noted):
+        assert_is_mean(VotingClassifier.from_fitted(members, n_jobs=2), members)
+    assert not both.broken
+    assert threads[RandomForestClassifier] is threading.current_thread() is not threads[XGBClassifier]
