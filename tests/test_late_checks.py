@@ -83,8 +83,8 @@ def test_a_changed_member_is_not_imported_as_its_former_self():
     ensemble, trees = VotingClassifier.from_fitted([member], n_jobs=2), member.estimators_
     ensemble.predict_proba(X)
     member.estimators_ = clone(member).fit(X[:300], OTHER).estimators_
-    # Sparse rows need another import, and this call ends before its checks.
-    with mock.patch.object(LateChecks, "all_pass", side_effect=KeyboardInterrupt):
+    # Sparse rows need another import, which must not wait for a check that Ctrl-C could prevent.
+    with mock.patch.object(LateChecks, "all_pass", side_effect=AssertionError):
         assert_is_mean(ensemble, [member], sparse.csr_matrix(X))
     member.estimators_ = trees
     assert_is_mean(ensemble, [member], sparse.csr_matrix(X))

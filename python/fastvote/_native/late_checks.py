@@ -21,7 +21,7 @@ class LateChecks:
     """No result may be used before `make` has returned. It takes no more checks after that."""
 
     def __init__(self, threads: int) -> None:
-        self.is_open, self._threads = threads > 1, threads
+        self.is_open, self.threads = threads > 1, threads
         self._states: list[_Check] = []
         self._answers: list[Callable[[], bool]] = []
 
@@ -47,4 +47,4 @@ class LateChecks:
         self.is_open, self._states, self._answers = False, [], []
         slow, quick = ([each.passes for each in states if each.waits is waits] for waits in (True, False))
         # A model that has changed says nothing about its import's answers.
-        return all(side_by_side(slow, quick, self._threads)) and all(passes() for passes in answers)
+        return all(side_by_side(slow, quick, self.threads)) and all(passes() for passes in answers)

@@ -42,19 +42,24 @@ class Tracked:
     def version(self, rows: float, later: LateChecks | None = None) -> Version | None:
         """That of the estimator as it is now. None if its own code would answer so few rows sooner.
 
-        Given `later`, it is presumed to be the last one.
+        Given `later`, it may be presumed to be the last one.
         """
         version = self._version
         if self.still_waits(rows):
             return None
         if not self._member.shared:
             return version
-        if version.state is not None and self._saving(version, rows) < version.state.seconds:
+        if version.state is None:
+            return self._read()
+        if (saving := self._saving(version, rows)) < version.state.seconds:
             return None
-        if later is not None and later.is_open and version.imports:
-            later.of_state(self, lambda: self._read() is version, waits=self.is_slow_to_check)
-            return version
-        return self._read()
+        if later is None or not later.is_open or not version.imports:
+            return self._read()
+        # Beside a run, one thread has to hash what all would share. That must not outlast the run.
+        if not self.is_slow_to_check and saving < 2 * later.threads * version.state.seconds:
+            return self._read()
+        later.of_state(self, lambda: self._read() is version, waits=self.is_slow_to_check)
+        return version
 
     def _read(self) -> Version:
         saved: Saved = {}

@@ -56,13 +56,14 @@ impl Cuts {
         cuts
     }
 
-    /// Makes `tile_ranks` possible, unless there are too many cuts. With `float32`, it ranks values after that cast.
+    /// Makes `tile_ranks` possible, unless there are too many cuts. With `float32`, the cuts are float32s, and it
+    /// ranks values after that cast.
     pub fn add_pivots(&mut self, float32: bool) {
         let cuts = &self.values[..self.len];
         // A float64 may lie on either side of the cuts that round as it does.
         let alike = || cuts.chunk_by(|&a, &b| a as f32 == b as f32).map(<[f64]>::len).max().unwrap_or(0);
         let span = if float32 { 1 } else { (alike() + 1).next_power_of_two() };
-        let rounded = cuts.iter().map(|&cut| if float32 { floor32(cut) } else { cut as f32 });
+        let rounded = cuts.iter().map(|&cut| cut as f32);
         self.pivots = Pivots::new(rounded).map(|pivots| (pivots, span));
         self.values.resize(self.len + self.span.max(span), f64::INFINITY);
     }
@@ -82,6 +83,23 @@ impl Cuts {
                 });
             }
         }
+    }
+
+    /// The ranks of some of its own cuts, and perhaps a few more.
+    pub fn own_ranks(&self, mut cuts: Vec<f64>) -> Vec<u32> {
+        let set = crate::simd::level();
+        let by_pivots = self.has_pivots() && super::levels::runs_on(set);
+        cuts.resize(cuts.len().next_multiple_of(if by_pivots { TILES * TILE } else { LANES }), 0.0);
+        let mut ranks = vec![0; cuts.len()];
+        if by_pivots {
+            let outs = ranks.as_chunks_mut().0.as_chunks_mut().0;
+            for (tiles, out) in cuts.as_chunks().0.as_chunks().0.iter().zip(outs) {
+                self.tile_ranks(set, tiles.each_ref(), out);
+            }
+        } else {
+            self.ranks(&cuts, &mut ranks);
+        }
+        ranks
     }
 
     pub fn get(&self, rank: u32) -> f64 {
@@ -175,14 +193,15 @@ mod tests {
             1..8 => 1.0 + rng.f64() * 1e-6,
             _ => (rng.f64() * 40.0 - 20.0).sinh(),
         };
-        for len in [0, 1, 15, 16, 31, 32, 130, 255, 256, 1700, 4096, 9000, 17_000, 20_000] {
-            let mut sorted: Vec<f64> = std::iter::repeat_with(&mut draw).take(len).collect();
-            sorted.sort_by(f64::total_cmp);
-            sorted.dedup();
-            for float32 in [false, true].repeat(10) {
+        for len in [0, 1, 15, 16, 31, 32, 130, 255, 256, 1700, 4096, 9000, 17_000, 40_000] {
+            for float32 in [false, true].repeat(4) {
+                let cut = || if float32 { floor32(draw()).into() } else { draw() };
+                let mut sorted: Vec<f64> = std::iter::repeat_with(cut).take(len).collect();
+                sorted.sort_by(f64::total_cmp);
+                sorted.dedup();
                 let (mut cuts, mut tiles) = (Cuts::new(sorted.clone()), [[0.0; TILE]; TILES]);
                 cuts.add_pivots(float32);
-                assert_eq!(cuts.has_pivots(), len < 20_000);
+                assert_eq!(cuts.has_pivots(), sorted.len() < 1 << 14);
                 for (at, value) in tiles.as_flattened_mut().iter_mut().enumerate() {
                     let cut = sorted.get(at * sorted.len() / 127).copied().unwrap_or(0.0);
                     *value = [draw(), cut, cut.next_up()][draw().to_bits() as usize % 3];

@@ -156,21 +156,24 @@ impl Keys {
         let columns =
             workers.map(used.into_iter().flatten().enumerate(), |(at, (feature, mut given, sides))| {
                 ensure!(given.len() < 1 << 26, "too many thresholds");
+                let closed = source.known_categories.contains_key(&feature);
+                let float32 = source.float32_input && at < numeric && !closed;
+                if float32 {
+                    given.iter_mut().for_each(|cut| *cut = floor32(*cut).into());
+                }
                 let mut sorted: Vec<i64> = given.iter().map(|cut| flipped(cut.to_bits() as i64)).collect();
                 sorted.sort_unstable();
                 let mut cuts =
                     Cuts::new(sorted.into_iter().map(|bits| f64::from_bits(flipped(bits) as u64)).collect());
                 if pivoted && at < numeric {
-                    cuts.add_pivots(source.float32_input);
+                    cuts.add_pivots(float32);
                 }
-                given.resize(given.len().next_multiple_of(LANES), 0.0);
-                let mut ranks = vec![0; given.len()];
-                cuts.ranks(&given, &mut ranks);
+                let ranks = cuts.own_ranks(given);
                 let column = Column {
                     feature,
                     cuts,
                     missing_within: source.missing_within.get(&feature).copied().unwrap_or(-1.0),
-                    closed: source.known_categories.contains_key(&feature),
+                    closed,
                     sides,
                 };
                 Ok((column, ranks))

@@ -161,7 +161,7 @@ impl Levels {
             let (mut splits, mut first, mut firsts, mut count) = (0, 0, [0; TILE], 0);
             let (pages, pairs) = (tree.pages.len(), tree.pairs.len());
             for (number, start) in level.clone().step_by(PAGE).enumerate() {
-                if number * PAGE % RUN == 0 {
+                if (number * PAGE).is_multiple_of(RUN) {
                     (first, firsts[number * PAGE / RUN]) = (splits, 2 * splits as u16);
                 }
                 let mut page = Page::zeroed();
