@@ -92,7 +92,7 @@ class Tape:
         require(0 < width <= core.MAX_DENSE_FEATURES, f"it reads {width} columns")
         untouched = not self.length and holds == "features" and np.array_equal(results, ~np.arange(width))
         steps = None
-        if not untouched or np.max(more.get("categories", -1)) >= 0:
+        if not untouched or ("categories" in more and np.max(more["categories"]) >= 0):
             steps = self.node(Node("input", (), {}, "features", width), results, holds, **more)
         try:
             if steps is not None:

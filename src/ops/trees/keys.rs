@@ -117,10 +117,11 @@ impl Keys {
         // For numeric and for categorical splits: each feature's place, and the features with their cuts and sides.
         let mut places = [vec![u32::MAX; features], vec![u32::MAX; features]];
         let mut used: [Vec<(usize, Vec<f64>, Sides)>; 2] = Default::default();
+        let usual = trees.iter().map(|tree| tree.splits.len()).sum::<usize>() / features;
         let mut note = |kind: usize, feature: usize, cuts: &[f64], missing_left: bool| {
             if places[kind][feature] == u32::MAX {
                 places[kind][feature] = used[kind].len() as u32;
-                used[kind].push((feature, Vec::new(), [false; 2]));
+                used[kind].push((feature, Vec::with_capacity(usual), [false; 2]));
             }
             let (_, own, sides) = &mut used[kind][places[kind][feature] as usize];
             sides[usize::from(missing_left)] = true;

@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
-use ndarray::{CowArray, Ix1};
+use ndarray::{CowArray, Ix1, aview1, s};
 
 use super::tree::Tree;
-use crate::error::{MAX_CLASSES, Result, ensure};
+use crate::error::{Error, MAX_CLASSES, Result, ensure};
 use crate::pool::Workers;
-use crate::program::data::Data;
+use crate::program::data::{Data, Number};
 
 /// Parallel arrays over the nodes of some trees, end to end. They may be fields of a library's own records.
 ///
@@ -62,9 +62,32 @@ fn by_position(data: &Data, name: &str) -> Result<BTreeMap<usize, Vec<f64>>> {
     data.list(name)?.iter().map(entry).collect()
 }
 
+/// One of the nodes' arrays. If it is not given, it is the field `at` this place in the `layout` of some records.
+fn field<'a, T: Number>(data: &Data<'a>, name: &str, at: usize) -> Result<CowArray<'a, T, Ix1>> {
+    if data.has(name) {
+        return data.vector(name);
+    }
+    let in_records = |words: &'a [i64], layout: &[i64]| {
+        let items = |bytes: &i64| {
+            usize::try_from(*bytes)
+                .ok()
+                .filter(|bytes| bytes % size_of::<T>() == 0)
+                .map(|bytes| bytes / size_of::<T>())
+        };
+        let (all, start, step) =
+            (bytemuck::cast_slice(words), items(layout.get(at)?)?, items(layout.last()?)?);
+        (start < step && step <= all.len()).then(|| aview1(all).slice_move(s![start..;step]).into())
+    };
+    let found = match data.array("words")? {
+        Cow::Borrowed(words) => in_records(words, &data.array("layout")?),
+        Cow::Owned(_) => None,
+    };
+    found.ok_or_else(|| Error::Invalid(format!("its records have no '{name}'")))
+}
+
 impl<'a> TreeNodes<'a> {
     fn read(data: &Data<'a>) -> Result<Self> {
-        let left = data.vector("left")?;
+        let left = field(data, "left", 2)?;
         let trees = match data.has("sizes") {
             true => {
                 let (sizes, outputs) =
@@ -75,11 +98,11 @@ impl<'a> TreeNodes<'a> {
             false => vec![(left.len(), 0)],
         };
         Ok(Self {
-            feature: data.vector("feature")?,
-            threshold: data.vector("threshold")?,
+            feature: field(data, "feature", 0)?,
+            threshold: field(data, "threshold", 1)?,
             left,
-            right: data.vector("right")?,
-            missing_left: data.vector("missing_left")?,
+            right: field(data, "right", 3)?,
+            missing_left: field(data, "missing_left", 4)?,
             values: data.array("values")?,
             categories: by_position(data, "categories")?,
             trees,

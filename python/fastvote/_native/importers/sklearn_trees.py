@@ -16,7 +16,7 @@ from ..nodes import Node, Prediction, require
 from ..operations import predicts
 from .encoded_categories import listed_in, read_encoder
 from .references import on_one_thread, quick_forest
-from .trees import Listed, TreeNodes, Trees
+from .trees import Listed, TreeNodes, TreeRecords, Trees
 
 _GROWING = """
     ccp_alpha class_weight criterion max_depth max_features max_features_ max_leaf_nodes min_impurity_decrease
@@ -62,36 +62,45 @@ _HISTOGRAM_NODE = names(
     "bin_threshold bitset_idx count depth feature_idx gain is_categorical is_leaf left missing_go_to_left",
     "num_threshold right value",
 )
+_FIELDS = {
+    "feature": "feature",
+    "threshold": "threshold",
+    "left": "left_child",
+    "right": "right_child",
+    "missing_left": "missing_go_to_left",
+}
 _BY_BITS, _BY_HASH = 1, 2
 _TREE_CLASSES = [
     ("sklearn", f + kind) for f in ("DecisionTree", "ExtraTree") for kind in ("Classifier", "Regressor")
 ]
 
 
-def are_plain_trees(estimators: Sequence[Any], *, categorical: bool = False) -> bool:
-    # Nearly always, all have one class and the same attributes, so that one stands for all.
-    sorts = {(type(each), *vars(each)): each for each in estimators}.values()
-    return all(exact_class(each) in _TREE_CLASSES for each in sorts) and (
-        categorical or all(vars(each).get("is_categorical_") is None for each in estimators)
+def _sorts(estimators: Sequence[Any]) -> list[Any]:
+    """Nearly always, all have one class and the same attributes, so that one stands for all."""
+    return [*{(type(each), *vars(each)): each for each in estimators}.values()]
+
+
+def are_plain_trees(estimators: Sequence[Any]) -> bool:
+    return all(exact_class(each) in _TREE_CLASSES for each in _sorts(estimators)) and not _by_category(
+        estimators
     )
 
 
+def _by_category(estimators: Sequence[Any]) -> bool:
+    return any(vars(each).get("is_categorical_") is not None for each in estimators)
+
+
 def _states(estimators: Sequence[Any], *, categorical: bool = False) -> list[dict[str, np.ndarray]]:
-    require(are_plain_trees(estimators, categorical=categorical), "its trees are custom")
-    only(set().union(*map(vars, estimators)), _TREE)
+    require(categorical or not _by_category(estimators), "its trees are custom")
+    for each in _sorts(estimators):
+        require(exact_class(each) in _TREE_CLASSES, "its trees are custom")
+        only(vars(each), _TREE)
     return [each.tree_.__getstate__() for each in estimators]
 
 
 def _nodes(records: np.ndarray, values: np.ndarray, **more: Any) -> TreeNodes:
-    return TreeNodes(
-        feature=records["feature"],
-        threshold=records["threshold"],
-        left=records["left_child"],
-        right=records["right_child"],
-        missing_left=records["missing_go_to_left"],
-        values=values,
-        **more,
-    )
+    more |= {name: records[own] for name, own in _FIELDS.items()}
+    return TreeNodes(values=values, **more)
 
 
 def _joined(records: list[np.ndarray], fields: frozenset[str]) -> np.ndarray:
@@ -104,11 +113,17 @@ def _joined(records: list[np.ndarray], fields: frozenset[str]) -> np.ndarray:
 def read_trees(estimators: Sequence[Any], known: Listed | None = None) -> list[TreeNodes]:
     """Each where it lies. `known` has the number for each code of each categorical feature."""
     states = _states(estimators, categorical=bool(known))
-    only(states[0]["nodes"].dtype.names or (), _NODE)
-    return [
-        _nodes(each["nodes"], each["values"], categories=known and _categories(each["nodes"], known))
-        for each in states
-    ]
+    record: Any = states[0]["nodes"].dtype
+    only(record.names, _NODE)
+    if known:
+        return [
+            _nodes(each["nodes"], each["values"], categories=_categories(each["nodes"], known))
+            for each in states
+        ]
+    types, starts = zip(*(record.fields[_FIELDS[name]] for name in TreeRecords.FIELDS))
+    require(types == (*TreeRecords.FIELDS.values(),), "its nodes have other types")
+    layout = np.array([*starts, record.itemsize])
+    return [TreeRecords(each["nodes"].view(np.int64), layout, each["values"]) for each in states]
 
 
 def read_small_trees(estimators: Sequence[Any], outputs: Any) -> TreeNodes:
@@ -193,6 +208,8 @@ def _boosted(model: Any, scores: Node, *, zero_is_positive: bool = False) -> Pre
 
 
 def _gradient_boosting(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+    from sklearn.ensemble._gb import _init_raw_predictions
+
     only(vars(model), _BOOSTING)
     start = model.init_
     constant = exact_class(start) in (("sklearn", "DummyClassifier"), ("sklearn", "DummyRegressor"))
@@ -202,7 +219,10 @@ def _gradient_boosting(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     stages = model.estimators_
     trees = read_small_trees(stages.ravel().tolist(), np.arange(stages.size) % stages.shape[1])
     trees.values *= model.learning_rate
-    base = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0].tolist()
+    base = [0.0] * stages.shape[1]
+    if constant:
+        row = np.zeros((1, model.n_features_in_), np.float32)
+        base = _init_raw_predictions(row, start, model._loss, is_classifier(model))[0].tolist()
     graph.input_format, graph.call_seconds = InputFormat(sparse=True), 1e-4
     scores = Trees([trees], base, model.n_features_in_, float32_input=True).scores(graph, x, nan=False)
     return _boosted(model, scores, zero_is_positive=True)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -61,6 +61,25 @@ class TreeNodes:
             return slice(count)
         roots = _some(np.cumsum(self.sizes) - self.sizes)
         return np.minimum(np.add.outer(roots, np.arange(count // len(roots))).ravel(), len(self.left) - 1)
+
+
+class TreeRecords(TreeNodes):
+    """One tree whose nodes are records, given as 64-bit words. It spares a forest hundreds of views.
+
+    `layout` has the byte at which each of `FIELDS` lies in a record, and then a record's size.
+    """
+
+    FIELDS: ClassVar = {"feature": "i8", "threshold": "f8", "left": "i8", "right": "i8", "missing_left": "u1"}
+    sizes, categories = None, []
+
+    def __init__(self, words: np.ndarray, layout: np.ndarray, values: np.ndarray) -> None:
+        self.words, self.layout, self.values = words, layout, values
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        if name not in self.FIELDS:
+            raise AttributeError(name)
+        start, size = self.layout[list(self.FIELDS).index(name)], self.layout[-1]
+        return np.ndarray(self.words.nbytes // size, self.FIELDS[name], self.words, start, (size,))
 
 
 def _some(trees: Any) -> Any:
