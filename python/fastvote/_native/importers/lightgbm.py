@@ -12,6 +12,7 @@ from ..formats import InputFormat, Vocabulary
 from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import averaged, predicts
+from .references import with_one_job
 from .trees import TreeNodes, Trees, link_for
 
 # LightGBM reads any value of at most this size as zero, unless a sparse matrix stores it.
@@ -72,6 +73,8 @@ def _lightgbm(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     for name, value in others.items():
         main = _parameter_names().get(name)
         require(not value or main in (None, "seed") or f"[{main}: " in training, f"it sets {name}")
+    if model is graph.reference:
+        graph.reference = with_one_job(model)
     return read_models([text], booster.pandas_categorical, graph, x, classifies=is_classifier(model))
 
 

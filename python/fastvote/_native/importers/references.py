@@ -1,4 +1,4 @@
-"""Models' own code, without its fixed cost for each tree. An import is compared with these on a few rows."""
+"""Models' own code, without its fixed costs. An import is compared with these on a few rows."""
 
 from copy import copy
 from functools import partial, reduce
@@ -46,6 +46,13 @@ def on_one_thread(boosting: Any) -> Any:
     """Histogram boosting wakes its threads for every tree."""
     twin = copy(boosting)
     twin._raw_predict = partial(boosting._raw_predict, n_threads=1)
+    return twin
+
+
+def with_one_job(model: Any) -> Any:
+    """LightGBM would count the cores, and then wait for those that a run is using."""
+    twin = copy(model)
+    twin.n_jobs = 1
     return twin
 
 
