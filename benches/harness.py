@@ -100,8 +100,8 @@ def run_race(benchmark, ours, rivals, tolerance, rounds):
         seconds = first
         # Small batches take a few calls to prepare their members.
         for _ in range(0 if rounds or first > SLOW else 10):
-            seconds = timed(contestant.call)[1]
-            if seconds > BUDGET / 2:
+            seconds = min(seconds, timed(contestant.call)[1])
+            if seconds > BUDGET:
                 break
         planned, calls = schedule(seconds)
         if name == next(iter(ours)) and benchmark.enabled and benchmark.stats is None:
