@@ -30,6 +30,16 @@ pub fn level() -> Level {
     LEVELS[CHOSEN.load(Relaxed)].1
 }
 
+pub fn has_avx512(set: Level) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return set.as_avx512().is_some();
+    #[cfg(not(target_arch = "x86_64"))]
+    {
+        let _ = set;
+        false
+    }
+}
+
 pub fn names() -> Vec<&'static str> {
     LEVELS.iter().map(|(name, _)| *name).collect()
 }
@@ -61,6 +71,16 @@ macro_rules! with_small_width {
     };
 }
 pub(crate) use with_small_width;
+
+/// An array with an item for each of so many vectors. Unlike `array::from_fn`, it is always inlined.
+#[cfg(target_arch = "x86_64")]
+macro_rules! each {
+    ($v:ident in $count:tt => $item:expr) => {
+        seq_macro::seq!($v in 0..$count { [#($item,)*] })
+    };
+}
+#[cfg(target_arch = "x86_64")]
+pub(crate) use each;
 
 /// Asks for the cache line at `address`, which need not be valid.
 #[inline(always)]

@@ -13,6 +13,7 @@ use super::walk::Walks;
 use super::{Entry, Forest, Layered, Values};
 use crate::error::{Result, ensure};
 use crate::pool::Workers;
+use crate::simd::{has_avx512, level};
 
 /// The most rows in the table of masks, which keeps it within a thread's memory.
 const MAX_TABLE: usize = 1 << 17;
@@ -61,7 +62,7 @@ fn quickest(source: &Source, trees: &[Tree], features: usize) -> Traversal {
     let (walk, masks) = (total(Traversal::Walk, 0.0), total(Traversal::Masks, ranking + SORTING_COST));
     match () {
         () if source.sparse => Traversal::Masks,
-        () if levels::runs_on(crate::simd::level())
+        () if has_avx512(level())
             && source.known_categories.is_empty()
             && total(Traversal::Levels, ranking + 1.0) < walk.min(masks) =>
         {

@@ -8,6 +8,7 @@ use super::keys::KeyLanes;
 use super::pivots::{Pivots, TILES};
 use crate::float::{ROUNDER, larger, smaller};
 use crate::program::tiles::{Lanes, TILE};
+use crate::simd::{has_avx512, level};
 
 /// Values that are searched in step.
 pub const LANES: usize = 8;
@@ -87,8 +88,8 @@ impl Cuts {
 
     /// The ranks of some of its own cuts, and perhaps a few more.
     pub fn own_ranks(&self, mut cuts: Vec<f64>) -> Vec<u32> {
-        let set = crate::simd::level();
-        let by_pivots = self.has_pivots() && super::levels::runs_on(set);
+        let set = level();
+        let by_pivots = self.has_pivots() && has_avx512(set);
         cuts.resize(cuts.len().next_multiple_of(if by_pivots { TILES * TILE } else { LANES }), 0.0);
         let mut ranks = vec![0; cuts.len()];
         if by_pivots {
@@ -181,8 +182,6 @@ impl Cuts {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ops::trees::levels::runs_on;
-    use crate::simd::level;
 
     #[test]
     fn both_searches_count_the_cuts_below_a_value() {
@@ -211,7 +210,7 @@ mod tests {
                 let mut ranks = [[0; TILE]; TILES];
                 cuts.ranks(cast.as_flattened(), ranks.as_flattened_mut());
                 assert_eq!(ranks, expected);
-                if cuts.has_pivots() && runs_on(level()) {
+                if cuts.has_pivots() && has_avx512(level()) {
                     ranks = [[0; TILE]; TILES];
                     cuts.tile_ranks(level(), tiles.each_ref(), &mut ranks);
                     assert_eq!(ranks, expected);

@@ -20,6 +20,8 @@ use super::walk::{Index, Node, Steps};
 use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::program::tiles::TILE;
+#[cfg(target_arch = "x86_64")]
+use crate::simd::each;
 
 /// No level of such a tree has more runs than a vector has lanes.
 pub const MAX_LEAVES: usize = TILE * RUN;
@@ -70,13 +72,6 @@ pub struct Levels {
 pub struct Narrowing {
     /// The first narrow column of each column in both halves, and then the number of those.
     starts: Vec<usize>,
-}
-
-pub fn runs_on(set: InstructionSet) -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return set.as_avx512().is_some();
-    #[cfg(not(target_arch = "x86_64"))]
-    false
 }
 
 /// Roughly the cycles that a row takes in a tree, of a forest that splits on so many columns.
@@ -213,13 +208,6 @@ pub fn chunk(keys: &[Column], columns: usize, chunk: usize) -> &[Column] {
 #[cfg(target_arch = "x86_64")]
 type Vectors = [__m512i; VECTORS];
 
-/// An array with an item for each of a group's vectors. Unlike `array::from_fn`, it is always inlined.
-macro_rules! each {
-    ($v:ident => $item:expr) => {
-        seq_macro::seq!($v in 0..4 { [#($item,)*] })
-    };
-}
-
 #[cfg(target_arch = "x86_64")]
 fearless_simd::kernel!(
     fn descend(simd: Avx512, tree: &Levels, keys: &[Column], columns: usize, out: &mut [u16; CHUNK]) {
@@ -240,35 +228,35 @@ fearless_simd::kernel!(
                 let fetch = |page: &Page| {
                     let [low, high, low_codes, high_codes]: [__m512i; 4] = bytemuck::cast(*page);
                     (
-                        each!(v => _mm512_permutex2var_epi16(low, at[v], high)),
-                        each!(v => _mm512_permutex2var_epi16(low_codes, at[v], high_codes)),
+                        each!(v in 4 => _mm512_permutex2var_epi16(low, at[v], high)),
+                        each!(v in 4 => _mm512_permutex2var_epi16(low_codes, at[v], high_codes)),
                     )
                 };
                 let ((mut thresholds, mut codes), mut last) = (fetch(&pages[0]), all(PAGE - 1));
                 for page in &pages[1..] {
-                    let (own, within) = (fetch(page), each!(v => _mm512_cmpgt_epi16_mask(at[v], last)));
-                    thresholds = each!(v => _mm512_mask_mov_epi16(thresholds[v], within[v], own.0[v]));
-                    codes = each!(v => _mm512_mask_mov_epi16(codes[v], within[v], own.1[v]));
+                    let (own, within) = (fetch(page), each!(v in 4 => _mm512_cmpgt_epi16_mask(at[v], last)));
+                    thresholds = each!(v in 4 => _mm512_mask_mov_epi16(thresholds[v], within[v], own.0[v]));
+                    codes = each!(v in 4 => _mm512_mask_mov_epi16(codes[v], within[v], own.1[v]));
                     last = _mm512_add_epi16(last, all(PAGE));
                 }
                 // The last threshold that a row fetches is its leaf's number.
-                let (live, before) = (each!(v => _mm512_cmpneq_epi16_mask(at[v], done)), reached[group]);
-                reached[group] = each!(v => _mm512_mask_mov_epi16(before[v], live[v], thresholds[v]));
-                let goes_on = each!(v => _mm512_mask_cmpneq_epi16_mask(live[v], codes[v], done));
+                let (live, before) = (each!(v in 4 => _mm512_cmpneq_epi16_mask(at[v], done)), reached[group]);
+                reached[group] = each!(v in 4 => _mm512_mask_mov_epi16(before[v], live[v], thresholds[v]));
+                let goes_on = each!(v in 4 => _mm512_mask_cmpneq_epi16_mask(live[v], codes[v], done));
                 let Some((first, others)) = pairs.split_first() else { continue };
                 open ^= u32::from(goes_on[0] | goes_on[1] | goes_on[2] | goes_on[3] == 0) << group;
-                let runs = each!(v => _mm512_srli_epi16::<{ RUN.ilog2() }>(at[v]));
-                let left = each!(v => {
+                let runs = each!(v in 4 => _mm512_srli_epi16::<{ RUN.ilog2() }>(at[v]));
+                let left = each!(v in 4 => {
                     let split = _mm512_srli_epi16::<COLUMN_BITS>(codes[v]);
                     let first = _mm512_permutexvar_epi16(runs[v], bytemuck::cast(level.firsts));
                     _mm512_mask_add_epi16(done, goes_on[v], _mm512_add_epi16(split, split), first)
                 });
                 // No key is above this, so a row that is done stays so.
-                let thresholds = each!(v => _mm512_mask_mov_epi16(done, goes_on[v], thresholds[v]));
+                let thresholds = each!(v in 4 => _mm512_mask_mov_epi16(done, goes_on[v], thresholds[v]));
 
                 let (keys, odd) = (
                     &keys[group * columns..][..columns],
-                    each!(v => _mm512_test_epi16_mask(codes[v], all(1))),
+                    each!(v in 4 => _mm512_test_epi16_mask(codes[v], all(1))),
                 );
                 let either = |pair: &[u16; 2]| {
                     // SAFETY: each of the tree's columns is below `tree.columns`, and `keys` has at least that many.
@@ -278,17 +266,17 @@ fearless_simd::kernel!(
                             bytemuck::cast(*keys.get_unchecked(pair[1] as usize)),
                         ]
                     };
-                    each!(v => _mm512_mask_blend_epi16(odd[v], one[v], other[v]))
+                    each!(v in 4 => _mm512_mask_blend_epi16(odd[v], one[v], other[v]))
                 };
-                let places = each!(v => _mm512_and_si512(codes[v], all((1 << COLUMN_BITS) - 2)));
+                let places = each!(v in 4 => _mm512_and_si512(codes[v], all((1 << COLUMN_BITS) - 2)));
                 let (mut found, mut place) = (either(first), zero);
                 for pair in others {
                     place = _mm512_add_epi16(place, all(2));
                     let own = either(pair);
-                    found = each!(v => _mm512_mask_mov_epi16(found[v], _mm512_cmpeq_epi16_mask(places[v], place), own[v]));
+                    found = each!(v in 4 => _mm512_mask_mov_epi16(found[v], _mm512_cmpeq_epi16_mask(places[v], place), own[v]));
                 }
-                let right = each!(v => _mm512_cmpgt_epu16_mask(found[v], thresholds[v]));
-                positions[group] = each!(v => _mm512_mask_sub_epi16(left[v], right[v], left[v], done));
+                let right = each!(v in 4 => _mm512_cmpgt_epu16_mask(found[v], thresholds[v]));
+                positions[group] = each!(v in 4 => _mm512_mask_sub_epi16(left[v], right[v], left[v], done));
             }
             if open == 0 {
                 break;

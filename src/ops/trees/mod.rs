@@ -32,6 +32,7 @@ use self::walk::Walks;
 use super::prelude::*;
 use crate::float::Float;
 use crate::program::tiles::TILE;
+use crate::simd::has_avx512;
 
 /// With fewer rows than this, it is trees that walk together.
 const FEW_ROWS: usize = 8;
@@ -182,7 +183,7 @@ impl Forest {
     ) -> Result<()> {
         if let Some((narrowing, all)) =
             (rows >= levels::LEAST_ROWS).then(|| self.levels(block.missing())).flatten()
-            && levels::runs_on(simd.level())
+            && has_avx512(simd.level())
         {
             let (keys, columns) = (narrowing.fill(simd, block, table)?, narrowing.columns(block.missing()));
             let (mut all, mut leaves) = (&all[trees.clone()], [[0; CHUNK]; BATCH]);

@@ -8,6 +8,9 @@ use std::arch::x86_64::*;
 use fearless_simd::Level;
 
 use crate::float::Float;
+#[cfg(target_arch = "x86_64")]
+use crate::simd::each;
+use crate::simd::has_avx512;
 
 const MOST: usize = 64;
 /// It takes whole groups of this many rows.
@@ -16,12 +19,7 @@ pub const ROWS: usize = 32;
 /// Whether `add` takes a table of this many values.
 #[inline(always)]
 pub fn takes<A: Float>(level: Level, values: usize, stride: usize) -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return level.as_avx512().is_some()
-        && values <= MOST
-        && (stride == 1 || size_of::<A>() == 8 && stride <= 4);
-    #[cfg(not(target_arch = "x86_64"))]
-    false
+    has_avx512(level) && values <= MOST && (stride == 1 || size_of::<A>() == 8 && stride <= 4)
 }
 
 /// `table` has `used` values, and can be read up to `MOST`.
@@ -125,12 +123,12 @@ fearless_simd::kernel!(
                 _mm512_permutex2var_epi16(c, at, d),
             )
         };
-        let planes = seq_macro::seq!(at in 0..4 { [#([quarter(table[0], at), quarter(table[1], at)],)*] });
+        let planes = each!(at in 4 => [quarter(table[0], at), quarter(table[1], at)]);
         // Unpacking keeps to groups of eight lanes, so the rows start in the order that it undoes.
         let order = lanes(|lane| lane % 8 / 2 * 8 + lane / 8 * 2 + lane % 2);
         for (sums, &leaves) in sums.as_chunks_mut::<32>().0.iter_mut().zip(leaves.as_chunks::<32>().0) {
             let at = _mm512_permutexvar_epi16(order, bytemuck::cast(leaves));
-            let [a, b, c, d] = seq_macro::seq!(q in 0..4 { [#(_mm512_permutex2var_epi16(planes[q][0], at, planes[q][1]),)*] });
+            let [a, b, c, d] = each!(q in 4 => _mm512_permutex2var_epi16(planes[q][0], at, planes[q][1]));
             let (lows, highs) = (
                 [_mm512_unpacklo_epi16(a, b), _mm512_unpackhi_epi16(a, b)],
                 [_mm512_unpacklo_epi16(c, d), _mm512_unpackhi_epi16(c, d)],

@@ -12,6 +12,8 @@ use fearless_simd::Level;
 
 use super::keys::KeyLanes;
 use crate::program::tiles::{Lanes, TILE};
+#[cfg(target_arch = "x86_64")]
+use crate::simd::each;
 
 /// The tiles that are searched in step.
 pub const TILES: usize = 4;
@@ -68,13 +70,6 @@ impl Pivots {
     }
 }
 
-/// An array with an item for each vector of the tiles. Unlike `array::from_fn`, it is always inlined.
-macro_rules! each {
-    ($v:ident => $item:expr) => {
-        seq_macro::seq!($v in 0..8 { [#($item,)*] })
-    };
-}
-
 #[cfg(target_arch = "x86_64")]
 fearless_simd::kernel!(
     fn search(simd: Avx512, pivots: &Pivots, tiles: [&Lanes; TILES], out: &mut [KeyLanes; TILES]) {
@@ -82,21 +77,22 @@ fearless_simd::kernel!(
             let [low, high] = bytemuck::cast::<Lanes, [[__m512d; 2]; 2]>(*tiles[at / 2])[at % 2];
             _mm512_insertf32x8::<1>(_mm512_castps256_ps512(_mm512_cvtpd_ps(low)), _mm512_cvtpd_ps(high))
         };
-        let (values, load) = (each!(v => vector(v)), |line: &Line| bytemuck::cast::<Line, __m512>(*line));
+        let (values, load) =
+            (each!(v in 8 => vector(v)), |line: &Line| bytemuck::cast::<Line, __m512>(*line));
         let (mut at, mut rest) = ([_mm512_setzero_si512(); TILES * TILE / LINE], &pivots.levels[..]);
         for level in 0..pivots.depth {
             let lines = rest.split_off(..(1usize << level).div_ceil(LINE)).unwrap_or_default();
             let (first, second) = (load(&lines[0]), load(&lines[1.min(lines.len() - 1)]));
-            let mut cuts = each!(v => _mm512_permutex2var_ps(first, at[v], second));
+            let mut cuts = each!(v in 8 => _mm512_permutex2var_ps(first, at[v], second));
             for (number, [low, high]) in lines.as_chunks::<2>().0.iter().enumerate().skip(1) {
                 let (start, low, high) =
                     (_mm512_set1_epi32((2 * LINE * number) as i32), load(low), load(high));
-                cuts = each!(v => {
+                cuts = each!(v in 8 => {
                     let own = _mm512_permutex2var_ps(low, at[v], high);
                     _mm512_mask_mov_ps(cuts[v], _mm512_cmpge_epi32_mask(at[v], start), own)
                 });
             }
-            at = each!(v => {
+            at = each!(v in 8 => {
                 let (left, right) = (_mm512_add_epi32(at[v], at[v]), _mm512_cmplt_ps_mask(cuts[v], values[v]));
                 _mm512_mask_or_epi32(left, right, left, _mm512_set1_epi32(1))
             });

@@ -170,7 +170,7 @@ fn large_trees_go_by_levels_where_the_processor_can_and_small_ones_by_masks() {
         build(&trees, 1, true, None).unwrap()
     });
     assert!(small.trees[0].masks.is_some() && large.trees[0].masks.is_none());
-    assert_eq!(large.layered.is_some(), levels::runs_on(level()));
+    assert_eq!(large.layered.is_some(), has_avx512(level()));
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! From trees' splits to their columns, and to what each split tests.
 
 use super::super::cuts::{Cuts, floor32};
-use super::super::levels;
 use super::super::source::Source;
 use super::super::tree::{Split, Tree};
 use super::{Column, Keys, Sides, Test, ordered_bits};
 use crate::error::{Result, ensure};
 use crate::pool::Workers;
+use crate::simd::{has_avx512, level};
 
 const MAX_SET_WORDS: usize = 1 << 24;
 
@@ -72,7 +72,7 @@ impl Keys {
         }
         source.known_categories.iter().for_each(|(&feature, listed)| _ = note(1, feature, listed, false));
         let numeric = used[0].len();
-        let pivoted = ranked && !source.sparse && levels::runs_on(crate::simd::level());
+        let pivoted = ranked && !source.sparse && has_avx512(level());
         let columns =
             workers.map(used.into_iter().flatten().enumerate(), |(at, (feature, mut given, sides))| {
                 ensure!(given.len() < 1 << 26, "too many thresholds");

@@ -12,12 +12,12 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::cuts::{Cuts, LANES};
-use super::levels;
 use super::pivots::TILES;
 use crate::buffer::Buffer;
 use crate::error::Result;
 use crate::program::sparse::SparseRows;
 use crate::program::tiles::{Lanes, TILE, Tiles};
+use crate::simd::has_avx512;
 
 /// One above the key of infinity, and the largest key.
 pub const MISSING: u32 = 0xFF80_0001;
@@ -239,7 +239,7 @@ impl Keys {
             for (index, column) in self.columns.iter().enumerate() {
                 let (slot, categorical) = (tiles.slot(column.feature), index >= self.numeric);
                 let first = chunk * RUN / TILE;
-                let pivoted = column.cuts.has_pivots() && levels::runs_on(simd.level()) && tiles.rows > TILE;
+                let pivoted = column.cuts.has_pivots() && has_avx512(simd.level()) && tiles.rows > TILE;
                 let (mut ranks, last) = ([[0; TILE]; TILES], first + (doubts.len() - 1) / TILE);
                 for (tile, doubts) in doubts.chunks_mut(TILE).enumerate() {
                     let lanes = &tiles.tile(first + tile)[slot];
