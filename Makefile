@@ -26,7 +26,7 @@ ifeq ($(shell uname),Linux)
 PORTABLE := --zig --compatibility manylinux2014
 endif
 
-.PHONY: demo test pytest lint docs bench soak wheel installs oldest newest valgrind clean
+.PHONY: demo test pytest lint docs bench soak wheel installs oldest newest collect valgrind clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -82,6 +82,10 @@ newest: $(ENVS)/newest/ready
 	$(ENVS)/newest/bin/mypy
 	$(call PYTEST,newest)
 
+# Whether `make test` can start on the newest interpreter, where the resolver picks other versions.
+collect: $(ENVS)/collect/ready
+	$(ENVS)/collect/bin/pytest --collect-only --quiet --quiet
+
 # The release build's kernels and native members under memcheck. Needs valgrind.
 # On the newest Python, since 3.11 makes memcheck take its integer 0 for uninitialised.
 valgrind: $(ENVS)/newest/ready
@@ -113,6 +117,7 @@ build/newest.txt: $(TOOLS)/maturin
 	$(UV) pip compile --python $(NEWEST) pyproject.toml --group test --group export --no-deps --no-strip-extras --output-file $@
 
 NEEDS_dev := --group dev
+NEEDS_collect := $(NEEDS_dev)
 NEEDS_soak := --group soak
 NEEDS_bench := --group bench
 NEEDS_peers := --group peers
@@ -120,7 +125,7 @@ NEEDS_oldest := --group oldest --constraints build/oldest.txt
 NEEDS_newest := --group test --group export mypy --overrides build/newest.txt
 $(ENVS)/oldest/dependencies: build/oldest.txt
 $(ENVS)/newest/dependencies: build/newest.txt
-$(ENVS)/newest/dependencies: INTERPRETER = $(NEWEST)
+$(ENVS)/newest/dependencies $(ENVS)/collect/dependencies: INTERPRETER = $(NEWEST)
 INTERPRETER = $(TOOLS)/python
 
 $(ENVS)/%/dependencies: $(TOOLS)/maturin
