@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import saved_kinds
+import saved_tables
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from plain_members import Line, Threshold, three_classes
@@ -50,19 +51,22 @@ def test_format_1_still_opens():
         median.predict(SMALL[["b", "a"]])
 
 
-def saved(format):
+FILES = [(1, "kinds"), (2, "kinds"), (2, "tables")]
+MAKERS = {"kinds": saved_kinds, "tables": saved_tables}
+
+
+def saved(format, name):
     with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
-        return pickle.loads(FORMAT_1.with_name(f"saved_format_{format}_kinds.pickle").read_bytes())
+        return pickle.loads(FORMAT_1.with_name(f"saved_format_{format}_{name}.pickle").read_bytes())
 
 
 @pytest.mark.parametrize(
-    ("format", "kind"),
-    [(format, kind) for format in range(1, base.SAVED_FORMAT + 1) for kind in saved(format)[0]],
+    ("format", "name", "kind"), [(*file, kind) for file in FILES for kind in saved(*file)[0]]
 )
-def test_every_kind_in_every_format_gives_the_answers_that_it_gave(format, kind):
-    models, answers = saved(format)
+def test_every_kind_in_every_format_gives_the_answers_that_it_gave(format, name, kind):
+    models, answers = saved(format, name)
     for model in (models[kind], pickle.loads(pickle.dumps(models[kind]))):
-        for method, now in saved_kinds.answers(model).items():
+        for method, now in MAKERS[name].answers(model).items():
             for got, expected in zip(now, answers[kind][method], strict=True):
                 assert got == (expected if isinstance(got, str) else pytest.approx(np.array(expected), 1e-12))
         assert model.estimators_ == [each for each in model.named_estimators_.values() if each != "drop"]
@@ -70,7 +74,7 @@ def test_every_kind_in_every_format_gives_the_answers_that_it_gave(format, kind)
 
 
 def test_a_change_to_the_saved_state_needs_a_new_format():
-    old, new = saved(base.SAVED_FORMAT)[0], saved_kinds.ensembles()
+    old, new = saved(base.SAVED_FORMAT, "kinds")[0], saved_kinds.ensembles()
     assert old.keys() == new.keys()
     for kind in new:
         assert old[kind].__getstate__().keys() == new[kind].__getstate__().keys()
