@@ -49,7 +49,7 @@ def counting(cls, method="transform"):
     own, counts = getattr(cls, method), Counter()
 
     def counted(self, X, *arguments, **options):
-        counts.update(calls=1, rows=len(X) if isinstance(X, list) else X.shape[0])
+        counts.update(calls=1, rows=X.shape[0] if hasattr(X, "shape") else len(X))
         return own(self, X, *arguments, **options)
 
     with mock.patch.object(cls, method, counted):

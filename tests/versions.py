@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+import sklearn
 from packaging.version import Version
 
 
@@ -11,3 +12,9 @@ def needs(member, **least):
     library = type(member).__module__.partition(".")[0]
     if library in least and Version(sys.modules[library].__version__) < Version(least[library]):
         pytest.skip(f"needs {library} {least[library]}")
+
+
+def needs_frames_of(maker):
+    """scikit-learn takes pyarrow's tables from version 1.7."""
+    if maker.__module__.startswith("pyarrow") and Version(sklearn.__version__) < Version("1.7"):
+        pytest.skip("needs scikit-learn 1.7")
