@@ -98,7 +98,6 @@ class Program:
         second: np.ndarray | None = None,
         *,
         times: list[int] | None = None,
-        meanwhile: Callable[[], None] | None = None,
     ) -> np.ndarray | None: ...
     @property
     def spared(self) -> int: ...

@@ -37,32 +37,18 @@ pub fn run<T: Send>(
     work: usize,
     job: impl FnOnce(Workers) -> Result<T> + Send,
 ) -> PyResult<T> {
-    run_beside(py, n_jobs, work, None, job)
-}
-
-/// The same, and this thread calls `meanwhile` while the others begin. If that raises, the job stops.
-pub fn run_beside<T: Send>(
-    py: Python,
-    n_jobs: Option<i64>,
-    work: usize,
-    mut meanwhile: Option<&Py<PyAny>>,
-    job: impl FnOnce(Workers) -> Result<T> + Send,
-) -> PyResult<T> {
     let raised = OnceLock::new();
     let result = if work < SMALL && n_jobs != Some(0) {
         job(Workers::SERIAL)
     } else {
         let threads = thread_count(n_jobs)?;
         py.detach(|| {
-            let (polled, meanwhile) = (Cell::new(Instant::now()), Cell::from_mut(&mut meanwhile));
+            let polled = Cell::new(Instant::now());
             let interrupted = || {
-                let call = meanwhile.take();
-                if call.is_none() && polled.get().elapsed() < POLL_INTERVAL {
+                if polled.get().elapsed() < POLL_INTERVAL {
                     return false;
                 }
-                let outcome = Python::attach(|py| {
-                    call.map_or_else(|| py.check_signals(), |call| call.call0(py).map(drop))
-                });
+                let outcome = Python::attach(|py| py.check_signals());
                 polled.set(Instant::now());
                 outcome.map_err(|error| raised.set(error)).is_err()
             };
@@ -70,7 +56,5 @@ pub fn run_beside<T: Send>(
         })
     };
     raised.into_inner().map_or(Ok(()), Err)?;
-    // A job of one task asks nothing.
-    meanwhile.map(|call| call.call0(py)).transpose()?;
     Ok(result?)
 }

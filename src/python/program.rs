@@ -7,7 +7,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
-use super::call::run_beside;
+use super::call::run;
 use super::frame::{Frame, Reader};
 use super::nodes::{Held, Op};
 use super::views::{Array, Output, bytes, bytes_mut, numbers, numbers_or_bools, slice};
@@ -96,8 +96,8 @@ impl Program {
     }
 
     /// Fills the outputs, which must be new arrays. Returns any unfinished rows, each beside its doubters' bits.
-    /// Appends the nanoseconds that each node took to `times`, if given. Calls `meanwhile` once.
-    #[pyo3(signature = (given, classes, first, second=None, *, times=None, meanwhile=None))]
+    /// Appends the nanoseconds that each node took to `times`, if given.
+    #[pyo3(signature = (given, classes, first, second=None, *, times=None))]
     fn run<'py>(
         &self,
         given: Vec<Bound<'py, PyAny>>,
@@ -105,13 +105,11 @@ impl Program {
         first: Array<'py>,
         second: Option<Array<'py>>,
         times: Option<Bound<'py, PyList>>,
-        meanwhile: Option<Py<PyAny>>,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let given: Vec<_> = given.iter().map(GivenSpec::new).collect::<PyResult<_>>()?;
         let nodes = times.as_ref().map_or(0, |_| self.program.inputs.len());
         let clocks: Vec<AtomicU64> = std::iter::repeat_with(AtomicU64::default).take(nodes).collect();
-        let unfinished =
-            self.fill(&given, classes.as_ref(), &first, second.as_ref(), &clocks, meanwhile.as_ref())?;
+        let unfinished = self.fill(&given, classes.as_ref(), &first, second.as_ref(), &clocks)?;
         if let Some(times) = times {
             clocks.into_iter().try_for_each(|clock| times.append(clock.into_inner()))?;
         }
@@ -133,7 +131,6 @@ impl Program {
         first: &Array<'py>,
         second: Option<&Array<'py>>,
         clocks: &[AtomicU64],
-        meanwhile: Option<&Py<PyAny>>,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let shapes = self.program.given.iter().chain(std::iter::repeat(&Shape::Nothing));
         let job = Job {
@@ -150,9 +147,8 @@ impl Program {
         // SAFETY: the package passes distinct arrays that it has just made, and that no user has seen.
         let outputs = unsafe { [bytes_mut(first)?, second.map_or(Ok(&mut [][..]), |out| bytes_mut(out))?] };
         let work = (self.program.cost * job.rows as f64) as usize;
-        let mut unfinished = run_beside(first.py(), self.n_jobs, work, meanwhile, |workers| {
-            self.program.run(&job, workers, outputs)
-        })?;
+        let mut unfinished =
+            run(first.py(), self.n_jobs, work, |workers| self.program.run(&job, workers, outputs))?;
         if unfinished.spared > 0 {
             self.spared.fetch_add(unfinished.spared, Relaxed);
         }

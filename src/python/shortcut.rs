@@ -54,14 +54,8 @@ impl Shortcut {
         let Some((rows @ 1..=MOST_ROWS, given)) = self.given(x) else { return Ok(None) };
         let shape = [rows, output.shape().get(1).copied().unwrap_or(0)];
         let out = empty(&output.dtype(), &shape[..output.ndim().clamp(1, 2)])?;
-        match self.program.get().fill(
-            &given,
-            self.classes.as_ref().map(|own| own.bind(py)),
-            &out,
-            None,
-            &[],
-            None,
-        ) {
+        match self.program.get().fill(&given, self.classes.as_ref().map(|own| own.bind(py)), &out, None, &[])
+        {
             Ok(None) => Ok(Some(out)),
             Err(error) if !error.is_instance_of::<PyValueError>(py) => Err(error),
             _ => Ok(None),

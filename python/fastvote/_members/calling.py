@@ -4,7 +4,7 @@ import os
 import threading
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
@@ -18,8 +18,6 @@ from .._arrays.threads import forked_thread
 from .rows import is_polars
 
 T = TypeVar("T")
-# How the names of the threads begin that last for one part of a call.
-_BRIEF_THREAD = "fastvote-brief"
 _MUTABLE = (list, dict, set, np.ndarray)
 
 
@@ -134,33 +132,9 @@ def with_openmp(function: Callable[..., T], *args: Any) -> T:
     return _process.stand_in.submit(configured(function), *args).result()
 
 
-def in_brief_thread() -> bool:
-    return threading.current_thread().name.startswith(_BRIEF_THREAD)
-
-
-def in_new_thread(function: Callable[..., T], *args: Any) -> T:
-    """Like `with_openmp`, but no OpenMP thread is left spinning on a core afterwards: they end with it."""
-    if in_brief_thread():
-        return function(*args)
-    with ThreadPoolExecutor(1, _BRIEF_THREAD) as pool:
-        return pool.submit(configured(function), *args).result()
-
-
-def side_by_side(slow: Sequence[Callable[[], T]], quick: Sequence[Callable[[], T]], threads: int) -> list[T]:
-    """The results of all. The `slow` wait for a library that needs no GIL, so they get threads."""
-    if not slow or len(slow) + len(quick) < 2:
-        return [call() for call in (*slow, *quick)]
-    with ThreadPoolExecutor(threads, _BRIEF_THREAD) as pool:
-        started, results = [pool.submit(configured(call)) for call in slow], [call() for call in quick]
-        return [each.result() for each in started] + results
-
-
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Without warnings. A brief thread that needs this is started within it."""
-    if in_brief_thread():
-        yield
-        return
+    """Without warnings."""
     # The warning filters belong to the whole process, so only one thread at a time may change them.
     with guard(warnings), warnings.catch_warnings(action="ignore"):
         yield
@@ -168,4 +142,4 @@ def quietly() -> Iterator[None]:
 
 def has_other_threads() -> bool:
     """Whether any thread but the caller's may be running the user's code."""
-    return sum(not thread.name.startswith(_BRIEF_THREAD) for thread in threading.enumerate()) > 1
+    return threading.active_count() > 1

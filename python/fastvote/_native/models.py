@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -16,7 +16,6 @@ from .._members.outputs import own_classes
 from .formats import Kind
 from .importers import MODELS
 from .inputs import SAMPLE_ROWS, Feed, Table
-from .late_checks import LateChecks
 from .model_graph import ModelGraph
 from .nodes import NotNative, ancestors, require
 from .operations import aligned, merge_linear
@@ -123,16 +122,14 @@ class NativeModel(Tracked):
     def __init__(
         self, member: Member, classes: list[np.ndarray] | None, facts: Known, n_jobs: int | None
     ) -> None:
-        super().__init__(member, facts.import_rows or _QUICK_IMPORT_ROWS, openmp=facts.openmp, n_jobs=n_jobs)
+        super().__init__(member, facts.import_rows or _QUICK_IMPORT_ROWS, n_jobs=n_jobs)
         self._classes, self.is_quick_to_import = classes, not facts.import_rows
 
     def _saving(self, version: Version, rows: float) -> float:
         found = [each for each in version.imports.values() if isinstance(each, Import)]
         return found[0].saving(rows) if found else rows * 1e-7
 
-    def read(
-        self, version: Version, method: str, table: Table | Stepped | None, later: LateChecks | None = None
-    ) -> tuple[Import, Any]:
+    def read(self, version: Version, method: str, table: Table | Stepped | None) -> tuple[Import, Any]:
         """The import that can answer for a table, and its feed. Else raises NotNative."""
         if table is not None and table.is_plain and (ready := version.plain.get((method, table.schema))):
             return ready[0], Feed(table.X, ready[1])  # type: ignore[union-attr]
@@ -141,15 +138,10 @@ class NativeModel(Tracked):
             table.kind if table else next((each for each in version.imports if not each.errors), Kind())
         )
         if kind not in version.imports:
-            if later is not None:
-                later.confirm(self)
-            alone(self._call, self._import, version, kind, later)
+            alone(self._import, version, kind)
         if isinstance(found := version.imports[kind], str):
             raise NotNative(found)
         feed = table and found.feed(table)
-        if found.fault(method, table) is None and later is not None and later.is_open:
-            later.of_answers(partial(self._passes, found, method, table))
-            return found, feed
         if fault := self._fault(found, method, table):
             raise NotNative(fault)
         if feed and isinstance(table, Table) and feed.given is table.X:
@@ -158,15 +150,10 @@ class NativeModel(Tracked):
 
     def _fault(self, found: Import, method: str, table: Table | Stepped | None) -> str | None:
         if found.fault(method, table) is None:
-            alone(self._call, found.compare, method, table)
+            alone(found.compare, method, table)
         return found.fault(method, table)
 
-    def _passes(self, found: Import, method: str, table: Table | Stepped | None) -> bool:
-        with suppress(NotNative):
-            return self._fault(found, method, table) == ""
-        return False
-
-    def _import(self, version: Version, kind: Kind, later: LateChecks | None) -> None:
+    def _import(self, version: Version, kind: Kind) -> None:
         if kind in version.imports:
             return
         saved, version.saved = version.saved, {}
@@ -177,7 +164,7 @@ class NativeModel(Tracked):
         except Exception as error:
             # Another version of the library, a damaged model or too little memory: its own code knows best.
             found = f"it could not be imported: {error}"
-        self._check_unchanged(version, saved, later)
+        self._check_unchanged(version, saved)
         version.imports[kind] = found
         for other in (
             map(Kind._make, product([False, True], [False, True], [kind.errors]))

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from .._members.calling import Member, has_other_threads, in_new_thread, quietly
-from .._members.libraries import Library, library
-from .late_checks import LateChecks
+from .._members.calling import Member, has_other_threads, quietly
 from .nodes import NotNative, require
 from .state import Saved, State, state_of
 
@@ -32,18 +30,13 @@ class Version:
 class Tracked:
     """Most scripts predict once. So the own code answers until that has taken as long as an import would."""
 
-    def __init__(
-        self, member: Member, import_rows: int, *, openmp: bool = False, n_jobs: int | None = 1
-    ) -> None:
+    def __init__(self, member: Member, import_rows: int, *, n_jobs: int | None = 1) -> None:
         self._n_jobs = n_jobs
-        self._member, self._openmp, self._version = member, openmp, Version(None, {})
+        self._member, self._version = member, Version(None, {})
         self._rows_to_repay, self._rows_a_call = float(import_rows), import_rows / _CALLS_TO_REPAY
 
-    def version(self, rows: float, later: LateChecks | None = None) -> Version | None:
-        """That of the estimator as it is now. None if its own code would answer so few rows sooner.
-
-        Given `later`, it may be presumed to be the last one.
-        """
+    def version(self, rows: float) -> Version | None:
+        """That of the estimator as it is now. None if its own code would answer so few rows sooner."""
         version = self._version
         if self.still_waits(rows):
             return None
@@ -51,35 +44,19 @@ class Tracked:
             return version
         if version.state is None:
             return self._read()
-        if (saving := self._saving(version, rows)) < version.state.seconds:
+        if self._saving(version, rows) < version.state.seconds:
             return None
-        if later is None or not later.is_open or not version.imports:
-            return self._read()
-        # Beside a run, one thread has to hash what all would share. That must not outlast the run.
-        if not self.is_slow_to_check and saving < 2 * later.threads * version.state.seconds:
-            return self._read()
-        later.of_state(self, lambda: self._read() is version, waits=self.is_slow_to_check)
-        return version
+        return self._read()
 
     def _read(self) -> Version:
         saved: Saved = {}
-        return self._current(self._call(state_of, self._member.estimator, saved, self._n_jobs), saved)
+        return self._current(state_of(self._member.estimator, saved, self._n_jobs), saved)
 
     def _current(self, state: State, saved: Saved) -> Version:
         version = self._version
         if version.state is None or version.state.digest != state.digest:
             version = self._version = Version(state, saved)
         return version
-
-    @property
-    def is_slow_to_check(self) -> bool:
-        """Whether `version` has to wait for its library to write it out, which needs no GIL."""
-        return self._member.shared and type(library(self._member.estimator)) is not Library
-
-    def needs_a_thread_to_import(self, rows: float) -> bool:
-        """Whether a call on so many rows would be the first to import it, and would wait for its library."""
-        is_first = not self._version.imports and self._rows_to_repay <= rows + self._rows_a_call
-        return is_first and (self._openmp or self.is_slow_to_check)
 
     def still_waits(self, rows: float) -> bool:
         """Counts a call on these rows."""
@@ -94,23 +71,12 @@ class Tracked:
         """The seconds that a native form saves over the own code, at the least."""
         return float("inf")
 
-    def _check_unchanged(
-        self, version: Version, saved: Saved | None = None, later: LateChecks | None = None
-    ) -> None:
+    def _check_unchanged(self, version: Version, saved: Saved | None = None) -> None:
         """Another thread may have changed it during an import, and change it back before the next call."""
         if version.state is None or not has_other_threads():
             return
-
-        def is_unchanged() -> bool:
-            return self._current(state_of(self._member.estimator, saved, self._n_jobs), {}) is version
-
-        if later is not None and later.is_open:
-            later.of_state(self, is_unchanged, waits=False)
-        else:
-            require(is_unchanged(), "it changed while it was being imported")
-
-    def _call(self, function: Callable[..., T], *arguments: Any) -> T:
-        return in_new_thread(function, *arguments) if self._openmp else function(*arguments)
+        now = self._current(state_of(self._member.estimator, saved, self._n_jobs), {})
+        require(now is version, "it changed while it was being imported")
 
 
 def alone(function: Callable[..., T], *arguments: Any) -> T:

@@ -2,9 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -12,12 +11,11 @@ import numpy as np
 
 from .. import _fastvote_core as core
 from .._members import outputs
-from .._members.calling import configured, guard, own_copy, quietly, side_by_side, with_openmp
+from .._members.calling import configured, guard, own_copy, with_openmp
 from .._members.libraries import library
 from .._members.records import Records
 from .._members.rows import as_rows, row_count, splits_cleanly, take_rows
 from .._native.inputs import Feed, Table
-from .._native.late_checks import LateChecks
 from .._native.models import Import
 from .._native.nodes import Host, NotNative
 from .._native.stepped import Stepped
@@ -29,8 +27,6 @@ Rows = slice | np.ndarray
 # What a part has in place of a value whose rows cannot be taken. Its readers then run on the whole.
 _WHOLE = object()
 _MOST_REQUESTS = 4
-# A run on more rows than this lasts long enough to check its imports meanwhile.
-_LATE_ROWS = 4096
 
 
 class Native(NamedTuple):
@@ -57,8 +53,6 @@ class Batch:
         self._natives: dict[Host, Native | None] = {}
         # Each model is compared with its import once for the whole call.
         self._versions: dict[Tracked, Version | None] = {}
-        late = profile is None and (self.rows or 0) > _LATE_ROWS
-        self.checks = LateChecks(core.thread_count(n_jobs) if late else 1)
         self._asked = Counter[Host]()
         self._all_rows = math.inf if self.rows is None else self.rows
 
@@ -121,7 +115,7 @@ class Batch:
                 host.input.native_steps.still_waits(self._all_rows)  # type: ignore[union-attr]
             for table in self._inputs(host.input, from_X) if version else ():
                 try:
-                    found = Native(*host.model.read(version, host.method, table, self.checks), table)  # type: ignore[arg-type]
+                    found = Native(*host.model.read(version, host.method, table), table)  # type: ignore[arg-type]
                     break
                 except NotNative as why:
                     self._note(host.input if isinstance(table, Stepped) and table.steps else host, why)
@@ -137,36 +131,9 @@ class Batch:
         table = self.table(host.chain()[0].input)
         return table is not None and not table.needs_copying
 
-    def prepare(self, hosts: Sequence[Host]) -> None:
-        """Makes the first imports side by side, if any has to wait for its library."""
-        models = {host.model: host for host in hosts if host.model is not None}
-        new = [host for model, host in models.items() if model.needs_a_thread_to_import(self._all_rows)]
-        if not new or len(models) < 2 or (threads := core.thread_count(self._n_jobs)) < 2:
-            return
-        in_place = [host for host in models.values() if self.reads_in_place(host)]
-
-        def get_ready(host: Any) -> None:
-            if self._version(host.model, host) and host in in_place:
-                self.native(host, from_X=True)
-
-        with quietly():
-            # Models may share steps, so those are traced first.
-            for host in new:
-                if host in in_place:
-                    next(self._inputs(host.input, True), None)
-            others = [host for host in models.values() if host not in new]
-            slow, quick = ([partial(get_ready, host) for host in own] for own in (new, others))
-            side_by_side(slow, quick, threads)
-
-    def start_again(self) -> None:
-        """Forgets which imports stand for its models. Each is then checked before it is used."""
-        self.checks, self._versions, self._natives, self._stepped = LateChecks(1), {}, {}, {}
-
     def _version(self, tracked: Tracked, host: Host) -> Version | None:
         if tracked not in self._versions:
-            self._versions[tracked] = tracked.version(
-                self._all_rows, self.checks if tracked is host.model else None
-            )
+            self._versions[tracked] = tracked.version(self._all_rows)
         if self._versions[tracked] is None:
             self._note(host, "so few rows do not repay checking it for changes")
         return self._versions[tracked]

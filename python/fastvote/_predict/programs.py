@@ -115,8 +115,7 @@ class Programs:
         outs = allocate(compiled.width)
         try:
             if batch.profile is None:
-                meanwhile = batch.checks.make if batch.checks.is_open else None
-                unfinished = compiled.program.run(values, classes, *outs, meanwhile=meanwhile)
+                unfinished = compiled.program.run(values, classes, *outs)
             else:
                 began, times = perf_counter(), list[int]()
                 unfinished = compiled.program.run(values, classes, *outs, times=times)

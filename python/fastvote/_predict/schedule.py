@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._native.late_checks import Outdated
 from .._native.nodes import Host
 from .batch import Batch
 from .programs import Programs, Run
@@ -30,23 +29,8 @@ Results = tuple[list[list[np.ndarray]], Run | None]
 
 def run_all(programs: Programs, whole: Batch, written: Sequence[np.ndarray] | None) -> Results:
     """`written` has what to write for each output's classes. By default, their positions."""
-    try:
-        return _run_all(programs, whole, written)
-    except Outdated:
-        pass
-    except Exception:
-        # It may have come of an import that is out of date.
-        if whole.checks.all_pass():
-            raise
-    whole.start_again()
-    return _run_all(programs, whole, written)
-
-
-def _run_all(programs: Programs, whole: Batch, written: Sequence[np.ndarray] | None) -> Results:
-    if (whole.rows or 0) > _FIRST_ROWS:
-        whole.prepare(programs.hosts)
-        if programs.settings.batch_size is None:
-            _run_unknown_code(programs.hosts, whole, programs.settings)
+    if (whole.rows or 0) > _FIRST_ROWS and programs.settings.batch_size is None:
+        _run_unknown_code(programs.hosts, whole, programs.settings)
     return _run_in_batches(programs, whole, written)
 
 

@@ -1,4 +1,4 @@
-"""On a large batch, imports are checked while the run is under way. One that fails leaves no trace."""
+"""An import is checked before it is used, and again whenever a shared member has changed."""
 
 import threading
 from unittest import mock
@@ -17,7 +17,6 @@ from xgboost import XGBClassifier
 
 from fastvote import VotingClassifier, VotingRegressor
 from fastvote._native.importers import MODELS
-from fastvote._native.late_checks import LateChecks
 from fastvote._native.models import Import
 
 X = np.random.default_rng(0).normal(size=(20_000, 5))
@@ -40,33 +39,18 @@ def assert_is_mean(ensemble, members, rows=X):
     assert_allclose(ensemble.predict_proba(rows), expected, atol=1e-6)
 
 
-@pytest.fixture
-def outcomes():
-    """Whether the checks passed, each time that there were any."""
-    own, found = LateChecks.all_pass, []
-
-    def all_pass(checks):
-        had_any, passed = checks._states or checks._answers, own(checks)
-        found.extend([passed] if had_any else [])
-        return passed
-
-    with mock.patch.object(LateChecks, "all_pass", all_pass):
-        yield found
-
-
 @pytest.mark.parametrize("settings", [{}, {"batch_size": 6000}])
 @pytest.mark.parametrize("changed", range(len(KINDS)))
-def test_a_member_that_was_refitted_voids_the_run(outcomes, changed, settings):
+def test_a_member_that_was_refitted_is_imported_again(changed, settings):
     members = fitted()
     ensemble = VotingClassifier.from_fitted(members, n_jobs=2, **settings)
     assert_is_mean(ensemble, members)
     members[changed].fit(X[:300], OTHER)
     assert_is_mean(ensemble, members)
     assert_is_mean(ensemble, members)
-    assert outcomes == [True, False, True]
 
 
-def test_a_wrong_import_voids_the_run_once(outcomes):
+def test_a_wrong_import_is_not_used():
     key = ("sklearn", "LogisticRegression")
     members, importer = fitted(), MODELS[key]
     wrong = LogisticRegression().fit(X[:300], OTHER)
@@ -74,7 +58,6 @@ def test_a_wrong_import_voids_the_run_once(outcomes):
     with mock.patch.dict(MODELS, {key: lambda _, graph, x: importer(wrong, graph, x)}):
         assert_is_mean(ensemble, members)
     assert_is_mean(ensemble, members)
-    assert outcomes == [False, True]
     assert [each.native for each in ensemble.prediction_plan()] == [False, True, True, True, True]
 
 
@@ -83,9 +66,7 @@ def test_a_changed_member_is_not_imported_as_its_former_self():
     ensemble, trees = VotingClassifier.from_fitted([member], n_jobs=2), member.estimators_
     ensemble.predict_proba(X)
     member.estimators_ = clone(member).fit(X[:300], OTHER).estimators_
-    # Sparse rows need another import, which must not wait for a check that Ctrl-C could prevent.
-    with mock.patch.object(LateChecks, "all_pass", side_effect=AssertionError):
-        assert_is_mean(ensemble, [member], sparse.csr_matrix(X))
+    assert_is_mean(ensemble, [member], sparse.csr_matrix(X))
     member.estimators_ = trees
     assert_is_mean(ensemble, [member], sparse.csr_matrix(X))
 
@@ -112,14 +93,14 @@ class Counted(ClassifierMixin, BaseEstimator):
         return np.full((len(X), 2), 0.5)
 
 
-def test_unknown_code_runs_once_though_the_run_is_void(outcomes):
+def test_unknown_code_runs_once_though_another_member_has_changed():
     members = [*fitted(), Counted()]
     ensemble = VotingClassifier.from_fitted(members, n_jobs=2)
     ensemble.predict_proba(X)
     members[1].fit(X[:300], OTHER)
     members[-1].calls = 0
     result = ensemble.predict_proba(X)
-    assert (members[-1].calls, outcomes[-1]) == (1, False)
+    assert members[-1].calls == 1
     assert_allclose(result, np.mean([each.predict_proba(X) for each in members], axis=0), atol=1e-6)
 
 
@@ -141,7 +122,7 @@ def another_thread():
 
 
 @pytest.mark.usefixtures("another_thread")
-def test_a_member_that_changes_during_its_import_is_imported_again(outcomes):
+def test_a_member_that_changes_during_its_import_is_imported_again():
     member, own, coefficients = LogisticRegression().fit(X[:300], Y), Import.__init__, []
 
     def changing(*arguments):
@@ -155,28 +136,13 @@ def test_a_member_that_changes_during_its_import_is_imported_again(outcomes):
         ensemble.predict_proba(X)
     (member.coef_,) = coefficients
     assert_is_mean(ensemble, [member])
-    assert outcomes[0] is False
 
 
 @pytest.mark.usefixtures("another_thread")
-def test_what_scipy_notes_on_a_matrix_is_no_change(outcomes):
+def test_what_scipy_notes_on_a_matrix_is_no_change():
     rows = sparse.csr_matrix(X.clip(0))
     ensemble = VotingClassifier.from_fitted([SVC().fit(rows[:300], Y)], "majority", n_jobs=2)
-    ensemble.predict(rows)
-    ensemble.predict(rows)
-    assert outcomes == [True, True]
-
-
-def test_boosters_are_imported_beside_the_other_members():
-    own, threads = Import.__init__, {}
-
-    def noted(self, member, *arguments):
-        threads[type(member.estimator)] = threading.current_thread()
-        both.wait(10)
-        own(self, member, *arguments)
-
-    members, both = fitted()[1::3], threading.Barrier(2)
-    with mock.patch.object(Import, "__init__", noted):
-        assert_is_mean(VotingClassifier.from_fitted(members, n_jobs=2), members)
-    assert not both.broken
-    assert threads[RandomForestClassifier] is threading.current_thread() is not threads[XGBClassifier]
+    with mock.patch.object(Import, "__init__", autospec=True, side_effect=Import.__init__) as imports:
+        ensemble.predict(rows)
+        assert ensemble.prediction_plan(rows)[0].native
+    assert imports.call_count == 1
