@@ -98,7 +98,6 @@ def run_race(benchmark, ours, rivals, tolerance, rounds):
         assert error is None or error <= contestant.tolerance, f"{name} is off by {error:.3g}"
         del answer
         seconds = first
-        # Small batches take a few calls to prepare their members.
         for _ in range(0 if rounds or first > SLOW else 10):
             seconds = min(seconds, timed(contestant.call)[1])
             if seconds > BUDGET:

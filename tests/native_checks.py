@@ -65,7 +65,6 @@ def assert_agrees(member, X, *, native=True, tolerance=None, hands_back=0.0):
         calls = calls[not hasattr(member, "predict_proba") :]
     parts = [(rows, _safe_indexing(X, rows)) for rows in batches(X.shape[0])]
     for ensemble, method in calls:
-        # It imports the member, which a first call with few rows would not.
         assert runs_natively(ensemble) == native, ensemble.prediction_plan()
         expected = getattr(member, method)(X)
         expected = expected[:, 0] if expected.shape[1:] == (1,) and method == "predict" else expected

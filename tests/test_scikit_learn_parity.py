@@ -1,6 +1,9 @@
 """The estimators beside scikit-learn's voting estimators, and inside its tools."""
 
+from contextlib import ExitStack
+from copy import deepcopy
 from importlib.metadata import version
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -21,6 +24,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import estimator_checks, estimator_html_repr, get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from step_checks import assert_all_native
 from xgboost import XGBClassifier
 
 from fastvote import VotingClassifier, VotingRegressor
@@ -51,13 +55,30 @@ def rules(cls):
     return [rule for rule in cls.get_parameter_schema()["combination_rule"]["enum"] if rule != "geometric"]
 
 
-@parametrize_with_checks(
+CHECKED = (
     [VotingClassifier(trees(DecisionTreeClassifier), rule) for rule in rules(VotingClassifier)]
     + [VotingRegressor(trees(DecisionTreeRegressor), rule) for rule in rules(VotingRegressor)]
     + [VotingClassifier(), VotingClassifier(["GaussianNB"]), VotingRegressor(["LinearRegression"])]
 )
+
+
+@parametrize_with_checks(CHECKED)
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("vote", CHECKED, ids=str)
+def test_the_estimator_checks_reach_native_code(vote):
+    """Their data is as small as this, and each check predicts only once or twice."""
+    rows, method = X[:20].to_numpy(), "predict_proba" if is_classifier(vote) else "predict"
+    vote = clone(vote).fit(rows, CODES[:20])
+    kinds = {type(member) for member in deepcopy(vote).estimators_}
+    getattr(vote, method)(rows[:1])
+    with ExitStack() as patches:
+        for kind in kinds:
+            for name in {"predict", method}:
+                patches.enter_context(mock.patch.object(kind, name, side_effect=AssertionError))
+        assert len(getattr(vote, method)(rows)) == 20
 
 
 @pytest.mark.parametrize(
@@ -82,6 +103,7 @@ def test_checks_of_names_and_output_containers(vote, check):
 
 
 def assert_same_outputs(ours, reference, rows):
+    assert_all_native(ours, rows, handed_back=len(rows) // 20)
     assert_array_equal(ours.get_feature_names_out(), reference.get_feature_names_out())
     assert_allclose(ours.transform(rows), reference.transform(rows), atol=1e-9)
     if is_regressor(ours):

@@ -39,11 +39,6 @@ class Known(NamedTuple):
     sums_rows: bool = False
     # Whether it keeps X and y themselves when it is fitted.
     keeps_data: bool = False
-    # Roughly the rows on which its native form saves the time of importing it; and more for a large model.
-    # It is 0 where an import is so quick that the same bits on every call are worth more. Labels
-    # are the same in any case, so those still wait.
-    import_rows: int = 5000
-    more_import_rows: Callable[[Settings], int] | None = None
 
 
 def _builtin(*names: str) -> Callable[[Settings], bool]:
@@ -76,11 +71,6 @@ def _has_a_plain_metric(settings: Settings) -> bool:
 def _searches_a_tree(settings: Settings) -> bool:
     # Brute search breaks ties by the size of the batch.
     return settings.get("_fit_method") != "brute"
-
-
-def _rows_for_nodes(settings: Settings) -> int:
-    first = getattr(next(iter(settings.get("estimators_", ())), None), "tree_", settings.get("tree_"))
-    return getattr(first, "node_count", 0) // 2
 
 
 def _has_a_kernel(settings: Settings) -> bool:
@@ -149,17 +139,23 @@ _FOREST = Known(
     skip_cost=5,
     normalizes=False,
     predicts_largest=True,
-    import_rows=500,
-    more_import_rows=_rows_for_nodes,
 )
-_META = Known(inner=_attributes("estimators_", "estimator"), import_rows=1000)
+_META = Known(
+    inner=_attributes("estimators_", "estimator"),
+)
 
 _KNOWN: dict[ClassKey, Known] = {
-    **_each("sklearn", _STEPS + _BY_SCORES + LINEAR_REGRESSORS + _OTHER_MODELS, Known(import_rows=0)),
+    **_each("sklearn", _STEPS + _BY_SCORES + LINEAR_REGRESSORS + _OTHER_MODELS, Known()),
     **_each(
         "sklearn", _BY_A_MODEL, Known(_builtin("importance_getter"), _attributes("estimator_", "estimator"))
     ),
-    **_each("sklearn", "Normalizer", Known(sums_rows=True, import_rows=0)),
+    **_each(
+        "sklearn",
+        "Normalizer",
+        Known(
+            sums_rows=True,
+        ),
+    ),
     **_each("sklearn", "MLP", Known(), _BOTH),
     **_each("sklearn", "OneHotEncoder", Known(_builtin("feature_name_combiner"))),
     **_each("sklearn", "Count Tfidf Hashing", Known(_reads_content), ["Vectorizer"]),
@@ -171,7 +167,9 @@ _KNOWN: dict[ClassKey, Known] = {
     **_each(
         "sklearn",
         "DecisionTree ExtraTree",
-        Known(predicts_largest=True, import_rows=10_000, more_import_rows=_rows_for_nodes),
+        Known(
+            predicts_largest=True,
+        ),
         _BOTH,
     ),
     **_each("sklearn", "RandomForest ExtraTrees", _FOREST, _BOTH),
@@ -196,18 +194,22 @@ _KNOWN: dict[ClassKey, Known] = {
             openmp=True,
             splits=_searches_a_tree,
             keeps_data=True,
-            import_rows=1000,
-            more_import_rows=lambda own: own.get("n_samples_fit_", 0) // 8,
         ),
         _BOTH,
     ),
     **_each(
-        "sklearn", "SVC NuSVC SVR NuSVR", Known(_has_a_kernel, thread_rows=128, skip_cost=50, import_rows=200)
+        "sklearn",
+        "SVC NuSVC SVR NuSVR",
+        Known(
+            _has_a_kernel,
+            thread_rows=128,
+            skip_cost=50,
+        ),
     ),
     **_each("lightgbm", "LGBM", Known(_builtin("objective"), predicts_largest=True, openmp=True), _BOTH),
     **_each("xgboost", "XGB XGBRF", Known(openmp=True), _BOTH),
     **_each("fastvote", "TrainedBooster", Known(_is_a_plain_booster, predicts_largest=True, openmp=True)),
-    **_each("catboost", "CatBoost", Known(import_rows=400_000), _BOTH),
+    **_each("catboost", "CatBoost", Known(), _BOTH),
 }
 
 SEARCHES = [
@@ -259,8 +261,6 @@ def known(estimator: Any, *, in_batches: bool = True) -> Known | None:
         return None
     if facts.thread_rows and settings.get("n_jobs") not in (None, 1):
         facts = facts._replace(thread_rows=0)
-    if facts.more_import_rows:
-        facts = facts._replace(import_rows=facts.import_rows + facts.more_import_rows(settings))
     return _around(facts, facts.inner(settings), in_batches) if facts.inner else facts
 
 
@@ -278,5 +278,4 @@ def _around(facts: Known, estimators: Iterable[Any], in_batches: bool) -> Known 
         openmp=any(each.openmp for each in inner),
         sums_rows=any(each.sums_rows for each in inner),
         keeps_data=any(each.keeps_data for each in inner),
-        import_rows=min(facts.import_rows, max(each.import_rows for each in inner)),
     )

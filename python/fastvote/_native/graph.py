@@ -115,8 +115,8 @@ class Graph:
         model = None
         if not self.native:
             reason = "native=False"
-        elif key in MODELS and (verified := facts or self.read(_known_whole, estimator)):
-            model = self._model(estimator, verified)
+        elif key in MODELS and (facts or self.read(_known_whole, estimator)):
+            model = self._model(estimator)
         elif reason is None:
             reason = f"{type(estimator).__name__} has no native form" + " with these options" * (
                 key in MODELS
@@ -188,11 +188,11 @@ class Graph:
         host.users += host is not new
         return host
 
-    def _model(self, estimator: Any, facts: Known) -> NativeModel:
+    def _model(self, estimator: Any) -> NativeModel:
         key = (id(estimator), self._member.shared, *(tuple(each.tolist()) for each in self.classes or ()))
         model = self.models.get(key) or self._earlier_models.get(key)
         member = self._member._replace(estimator=estimator)
-        self.models[key] = model or NativeModel(member, self.classes, facts, self._n_jobs)
+        self.models[key] = model or NativeModel(member, self.classes, self._n_jobs)
         return self.models[key]
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from .._members.calling import Member
-from .._members.known import Known
 from .._members.labels import positions
 from .._members.outputs import own_classes
 from .formats import Kind
@@ -25,7 +24,6 @@ from .tracking import Tracked, Version, alone
 from .verify import compared, probe_rows
 
 _MAX_SCHEMAS = 64
-_QUICK_IMPORT_ROWS = 2000
 _FAILED = "its import failed the check"
 # If its own code must answer a larger share of the rows, it had better answer all.
 _MOST_DOUBTS = 0.7
@@ -119,11 +117,9 @@ class Import:
 class NativeModel(Tracked):
     """`classes` are those that its columns and labels must refer to in each output, or None in regression."""
 
-    def __init__(
-        self, member: Member, classes: list[np.ndarray] | None, facts: Known, n_jobs: int | None
-    ) -> None:
-        super().__init__(member, facts.import_rows or _QUICK_IMPORT_ROWS, n_jobs=n_jobs)
-        self._classes, self.is_quick_to_import = classes, not facts.import_rows
+    def __init__(self, member: Member, classes: list[np.ndarray] | None, n_jobs: int | None) -> None:
+        super().__init__(member, n_jobs=n_jobs)
+        self._classes = classes
 
     def _saving(self, version: Version, rows: float) -> float:
         found = [each for each in version.imports.values() if isinstance(each, Import)]

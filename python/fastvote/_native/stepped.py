@@ -9,7 +9,6 @@ from scipy import sparse
 from sklearn import get_config
 
 from .. import _fastvote_core as core
-from .._members.calling import Member
 from .._members.records import Records
 from .._members.rows import take_rows
 from .formats import InputFormat, Kind
@@ -26,8 +25,6 @@ from .verify import run_alone
 # From this width a one-hot code is sparse, for a model that takes either.
 _WIDE = 500
 _MOST_TRACES = 64
-# Roughly the rows on which native steps save the time of tracing them.
-_ROWS_TO_REPAY = 5000
 # LightGBM reads a value this small as zero, unless a sparse matrix stores it.
 _TINY = 2e-35
 
@@ -152,10 +149,6 @@ class Stepped:
 
 class NativeSteps(Tracked):
     """The last steps before a model, each of which has a native form. There may be none, for records."""
-
-    def __init__(self, member: Member) -> None:
-        """The member's `estimator` is the list of steps."""
-        super().__init__(member, _ROWS_TO_REPAY if member.estimator else 0)
 
     def read(self, version: Version, start: int, table: Table) -> Stepped:
         """The output of the steps from `start` on. Else raises NotNative."""

@@ -1,4 +1,4 @@
-"""When an estimator is worth importing, and whether its imports are still those of its present state."""
+"""Whether an estimator's imports are still those of its present state."""
 
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -8,8 +8,6 @@ from .nodes import NotNative, require
 from .state import Saved, State, state_of
 
 T = TypeVar("T")
-# However few their rows, this many calls repay an import.
-_CALLS_TO_REPAY = 8
 
 
 class Version:
@@ -28,18 +26,15 @@ class Version:
 
 
 class Tracked:
-    """Most scripts predict once. So the own code answers until that has taken as long as an import would."""
+    """An estimator's imports, which are made at first use."""
 
-    def __init__(self, member: Member, import_rows: int, *, n_jobs: int | None = 1) -> None:
+    def __init__(self, member: Member, *, n_jobs: int | None = 1) -> None:
         self._n_jobs = n_jobs
         self._member, self._version = member, Version(None, {})
-        self._rows_to_repay, self._rows_a_call = float(import_rows), import_rows / _CALLS_TO_REPAY
 
     def version(self, rows: float) -> Version | None:
         """That of the estimator as it is now. None if its own code would answer so few rows sooner."""
         version = self._version
-        if self.still_waits(rows):
-            return None
         if not self._member.shared:
             return version
         if version.state is None:
@@ -57,15 +52,6 @@ class Tracked:
         if version.state is None or version.state.digest != state.digest:
             version = self._version = Version(state, saved)
         return version
-
-    def still_waits(self, rows: float) -> bool:
-        """Counts a call on these rows."""
-        if self._rows_to_repay > 0:
-            self._rows_to_repay -= rows + self._rows_a_call
-        return self._rows_to_repay > 0
-
-    def end_wait(self) -> None:
-        self._rows_to_repay = 0
 
     def _saving(self, version: Version, rows: float) -> float:
         """The seconds that a native form saves over the own code, at the least."""

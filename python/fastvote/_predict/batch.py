@@ -110,9 +110,6 @@ class Batch:
             return None
         if host not in self._natives:
             found, version = None, self._version(host.model, host)
-            if version is None:
-                # Its steps wait alongside it, and not after it.
-                host.input.native_steps.still_waits(self._all_rows)  # type: ignore[union-attr]
             for table in self._inputs(host.input, from_X) if version else ():
                 try:
                     found = Native(*host.model.read(version, host.method, table), table)  # type: ignore[arg-type]

@@ -85,14 +85,6 @@ class PredictionPlan(tuple[MemberPlan, ...]):
         return "\n".join(lines)
 
 
-def prepare(voters: Sequence[Value]) -> None:
-    """Ends the wait of every model and step for rows that repay its import."""
-    for host in hosts_of(voters):
-        if host.model is not None:
-            host.model.end_wait()
-            host.input.native_steps.end_wait()  # type: ignore[union-attr]
-
-
 def plan_of(
     members: Sequence[Member], voters: Sequence[Value], settings: Settings, profile: Profile | None = None
 ) -> PredictionPlan:
@@ -100,7 +92,6 @@ def plan_of(
 
     Without a `profile`, X is taken to suit them all.
     """
-    prepare(voters)
     values, reads_chances = iter(voters), settings.classes is not None and settings.rule != "majority"
     return PredictionPlan(
         _member_plan(member, hosts_of([next(values)]), reads_chances, profile)

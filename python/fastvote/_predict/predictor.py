@@ -18,7 +18,7 @@ from .._native.nodes import Host, Node, Value
 from .._native.operations import voters
 from .batch import Batch
 from .lazy import predict_lazily
-from .plan import PredictionPlan, plan_of, prepare
+from .plan import PredictionPlan, plan_of
 from .profile import Profile
 from .programs import Programs
 from .record_format import reads_dicts, record_format
@@ -137,7 +137,7 @@ class Predictor:
             raise TypeError("prediction_plan needs rows in memory; compute a part of X, and pass that")
         X = self.conformed(X)
         compiled = self._current(row_count(X) or 0)
-        prepare(values := voters(compiled.graph.predictions, self._settings.rule))
+        values = voters(compiled.graph.predictions, self._settings.rule)
         self._run("combined", compiled, X, X, profile := Profile())
         return plan_of(self._members, values, self._settings, profile)
 

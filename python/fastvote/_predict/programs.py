@@ -61,9 +61,6 @@ class Programs:
         self._voters, self._names, self._weights = voters, names, weights
         self._compiled: dict[Hashable, Compiled] = {}
         self.hosts = hosts_of(voters)
-        for host in self.hosts:
-            if request != "labels" and host.model is not None and host.model.is_quick_to_import:
-                host.model.end_wait()
         costs = [
             _skip_cost(voter, settings.rule) if request == "labels" else 0 for voter in voters[: len(weights)]
         ]
