@@ -84,7 +84,7 @@ class Program:
     def __init__(
         self,
         nodes: Sequence[tuple[Op, list[int]] | tuple[str, int]],
-        voters: Sequence[int | None],
+        voters: Sequence[int],
         vote: object,
         request: str,
         most_block_rows: int | None,

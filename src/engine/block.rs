@@ -52,12 +52,12 @@ impl Block<'_, '_> {
         [first, second]: Outputs,
         unfinished: &Mutex<Unfinished>,
     ) -> Result<()> {
-        let Program { vote, request, stages, voters, partial, .. } = self.program;
+        let Program { vote, request, stages, voters, .. } = self.program;
         let Memory { slots, scratch, doubts, doubters, labels, places, tally, decided } = memory;
         if slots.len() < self.program.slots {
             slots.resize_with(self.program.slots, Slot::default);
         }
-        let (width, stops) = (vote.width(), stages.len() - usize::from(!partial));
+        let (width, stops) = (vote.width(), stages.len() - 1);
         let (doubters, labels) = (doubters.take::<u64>(self.rows)?, labels.take::<u32>(self.rows)?);
         let mut places: &mut [u32] = places.take(self.rows)?;
         let tally: &mut [f64] = tally.take(if stops > 0 { self.rows * width } else { 0 })?;
@@ -99,7 +99,7 @@ impl Block<'_, '_> {
                 open += usize::from(label == OPEN);
             }
             // Moving nearly all the rows would cost more than the few that it spares.
-            if number + 1 < stages.len() && open <= rows - rows / 16 {
+            if open <= rows - rows / 16 {
                 let kept = &decided[..open];
                 stage.kept.iter().try_for_each(|&slot| slots[slot].keep(rows, kept))?;
                 keep_rows(tally, width, kept);
@@ -123,8 +123,8 @@ impl Block<'_, '_> {
                 .map(|()| self.write_labels(labels, 0, 1, second)),
             Request::Members => self.write_members(&inputs, first, second),
             Request::Labels => {
-                let decided = decided.take(if *partial { 0 } else { places.len() })?;
-                let result = if *partial { Ok(()) } else { vote.decide(&inputs, &mut scratch.vote, None, Some(decided)) };
+                let decided = decided.take(places.len())?;
+                let result = vote.decide(&inputs, &mut scratch.vote, None, Some(decided));
                 places.iter().zip(&*decided).for_each(|(&place, &label)| labels[place as usize] = label);
                 result.map(|()| self.write_labels(labels, 0, 1, first))
             }
@@ -134,10 +134,9 @@ impl Block<'_, '_> {
         if doubted || stops > 0 {
             let mut all = unfinished.lock().unwrap_or_else(PoisonError::into_inner);
             all.spared += self.rows - places.len();
-            if doubted || *partial {
+            if doubted {
                 all.rows.try_reserve(self.rows).map_err(|_| Error::Memory(16 * self.rows))?;
-                let left =
-                    (0..self.rows).filter(|&row| doubters[row] != 0 || *partial && labels[row] == OPEN);
+                let left = (0..self.rows).filter(|&row| doubters[row] != 0);
                 all.rows.extend(left.map(|row| [(self.start + row) as u64, doubters[row]]));
             }
         }
@@ -186,7 +185,7 @@ impl Block<'_, '_> {
     }
 
     fn of_voter(&self, error: Error, places: &[u32]) -> Error {
-        self.located(error, |voter| self.program.voters.0[voter].unwrap_or_default(), places)
+        self.located(error, |voter| self.program.voters.0[voter], places)
     }
 
     fn write_members(&self, inputs: &Inputs, first: &mut [u8], second: &mut [u8]) -> Result<()> {
@@ -208,7 +207,7 @@ impl Block<'_, '_> {
         Ok(())
     }
 
-    /// Writes labels as their classes, into one of `columns` columns. An open one gets the first class.
+    /// Writes labels as their classes, into one of `columns` columns.
     fn write_labels(&self, labels: &[u32], column: usize, columns: usize, out: &mut [u8]) {
         let (classes, size) = (self.job.classes, self.job.classes.len() / self.program.vote.width());
         with_small_width!(size, SIZE => look_up(labels, classes, SIZE, column, columns, out), _ => look_up(labels, classes, size, column, columns, out))
@@ -218,7 +217,7 @@ impl Block<'_, '_> {
 #[inline(always)]
 fn look_up(labels: &[u32], classes: &[u8], size: usize, column: usize, columns: usize, out: &mut [u8]) {
     for (row, &label) in out.chunks_exact_mut(columns * size).zip(labels) {
-        let label = if label == OPEN { 0 } else { label as usize };
+        let label = label as usize;
         row[column * size..][..size].copy_from_slice(&classes[label * size..][..size]);
     }
 }

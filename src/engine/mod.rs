@@ -45,7 +45,7 @@ pub type Outputs<'a> = [&'a mut [u8]; 2];
 /// The rows whose result was not written, or is not to be trusted.
 #[derive(Default)]
 pub struct Unfinished {
-    /// Each row, with bit `n % 64` set if node `n` doubted it. Without a bit, it waits for a member still to come.
+    /// Each row, with bit `n % 64` set if node `n` doubted it.
     pub rows: Vec<[u64; 2]>,
     /// How many rows were decided before the last stage.
     pub spared: usize,

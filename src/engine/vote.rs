@@ -117,19 +117,11 @@ impl Vote {
         Ok(())
     }
 
-    /// `check`, for a program's voters. `None` is still to come.
-    pub fn check_request(&self, voters: &[Option<Shape>], request: Request) -> Result<()> {
+    /// `check`, for a program's voters.
+    pub fn check_request(&self, voters: &[Shape], request: Request) -> Result<()> {
         let (members, probabilities) = voters.split_at(self.members().min(voters.len()));
-        ensure!(!members.contains(&None) || self.is_a_sum(), "this rule needs every member");
         ensure!(request != Request::Spread || !self.reads_labels(), "labels have no spread");
-        let filled =
-            |all: &[Option<Shape>], usual| all.iter().map(|own| own.unwrap_or(usual)).collect::<Vec<_>>();
-        let probabilities = filled(probabilities, Shape::Numbers(self.width()));
-        self.check(
-            &filled(members, self.member_shape()),
-            &probabilities,
-            matches!(request, Request::Labels | Request::Both),
-        )
+        self.check(members, probabilities, matches!(request, Request::Labels | Request::Both))
     }
 
     /// Writes the combined probabilities or values, the labels, or both.

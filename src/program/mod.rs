@@ -93,12 +93,10 @@ pub struct Program {
     pub stages: Vec<Stage>,
     /// The shapes of the caller's values.
     pub given: Vec<Shape>,
-    /// The nodes that the vote reads, and their slots. One that is still to come has no node, and slot 0.
-    pub voters: (Vec<Option<usize>>, Vec<usize>),
+    /// The nodes that the vote reads, and their slots.
+    pub voters: (Vec<usize>, Vec<usize>),
     /// What each node reads.
     pub inputs: Vec<Vec<usize>>,
-    /// Whether some voter is still to come, so that a label which it could change is left open.
-    pub partial: bool,
     pub slots: usize,
     /// For one row: roughly its cycles, and the bytes of its values.
     pub cost: f64,
@@ -108,16 +106,10 @@ pub struct Program {
 
 impl Program {
     /// `voters` has each member's node, then the node of each one's probabilities where the request needs both.
-    /// Under `Request::Labels`, `None` stands for a value that the caller has yet to compute.
-    pub fn new(nodes: &[Node], voters: Vec<Option<usize>>, vote: Vote, request: Request) -> Result<Self> {
+    pub fn new(nodes: &[Node], voters: Vec<usize>, vote: Vote, request: Request) -> Result<Self> {
         let shapes = shapes(nodes)?;
-        ensure!(voters.iter().flatten().all(|&node| node < nodes.len()), "a member that is no node");
-        let partial = voters.contains(&None);
-        ensure!(!partial || request == Request::Labels, "only labels can do without a member");
-        vote.check_request(
-            &voters.iter().map(|node| node.map(|node| shapes[node])).collect::<Vec<_>>(),
-            request,
-        )?;
+        ensure!(voters.iter().all(|&node| node < nodes.len()), "a member that is no node");
+        vote.check_request(&voters.iter().map(|&node| shapes[node]).collect::<Vec<_>>(), request)?;
 
         let nodes = &with_quicker_ops(nodes, &voters);
         let costs: Vec<f64> = nodes.iter().zip(&shapes).map(|(node, shape)| cost(node, *shape)).collect();
@@ -152,14 +144,13 @@ impl Program {
             .chain(ops.clone().map(|op| op.working_bytes()))
             .max()
             .unwrap_or(0);
-        let slots = voters.iter().map(|node| node.map_or(0, |node| slot_of[node])).collect();
+        let slots = voters.iter().map(|&node| slot_of[node]).collect();
         Ok(Self {
             request,
             stages,
             given: given.iter().map(|&node| shapes[node]).collect(),
             voters: (voters, slots),
             inputs: nodes.iter().map(|node| node.inputs().to_vec()).collect(),
-            partial,
             slots: slot_bytes.len(),
             cost: costs.iter().sum::<f64>() + vote.cost(),
             // The ops' own working memory is about as large as the widest value, and a few outputs.
@@ -185,9 +176,9 @@ fn shapes(nodes: &[Node]) -> Result<Vec<Shape>> {
 }
 
 /// The nodes, with `Op::for_a_label` wherever that is all that a value is for.
-fn with_quicker_ops(nodes: &[Node], voters: &[Option<usize>]) -> Vec<Node> {
+fn with_quicker_ops(nodes: &[Node], voters: &[usize]) -> Vec<Node> {
     let mut exact = vec![false; nodes.len()];
-    voters.iter().flatten().for_each(|&node| exact[node] = true);
+    voters.iter().for_each(|&node| exact[node] = true);
     for node in nodes {
         if matches!(node, Node::Op(op, _) if !op.reads_only_the_lead()) {
             node.inputs().iter().for_each(|&input| exact[input] = true);
@@ -215,13 +206,13 @@ fn assign_slots(
     nodes: &[Node],
     shapes: &[Shape],
     order: &[usize],
-    voters: &[Option<usize>],
+    voters: &[usize],
 ) -> (Vec<usize>, Vec<usize>, Vec<usize>) {
     let mut last_read = vec![0; nodes.len()];
     for (turn, &node) in order.iter().enumerate() {
         nodes[node].inputs().iter().chain([&node]).for_each(|&read| last_read[read] = turn);
     }
-    voters.iter().flatten().for_each(|&node| last_read[node] = usize::MAX);
+    voters.iter().for_each(|&node| last_read[node] = usize::MAX);
     let (mut slot_of, mut bytes, mut freed) = (vec![0; nodes.len()], Vec::new(), vec![false; nodes.len()]);
     // Tables and outputs differ much in size, so a slot holds only one sort.
     let (mut free, sort) =

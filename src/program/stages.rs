@@ -9,7 +9,7 @@ pub fn plan(
     nodes: &[Node],
     shapes: &[Shape],
     costs: &[f64],
-    voters: &[Option<usize>],
+    voters: &[usize],
     vote: &Vote,
     request: Request,
 ) -> (Vec<usize>, Vec<Stage>) {
@@ -24,8 +24,7 @@ pub fn plan(
         totals.push(own + node.inputs().iter().map(|&input| totals[input]).sum::<f64>());
     }
     let (members, probabilities) = voters.split_at(vote.members());
-    let mut order: Vec<(usize, usize)> =
-        (0..).zip(members).filter_map(|(at, node)| Some((at, (*node)?))).collect();
+    let mut order: Vec<(usize, usize)> = members.iter().copied().enumerate().collect();
     order.sort_by(|a, b| totals[a.1].total_cmp(&totals[b.1]));
 
     // A stop tallies the members so far, and moves the open rows of every value.
@@ -44,7 +43,7 @@ pub fn plan(
         stage_of[node] = stage_of[node].min(last);
         (heard, since, ahead) = (heard + vote.weight(member), since + totals[node], ahead - totals[node]);
     }
-    if probabilities.iter().flatten().any(|&node| totals[node] > 0.0) {
+    if probabilities.iter().any(|&node| totals[node] > 0.0) {
         stages.push(Stage::default());
     }
     for (at, node) in nodes.iter().enumerate().rev() {

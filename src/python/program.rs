@@ -73,7 +73,7 @@ impl Program {
     #[new]
     fn new(
         nodes: Vec<NodeSpec>,
-        voters: Vec<Option<usize>>,
+        voters: Vec<usize>,
         vote: &Bound<PyAny>,
         request: &str,
         most_block_rows: Option<usize>,

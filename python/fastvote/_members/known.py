@@ -22,13 +22,6 @@ class Known(NamedTuple):
     holds: Callable[[Settings], object] | None = None
     # The estimators that it runs, which must be known too.
     inner: Callable[[Settings], Iterable[Any]] | None = None
-    # The rows that repay a thread, if it predicts on one core, without the GIL and without a shared buffer.
-    thread_rows: int = 0
-    # Roughly the microseconds that a row takes, if early exit may spare it rows. It must refuse only
-    # wrong columns and values that are not finite.
-    skip_cost: float = 0.0
-    # Whether its probabilities are at most 1 whatever its attributes hold.
-    normalizes: bool = True
     # Whether `predict` is computed as the first largest of `predict_proba`.
     predicts_largest: bool = False
     # Whether it starts OpenMP threads.
@@ -135,9 +128,6 @@ _OTHER_MODELS = """
     RidgeClassifierCV SGDClassifier TweedieRegressor
 """
 _FOREST = Known(
-    thread_rows=2048,
-    skip_cost=5,
-    normalizes=False,
     predicts_largest=True,
 )
 _META = Known(
@@ -175,7 +165,12 @@ _KNOWN: dict[ClassKey, Known] = {
     **_each("sklearn", "RandomForest ExtraTrees", _FOREST, _BOTH),
     **_each("imblearn", "BalancedRandomForestClassifier", _FOREST),
     **_each(
-        "sklearn", "GradientBoosting", Known(inner=_attributes("init"), thread_rows=2048, skip_cost=2), _BOTH
+        "sklearn",
+        "GradientBoosting",
+        Known(
+            inner=_attributes("init"),
+        ),
+        _BOTH,
     ),
     **_each("sklearn", "HistGradientBoosting", Known(openmp=True), _BOTH),
     **_each("sklearn", "AdaBoost", _META, _BOTH),
@@ -188,8 +183,6 @@ _KNOWN: dict[ClassKey, Known] = {
         "KNeighbors",
         Known(
             _has_a_plain_metric,
-            thread_rows=512,
-            skip_cost=10,
             predicts_largest=True,
             openmp=True,
             splits=_searches_a_tree,
@@ -202,8 +195,6 @@ _KNOWN: dict[ClassKey, Known] = {
         "SVC NuSVC SVR NuSVR",
         Known(
             _has_a_kernel,
-            thread_rows=128,
-            skip_cost=50,
         ),
     ),
     **_each("lightgbm", "LGBM", Known(_builtin("objective"), predicts_largest=True, openmp=True), _BOTH),
@@ -259,8 +250,6 @@ def known(estimator: Any, *, in_batches: bool = True) -> Known | None:
         facts = facts._replace(openmp=False)
     elif facts.splits and in_batches:
         return None
-    if facts.thread_rows and settings.get("n_jobs") not in (None, 1):
-        facts = facts._replace(thread_rows=0)
     return _around(facts, facts.inner(settings), in_batches) if facts.inner else facts
 
 
@@ -273,8 +262,6 @@ def _around(facts: Known, estimators: Iterable[Any], in_batches: bool) -> Known 
     if not inner:
         return facts
     return facts._replace(
-        thread_rows=0,
-        skip_cost=0.0,
         openmp=any(each.openmp for each in inner),
         sums_rows=any(each.sums_rows for each in inner),
         keeps_data=any(each.keeps_data for each in inner),

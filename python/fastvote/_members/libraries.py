@@ -10,7 +10,6 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn import get_config
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
@@ -122,35 +121,6 @@ class Library:
         # A search tree holds its training rows in a way that cannot be seen, and no edit of them leaves it
         # sound.
         return [value._fit_X] if getattr(value, "__dict__", {}).get("_tree") else []
-
-    def rows_to_ask(self, model: Any, X: Any, rows: np.ndarray) -> np.ndarray | None:
-        """For a model whose answers depend on the batch: a smaller one that has these rows of X.
-
-        They get the answers that they get in all of X. None if there is no such batch.
-        """
-        if not is_from(model, "sklearn", "KNeighborsMixin") or not (
-            type(X) is np.ndarray or hasattr(X, "iloc")
-        ):
-            return None
-        dtype, points = np.asarray(X[:1]).dtype, model._fit_X
-        if dtype.kind in "iu" and points.dtype.kind in "iu":
-            # Small integers have exact distances, and then it sorts each row on its own.
-            largest = max(
-                abs(float(end(each))) for each in (np.asarray(X), points) for end in (np.min, np.max)
-            )
-            return rows if 4 * largest**2 * points.shape[1] < 2**53 else None
-        if dtype.kind != "f" or dtype != points.dtype:
-            return None
-        from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
-
-        # Brute search treats all full chunks alike, once each thread has more than four.
-        chunk = max(get_config()["pairwise_dist_chunk_size"], 20)
-        least, tail = (4 * _openmp_effective_n_threads() + 1) * chunk, len(X) // chunk * chunk
-        body = rows[rows < tail]
-        count = max(least, -(-len(body) // chunk) * chunk)
-        if 10 * count > 9 * len(X):
-            return None
-        return np.concatenate([body, np.arange(count - len(body)), np.arange(tail, len(X))])
 
 
 class _Booster(Library):

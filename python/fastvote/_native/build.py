@@ -45,7 +45,7 @@ class Listing:
 
     def program(
         self,
-        voters: Sequence[int | None],
+        voters: Sequence[int],
         vote: dict[str, Any],
         request: str,
         most_block_rows: int | None = None,

@@ -193,16 +193,6 @@ class Table:
             tape.named(position, *categories.get(position, (None, math.nan if form.kinds else core.REFUSED)))
         return tape.recipe(form.cast_integers(tape, registers, input_format), "features")
 
-    def is_ordinary(self) -> bool:
-        """Whether it has only numbers, all of them finite and within float32's range."""
-        X, form = self.X, self.form
-        if self.frame is not None:
-            if not form.is_frame or any(kind.dtype is None for kind in form.kinds):
-                return False
-            X = X.to_numpy(float, na_value=np.nan) if form.container == "pandas" else np.asarray(X, float)
-        # NaN compares as false.
-        return _largest(X.data if sparse.issparse(X) else X) <= float(np.finfo(np.float32).max)
-
 
 def recipe_for(table: Any, input_format: InputFormat) -> Recipe:
     """The table's `recipe`, which the model keeps for others with the same schema."""

@@ -1,18 +1,14 @@
 """Rows of X, with each host node's value for them cached."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _fastvote_core as core
 from .._members import outputs
-from .._members.calling import configured, guard, own_copy, with_openmp
-from .._members.libraries import library
+from .._members.calling import guard, own_copy, with_openmp
 from .._members.records import Records
 from .._members.rows import as_rows, row_count, splits_cleanly, take_rows
 from .._native.inputs import Feed, Table
@@ -26,7 +22,6 @@ from .record_format import reads_dicts
 Rows = slice | np.ndarray
 # What a part has in place of a value whose rows cannot be taken. Its readers then run on the whole.
 _WHOLE = object()
-_MOST_REQUESTS = 4
 
 
 class Native(NamedTuple):
@@ -53,14 +48,13 @@ class Batch:
         self._natives: dict[Host, Native | None] = {}
         # Each model is compared with its import once for the whole call.
         self._versions: dict[Tracked, Version | None] = {}
-        self._asked = Counter[Host]()
         self._all_rows = math.inf if self.rows is None else self.rows
 
     def part(self, rows: Rows, *, runs_unknown: bool = False) -> "Batch":
         part = Batch.__new__(Batch)
         vars(part).update(vars(self), _values={}, _tables={}, _stepped={}, _natives={})
         part.rows = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
-        part._parent, part._runs_unknown, part._asked = (self, rows), runs_unknown, Counter()
+        part._parent, part._runs_unknown = (self, rows), runs_unknown
         return part
 
     def original_row(self, row: int) -> int:
@@ -172,8 +166,6 @@ class Batch:
         runs_here = not of_all and (host.known is not None or self._runs_unknown) and not parent.has(host)
         if runs_here and host.input and (X := self.value(host.input)) is not _WHOLE:
             return self._run(host, X)
-        if host.model is not None and not parent.has(host) and (few := self._of_few_rows(host)) is not None:
-            return few
         whole = parent.value(host)
         if host.method in ("outputs", "labels"):
             if len(whole[0]) != parent.rows:
@@ -185,27 +177,6 @@ class Batch:
         if hasattr(whole, "tocsr"):
             whole = parent._values[host] = whole.tocsr()
         return take_rows(whole, rows)
-
-    def _of_few_rows(self, host: Host) -> list[np.ndarray] | None:
-        """What a model that depends on its batch says of these rows, without asking it about all the
-        others.
-        """
-        batch, rows = self, np.arange(self.rows or 0)
-        while batch._parent is not None and not batch._runs_unknown:
-            batch, own = batch._parent
-            rows = own.start + rows if isinstance(own, slice) else own[rows]
-        model, X = host.member.estimator, batch.value(host.input or host)
-        # Many small requests would cost more than one for all the rows.
-        batch._asked[host] += 1
-        if (
-            batch._asked[host] > _MOST_REQUESTS
-            or row_count(X) != batch.rows
-            or (asked := library(model).rows_to_ask(model, X, rows)) is None
-        ):
-            return None
-        places = np.empty(len(X), np.intp)
-        places[asked] = np.arange(len(asked))
-        return [each[places[rows]] for each in batch.part(asked)._call(host, take_rows(X, asked))]
 
     def _run(self, host: Host, X: Any) -> Any:
         if host.method == "rows":
@@ -223,30 +194,9 @@ class Batch:
             return self._call(host, own_copy(X))
         if host.known.openmp:
             return with_openmp(self._call, host, X)
-        least, rows = host.known.thread_rows, self.rows or 0
-        if not least or rows < 2 * least or row_count(X) != rows or not splits_cleanly(X):
-            return self._call(host, X)
-        # Members run one after another, so their own threads never compete with these.
-        threads = min(core.thread_count(self._n_jobs), rows // least)
-        if threads < 2:
-            return self._call(host, X)
-        parts = [slice(rows * n // threads, rows * (n + 1) // threads) for n in range(threads)]
-        pool = ThreadPoolExecutor(threads)
-        try:
-            try:
-                started = pool.map(
-                    configured(lambda own: self.part(own)._call(host, take_rows(X, own))), parts
-                )
-            except RuntimeError:  # The system has no more threads to give.
-                return self._call(host, X)
-            answers = list(started)
-        finally:
-            pool.shutdown(wait=False)  # Ctrl-C need not wait for them.
-        return [np.concatenate(pieces) for pieces in zip(*answers)]
+        return self._call(host, X)
 
     def _call(self, host: Host, X: Any) -> Any:
-        if host.known is not None and host.known.thread_rows:
-            return self._call_unguarded(host, X)
         with guard(host.member.estimator):
             return self._call_unguarded(host, X)
 

@@ -25,8 +25,6 @@ Allocate = Callable[[int], Sequence[np.ndarray]]
 # node of any native steps between that input and the import.
 Route = tuple[Import | int | None, int, Node | None]
 
-# Skipping a member's own code must stand to save this many microseconds, to repay another call.
-_LEAST_SAVING = 1000
 _MOST_PROGRAMS = 64
 
 
@@ -61,10 +59,6 @@ class Programs:
         self._voters, self._names, self._weights = voters, names, weights
         self._compiled: dict[Hashable, Compiled] = {}
         self.hosts = hosts_of(voters)
-        costs = [
-            _skip_cost(voter, settings.rule) if request == "labels" else 0 for voter in voters[: len(weights)]
-        ]
-        self._skippable = sorted((at for at, cost in enumerate(costs) if cost), key=costs.__getitem__)
 
     def row_forms(self, width: int, label_type: Any) -> list[Any]:
         """The shape of a row, and the type, of each array that the request writes."""
@@ -87,28 +81,22 @@ class Programs:
         output: int,
         classes: np.ndarray | None,
         allocate: Allocate,
-        *,
-        patient: bool = True,
     ) -> Run:
         """Writes one output for a batch, with each label as its item of `classes`.
 
-        If `patient`, the own code of an expensive member, and of a tie-break, gets only the rows that need
-        it.
         Returns the program that ran, and what it was given.
         """
-        waiting = self._waiting(batch) if patient and self.request == "labels" else []
         routes: dict[Host, Route] = {}
         given: dict[int, tuple[int, Any]] = {}
-        for at, voter in enumerate(self._voters):
-            if not waiting or at not in waiting:
-                _route(voter, batch, output, routes, given)
+        for voter in self._voters:
+            _route(voter, batch, output, routes, given)
         values = [value for _, value in given.values()]
         forms = tuple(map(holds, values))
-        key = (output, forms, *routes.values(), *waiting)
+        key = (output, forms, *routes.values())
         if (compiled := self._compiled.get(key)) is None:
             if len(self._compiled) >= _MOST_PROGRAMS:
                 self._compiled.clear()
-            compiled = self._compiled[key] = self._compile(output, routes, forms, waiting)
+            compiled = self._compiled[key] = self._compile(output, routes, forms)
         outs = allocate(compiled.width)
         try:
             if batch.profile is None:
@@ -125,21 +113,9 @@ class Programs:
             raise ValueError(
                 f"member {compiled.names[node]!r} returned {what} for row {batch.original_row(row)}"
             ) from None
-        if unfinished is not None or waiting:
-            self._finish(batch, output, classes, outs, compiled, unfinished, waiting)
+        if unfinished is not None:
+            self._finish(batch, output, classes, outs, compiled, unfinished)
         return Run(compiled.program, values)
-
-    def _waiting(self, batch: Batch) -> list[int]:
-        """The positions of the voters whose own code can wait until the others have settled what they can."""
-        waiting = [at for at in self._skippable if _can_wait(self._voters[at], batch)]
-        total, majority = sum(self._weights), self.settings.rule == "majority"
-        rest = sum(self._weights[at] for at in waiting)
-        while waiting and (2 * rest > total or (2 * rest == total and not majority)):
-            rest -= self._weights[waiting.pop(0)]
-        tie_breakers = range(len(self._weights), len(self._voters))
-        if tie_breakers and (waiting or not all(_is_ready(self._voters[at], batch) for at in tie_breakers)):
-            waiting += tie_breakers
-        return waiting
 
     def _finish(
         self,
@@ -148,12 +124,11 @@ class Programs:
         classes: np.ndarray | None,
         outs: Sequence[np.ndarray],
         compiled: Compiled,
-        unfinished: np.ndarray | None,
-        waiting: list[int],
+        unfinished: np.ndarray,
     ) -> None:
-        """Runs the rows that were doubted or left open again, with more of the members' own answers."""
+        """Runs the rows that were doubted again, with more of the members' own answers."""
 
-        def again(rows: np.ndarray, hosts: Sequence[Any], patient: bool = True) -> None:
+        def again(rows: np.ndarray, hosts: Sequence[Any]) -> None:
             widest = max(getattr(host.member.estimator, "n_features_in_", 1) or 1 for host in self.hosts)
             step = max(1, 2**21 // (min(widest, 200) if sparse.issparse(batch.X) else widest))
             for start in range(0, len(rows), step):
@@ -164,11 +139,11 @@ class Programs:
                 for host in hosts:
                     part.value(host)
                 redone = [np.empty((len(some), *out.shape[1:]), out.dtype) for out in outs]
-                self.fill(part, output, classes, lambda _, redone=redone: redone, patient=patient)  # type: ignore[misc]
+                self.fill(part, output, classes, lambda _, redone=redone: redone)  # type: ignore[misc]
                 for out, new in zip(outs, redone):
                     out[some] = new
 
-        rows, bits = (np.empty((0, 2), np.uint64) if unfinished is None else unfinished).T
+        rows, bits = unfinished.T
         # Rows go together by their first doubter, so that one member's doubts cost no other member's time.
         firsts = bits & ~(bits - np.uint64(1))
         for first in np.unique(firsts[firsts != 0]):
@@ -177,16 +152,8 @@ class Programs:
                 rows[firsts == first],
                 [host for bit, own in compiled.doubters.items() if doubters >> bit & 1 for host in own],
             )
-        if waiting and waiting[0] < len(self._weights):
-            # Every member sees at least one row, and so checks the columns.
-            still_open = rows[bits == 0]
-            again(still_open if len(still_open) else np.zeros(1), [self._voters[waiting[0]]])
-        elif waiting:
-            again(rows[bits == 0], [], patient=False)
 
-    def _compile(
-        self, output: int, routes: dict[Host, Route], forms: Sequence[Holds], waiting: list[int]
-    ) -> Compiled:
+    def _compile(self, output: int, routes: dict[Host, Route], forms: Sequence[Holds]) -> Compiled:
         settings, listing = self.settings, Listing(self.settings.n_jobs)
         places: dict[Value, int] = {}
         owners: dict[int, tuple[Host, bool]] = {}
@@ -210,11 +177,10 @@ class Programs:
                 doubters[node_place % 64][host] = None
             return result
 
-        voters: list[int | None] = []
+        voters: list[int] = []
         names: list[str] = []
-        skipped = set(waiting)
         for at, voter in enumerate(self._voters):
-            voters.append(None if at in skipped else listing.add(voter, place, places))
+            voters.append(listing.add(voter, place, places))
             names += [self._names[at % len(self._names)]] * (len(listing.entries) - len(names))
         width = len(settings.classes[output]) if settings.classes else self._targets(routes)
         classifies = settings.classes is not None
@@ -284,27 +250,6 @@ def hosts_of(values: Sequence[Value]) -> list[Host]:
         else:
             found[value] = None
     return list(found)
-
-
-def _skip_cost(voter: Value, rule: str) -> float:
-    if not isinstance(voter, Host) or voter.known is None:
-        return 0
-    return (
-        voter.known.skip_cost if rule == "majority" or (rule == "average" and voter.known.normalizes) else 0
-    )
-
-
-def _can_wait(host: Any, batch: Batch) -> bool:
-    if host.known.skip_cost * (batch.rows or 0) < _LEAST_SAVING or _is_ready(host, batch):
-        return False
-    # With any odd value it gets all the rows, and so refuses what it would refuse alone.
-    table = batch.table(host.input)
-    return table is not None and table.is_ordinary()
-
-
-def _is_ready(value: Value, batch: Batch) -> bool:
-    """Whether it needs no more of any model's own code."""
-    return all(batch.has(host) or batch.native(host) for host in hosts_of([value]))
 
 
 def _sums_rows(host: Host) -> bool:

@@ -206,8 +206,7 @@ fn a_forest_that_only_gives_a_label_spares_settled_rows_its_last_trees() {
     let label = crate::ops::build("label", &settings, Workers::SERIAL).unwrap();
     let nodes =
         [Node::Given(Shape::Features(FEATURES)), Node::Op(forest.clone(), vec![0]), Node::Op(label, vec![1])];
-    let program =
-        Program::new(&nodes, vec![Some(2)], Vote::new(&settings).unwrap(), Request::Labels).unwrap();
+    let program = Program::new(&nodes, vec![2], Vote::new(&settings).unwrap(), Request::Labels).unwrap();
     let Work::Run(planned, _) = &program.stages[0].steps[1].work else { unreachable!() };
 
     let table = Array2::from_shape_fn((rows, FEATURES), |(row, _)| {
