@@ -29,7 +29,7 @@ def neighbours(count=5):
 
 
 def programs(ensemble, request="labels"):
-    (compiled,) = ensemble._predictor()._compiled.values()
+    compiled = ensemble._predictor()._compiled
     return [each.program for each in compiled.programs[request]._compiled.values()]
 
 

@@ -276,7 +276,7 @@ def test_a_wide_code_is_never_dense(model):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20e6
-    ((native,),) = [programs._compiled for programs in ours._predictor()._compiled[True].programs.values()]
+    ((native,),) = [programs._compiled for programs in ours._predictor()._compiled.programs.values()]
     assert native[2][2].holds == "sparse"
     assert_allclose(ours.predict_proba(frame), member.predict_proba(frame), atol=1e-6)
 

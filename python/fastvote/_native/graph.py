@@ -39,7 +39,6 @@ class Graph:
         models: Models,
         *,
         native: bool,
-        merge_shared_steps: bool,
         n_jobs: int | None,
         predictor: Callable[[Member], Any],
         preprocessor: Member | None = None,
@@ -47,7 +46,7 @@ class Graph:
         self._predictor = predictor
         self.classes, self.native, self.models = classes, native, Models()
         self._earlier_models, self._n_jobs = models, n_jobs
-        self._merges = False, merge_shared_steps
+        self._merges = False
         self._member = Member("X", None)
         self.X = Host("X", self._member)
         self._hosts: dict[Hashable, Host] = {}
@@ -62,15 +61,12 @@ class Graph:
             x, columns = self.transform(preprocessor.estimator, x), None
             for host in x.chain():
                 host.users = len(members)
-        self._merges = len(members) > 1, merge_shared_steps
+        self._merges = len(members) > 1
         for self._member in members:
             self.predictions.append(self.convert_member(self._member.estimator, columns, x))
-        # Roughly what it costs each call to see that shared members' merged steps are still the same.
-        self.merging_seconds = 0.0
         for host, step, state in self._steps:
             if step.shared and host.users > 1:
                 self._readings.append((partial(_digest, step.estimator), state.digest))
-                self.merging_seconds += state.seconds
 
     def is_current(self) -> bool:
         """Whether the shared members still have the parts and options that it was built from."""
@@ -140,8 +136,7 @@ class Graph:
         facts = self.read(_kind, step)[0]
         reason = self.read(why_not_native, step) if self.native else "native=False"
         reason = reason or (None if facts else f"{type(step).__name__} has no native form with these options")
-        several, merge_shared = self._merges
-        if facts is None or not several or (self._member.shared and not merge_shared):
+        if facts is None or not self._merges:
             return self._host("transform", step, x, facts, id(step), reason=reason)
         state = state_of(step)
         host = self._host("transform", step, x, facts, state.digest, reason=reason)

@@ -127,8 +127,6 @@ class NativeModel(Tracked):
 
     def read(self, version: Version, method: str, table: Table | Stepped | None) -> tuple[Import, Any]:
         """The import that can answer for a table, and its feed. Else raises NotNative."""
-        if table is not None and table.is_plain and (ready := version.plain.get((method, table.schema))):
-            return ready[0], Feed(table.X, ready[1])  # type: ignore[union-attr]
         # Without a table, one that it has seen is the best guess.
         kind: Any = (
             table.kind if table else next((each for each in version.imports if not each.errors), Kind())
@@ -140,8 +138,6 @@ class NativeModel(Tracked):
         feed = table and found.feed(table)
         if fault := self._fault(found, method, table):
             raise NotNative(fault)
-        if feed and isinstance(table, Table) and feed.given is table.X:
-            version.plain[method, table.schema] = found, feed.steps
         return found, feed
 
     def _fault(self, found: Import, method: str, table: Table | Stepped | None) -> str | None:

@@ -1,6 +1,6 @@
 """Whether an estimator's imports are still those of its present state."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .._members.calling import Member, has_other_threads, quietly
@@ -21,8 +21,6 @@ class Version:
         self.state, self.saved = state, saved
         # By the kind of input: the import, or why there is none.
         self.imports: dict[Any, Any] = {}
-        # What has taken arrays of some type and width as they are, for a method.
-        self.plain: dict[Hashable, Any] = {}
 
 
 class Tracked:

@@ -12,7 +12,7 @@ from .._members.calling import Member
 from .._members.columns import Columns
 from .._members.known import known
 from .._members.records import RecordFormat, Records, are_records
-from .._members.rows import is_multi_indexed, row_count
+from .._members.rows import is_multi_indexed
 from .._native.graph import Graph, Models
 from .._native.nodes import Host, Node, Value
 from .._native.operations import voters
@@ -25,9 +25,6 @@ from .record_format import reads_dicts, record_format
 from .schedule import run_all
 from .settings import Settings
 from .shortcuts import Shortcuts
-
-# The least that a known step takes for a call, and for a row.
-_STEP_SECONDS = (5e-5, 1e-7)
 
 
 class _Compiled(NamedTuple):
@@ -56,8 +53,7 @@ class Predictor:
         self._everyone = [*self._voters, *filter(None, [preprocessor])]
         self._is_private = not any(member.shared for member in self._everyone)
         self._record_format: RecordFormat | None = None
-        # By whether the steps of shared members are merged.
-        self._compiled: dict[bool, _Compiled] = {}
+        self._compiled: _Compiled | None = None
         self._models: Models = {}
         self._shortcuts = Shortcuts()
         self._token: str | None = None
@@ -130,13 +126,13 @@ class Predictor:
         if X is None:
             return plan_of(
                 self._members,
-                voters(self._current(np.inf).graph.predictions, self._settings.rule),
+                voters(self._current().graph.predictions, self._settings.rule),
                 self._settings,
             )
         if is_dask(X):
             raise TypeError("prediction_plan needs rows in memory; compute a part of X, and pass that")
         X = self.conformed(X)
-        compiled = self._current(row_count(X) or 0)
+        compiled = self._current()
         values = voters(compiled.graph.predictions, self._settings.rule)
         self._run("combined", compiled, X, X, profile := Profile())
         return plan_of(self._members, values, self._settings, profile)
@@ -153,12 +149,9 @@ class Predictor:
         dtype = common_dtype(settings.classes) if settings.classes else np.dtype(float)
         return predict_lazily(method, X, build, self._voters, settings, dtype, self.conformed, self._token)
 
-    def _current(self, rows: float) -> _Compiled:
+    def _current(self) -> _Compiled:
         """The graph of the members as they are now."""
-        merged = self._compiled.get(True)
-        # On few rows, running equal steps again is quicker than seeing that they are still equal.
-        merge = merged is None or merged.graph.merging_seconds <= _STEP_SECONDS[0] + rows * _STEP_SECONDS[1]
-        compiled = self._compiled.get(merge)
+        compiled = self._compiled
         if compiled is None or not (self._is_private or compiled.graph.is_current()):
             settings = self._settings
             graph = Graph(
@@ -167,12 +160,11 @@ class Predictor:
                 self._columns,
                 self._models,
                 native=settings.native,
-                merge_shared_steps=merge,
                 n_jobs=settings.n_jobs,
                 predictor=partial(_alone, Settings(None, "average", n_jobs=settings.n_jobs)),
                 preprocessor=self._preprocessor,
             )
-            compiled = self._compiled[merge] = _Compiled(graph, {})
+            compiled = self._compiled = _Compiled(graph, {})
             self._models = graph.models
         return compiled
 
@@ -194,7 +186,7 @@ class Predictor:
     def _fill(self, request: str, X: Any) -> list[list[np.ndarray]]:
         """For each output, the arrays that the request writes."""
         given, X = X, self.conformed(X)
-        return self._run(request, self._current(row_count(X) or 0), given, X)
+        return self._run(request, self._current(), given, X)
 
     def _run(
         self, request: str, compiled: _Compiled, given: Any, X: Any, profile: Profile | None = None
