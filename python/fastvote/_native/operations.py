@@ -123,10 +123,10 @@ def noise_of(value: Any) -> float:
 
 def decision_scores(prediction: Prediction, classes: int) -> Node:
     """What a classifier's `decision_function` gives."""
-    scores = prediction.scores
-    require(scores is not None and scores.width in (classes, 1), "its scores are not one for each class")
+    scores, width = prediction.scores, 1 if classes == 2 else classes
+    require(scores is not None and scores.width == width, "its scores have an unusual shape")
     assert scores is not None
-    return picked(scores, np.array([[-1.0], [1.0]])) if scores.width == classes == 2 else scores
+    return scores
 
 
 def averaged(predictions: Sequence[Prediction]) -> Prediction:

@@ -11,7 +11,7 @@ from ..fields import attributes, names, only, require_version
 from ..formats import InputFormat, Vocabulary
 from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
-from ..operations import averaged, predicts
+from ..operations import affine, averaged, predicts
 from .references import with_one_job
 from .trees import TreeNodes, Trees, link_for
 
@@ -126,13 +126,17 @@ def read_model(text: str, graph: ModelGraph, x: Node, *, classifies: bool) -> Pr
     scale = float(dict(option.partition(":")[::2] for option in options).get("sigmoid", 1))
     scores = form.scores(graph, x, nan=True, huge=True)
     next(check for check in reversed(graph.checks) if check.op == "check").data["tiny"] = _ZERO
-    return predicts(
+    prediction = predicts(
         scores,
         link_for(_LINKS[objective], objective, classifies=classifies),
         classifies=classifies,
         scale=scale,
         tie_margin=1e-14,
     )
+    if form.divisor == 1:
+        return prediction
+    # A random forest's link reads the mean of its trees, but its `decision_function` gives their sum.
+    return prediction._replace(scores=affine([(scores, form.divisor * np.eye(outputs))]))
 
 
 def _trees(text: str, outputs: int, n_jobs: int | None) -> tuple[TreeNodes, set[int]]:

@@ -11,7 +11,7 @@ from ..fields import attributes, only
 from ..formats import InputFormat
 from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
-from ..operations import affine, curves, label, noise_of, one_hot, predicts
+from ..operations import affine, curves, label, noise_of, one_hot, picked, predicts
 from .probes import unsaturated
 
 # Past these, BLAS's product with a dense X is the faster.
@@ -121,7 +121,10 @@ def _quadratic(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     ]
     graph.accept(x, means.shape[1], lambda _, rng: rng.dirichlet(np.ones(len(means)), 8) @ means)
     scores = Node("quadratic", (x,), {"features": x.width, "classes": classes}, "numbers", len(classes))
-    return predicts(scores, "softmax", classifies=True)
+    prediction = predicts(scores, "softmax", classifies=True)
+    if len(classes) != 2:
+        return prediction
+    return prediction._replace(scores=picked(scores, np.array([[-1.0], [1.0]])))
 
 
 def _regressor(model: Any, graph: ModelGraph, x: Node) -> Prediction:
