@@ -56,6 +56,7 @@ def _catboost(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     (scale, bias), features, made = export["scale_and_bias"], x, list[Any]()
     width = len(bias)
     if categories:
+        _require_every_table(model, len(export.get("ctr_data", ())), graph)
         graph.input_format = InputFormat(hashed=tuple(each["flat_feature_index"] for each in categories))
         count = len(floats) + len(categories)
         graph.accept(x, count, lambda _, rng: rng.normal(size=(14, count)), nan=True)
@@ -95,6 +96,21 @@ def _catboost(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     if link == "logistic":
         require(model.get_probability_threshold() == 0.5, "it has a probability threshold of its own")
     return prediction
+
+
+def _require_every_table(model: Any, exported: int, graph: ModelGraph) -> None:
+    """The export names a table of statistics without its cut of the target, so one may replace another."""
+
+    def tables(model: Any) -> int:
+        # The binary form has a tag, the size of the trees, the trees, and then the number of tables.
+        saved = graph.written(model)[0]
+        return int.from_bytes(saved[8 + int.from_bytes(saved[4:8], "little") :][:4], "little")
+
+    if tables(model) > exported:
+        # A model that was shrunk keeps the tables of its old trees, until a copy is shrunk again.
+        pruned = model.copy()
+        pruned.shrink(pruned.tree_count_)
+        require(tables(pruned) == exported, "its statistics cut the target in several ways")
 
 
 # A tree's splits; and for each node the place of its split (-1 for a leaf), its left child and its values.
