@@ -5,7 +5,11 @@ use std::f64::consts::LOG2_E;
 use super::matrix::{self, GROUP, Products, VECTORS, lane_starts, load, store};
 use super::pairs::{MAX_PAIRED_CLASSES, pair_of};
 use super::prelude::*;
+use crate::float::{larger, smaller};
 use crate::program::tiles::{Lanes, TILE, scatter};
+
+/// Past this argument, `tanh` is 1 to the last bit.
+const SATURATED: f64 = 20.0;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Function {
@@ -34,9 +38,24 @@ pub struct Kernel {
     intercepts: Vec<f64>,
     gamma: f64,
     offset: f64,
-    /// The largest squared length of a vector, and the Euclidean norm of the coefficients.
-    longest: f64,
+    /// The `typical_square` of the vectors, and the Euclidean norm of the coefficients.
+    square: f64,
     norm: f64,
+}
+
+/// A squared length that can stand for every vector's in a bound on the errors: the largest or, for a
+/// polynomial, their power mean under the squared coefficients, by Minkowski's inequality.
+fn typical_square(function: Function, squares: &[f64], coefficient: impl Fn(usize) -> f64) -> f64 {
+    let longest = squares.iter().copied().fold(0.0, f64::max);
+    let Function::Polynomial(degree @ 1..) = function else { return longest };
+    let sum = |power: usize| -> f64 {
+        let term = |(place, square): (usize, &f64)| {
+            coefficient(place).powi(2) * (square / longest).powi(power as i32)
+        };
+        squares.iter().enumerate().map(term).sum()
+    };
+    // `min` passes over the NaN of a model that is all zeros.
+    longest * (sum(degree) / sum(0)).powf(1.0 / degree as f64).min(1.0)
 }
 
 impl Kernel {
@@ -106,7 +125,7 @@ impl Kernel {
             coefficients: matrix::grouped(places.len(), classes, |place, at| {
                 if at + 1 < classes { coefficient(place, at) } else { largest(place) }
             }),
-            longest: lengths.iter().copied().fold(0.0, f64::max),
+            square: typical_square(function, &lengths, largest),
             norm: (0..places.len()).map(|place| largest(place).powi(2)).sum::<f64>().sqrt(),
             function,
             features,
@@ -127,26 +146,26 @@ impl Kernel {
         [copy, sums, ..]: &mut [Buffer; BUFFERS],
     ) -> Result<()> {
         let (pairs, width) = (self.intercepts.len(), VECTORS * S::f64s::LEN);
-        // The last row has the sum of the terms' sizes.
-        let sums: &mut [Lanes] = sums.take(pairs + 1)?;
+        // After the pairs: the sum of the sizes of each class's terms, and the row of `add_unsaturated`.
+        let sums: &mut [Lanes] = sums.take(pairs + self.classes + 1)?;
         for (tile, (scores, slack)) in
             out.numbers.chunks_mut(TILE * pairs).zip(out.slack.chunks_mut(TILE)).enumerate()
         {
             sums.fill([0.0; TILE]);
-            let mut lengths = [0.0; TILE];
+            let mut reaches = [0.0; TILE];
             match (&self.vectors, inputs.sparse(0)) {
                 (Vectors::Sparse(lists), Some(rows)) => {
                     let products: &mut [f64] = copy.take(self.groups.len() * GROUP * width)?;
                     for first in lane_starts::<S, f64>(slack.len()) {
                         products.fill(0.0);
                         for lane in first..slack.len().min(first + width) {
-                            lengths[lane] = add_products(
+                            reaches[lane] = self.reach(add_products(
                                 lists,
                                 rows,
                                 tile * TILE + lane,
                                 &mut products[lane - first..],
                                 width,
-                            );
+                            ));
                         }
                         for (group, products) in products.chunks_exact(GROUP * width).enumerate() {
                             let mut values = [[S::f64s::splat(simd, 0.0); VECTORS]; GROUP];
@@ -155,19 +174,20 @@ impl Kernel {
                                     (load(simd, products, row * width), self.groups[group].1[row]);
                                 *values = [low + start, high + start];
                             }
-                            self.add(simd, group, values, &lengths, first, sums);
+                            self.add(simd, group, values, &reaches, first, sums);
                         }
                     }
                 }
                 (Vectors::Dense(vectors, centre), _) => {
                     let centred: &mut [Lanes] = copy.take(self.features)?;
                     matrix::centre(inputs.tiles(0).tile(tile), centre, centred);
-                    lengths = matrix::squares(centred);
+                    reaches = matrix::squares(centred);
+                    reaches.iter_mut().for_each(|square| *square = self.reach(*square));
                     for first in lane_starts::<S, f64>(slack.len()) {
                         for (group, vectors) in vectors.chunks_exact(self.features).enumerate() {
                             let values =
                                 matrix::products(simd, centred, first, (vectors, &self.groups[group].1));
-                            self.add(simd, group, values, &lengths, first, sums);
+                            self.add(simd, group, values, &reaches, first, sums);
                         }
                     }
                 }
@@ -176,9 +196,17 @@ impl Kernel {
             for (pair, (sums, intercept)) in sums.iter().zip(&self.intercepts).enumerate() {
                 scatter(&sums.map(|sum| sum + intercept), pair, pairs, scores);
             }
-            for ((slack, size), length) in slack.iter_mut().zip(&sums[pairs]).zip(lengths) {
-                *slack =
-                    0.25 * size * rounding(GROUP * self.groups.len()) + self.norm * self.kernel_error(length);
+            // A pair sums the terms of only two classes.
+            let (mut largest, mut second) = ([0.0; TILE], [0.0; TILE]);
+            for sizes in &sums[pairs..][..self.classes] {
+                for lane in 0..TILE {
+                    second[lane] = larger(second[lane], smaller(largest[lane], sizes[lane]));
+                    largest[lane] = larger(largest[lane], sizes[lane]);
+                }
+            }
+            for (lane, slack) in slack.iter_mut().enumerate() {
+                *slack = 0.25 * (largest[lane] + second[lane]) * rounding(GROUP * self.groups.len())
+                    + self.kernel_errors(reaches[lane], sums[pairs + self.classes][lane]);
             }
         }
         Ok(())
@@ -191,13 +219,13 @@ impl Kernel {
         simd: S,
         group: usize,
         mut values: Products<S, f64>,
-        lengths: &Lanes,
+        reaches: &Lanes,
         first: usize,
         sums: &mut [Lanes],
     ) {
         match self.function {
             Function::Radial => {
-                let lengths = load(simd, lengths, first);
+                let lengths = load(simd, reaches, first);
                 for values in &mut values {
                     for (value, length) in values.iter_mut().zip(lengths) {
                         *value = length.mul_add(-self.gamma * LOG2_E, *value);
@@ -213,14 +241,17 @@ impl Kernel {
                     }
                 }
             }
-            Function::Sigmoid => matrix::tanh(simd, &mut values),
+            Function::Sigmoid => {
+                self.add_unsaturated(simd, group, &values, reaches, first, sums);
+                matrix::tanh(simd, &mut values);
+            }
         }
         let (class, coefficients) =
             (self.groups[group].0, &self.coefficients[group * self.classes..][..self.classes]);
         for (other, coefficients) in coefficients.iter().enumerate() {
             let mut pair = pair_of(class, other + usize::from(other >= class), self.classes);
             if other + 1 == self.classes {
-                pair = self.intercepts.len();
+                pair = self.intercepts.len() + class;
                 values.as_flattened_mut().iter_mut().for_each(
                     #[inline(always)]
                     |value| *value = value.abs(),
@@ -235,16 +266,49 @@ impl Kernel {
         }
     }
 
-    /// How far rounding can move a kernel value, for a row of this squared length.
+    /// Sums the squared coefficients of the vectors whose sigmoid the rounding of its argument could move.
     #[inline(always)]
-    fn kernel_error(&self, length: f64) -> f64 {
-        let argument = self.gamma * (length * self.longest).sqrt() + self.offset.abs();
+    fn add_unsaturated<S: Simd>(
+        &self,
+        simd: S,
+        group: usize,
+        arguments: &Products<S, f64>,
+        reaches: &Lanes,
+        first: usize,
+        sums: &mut [Lanes],
+    ) {
+        let (sums, reaches) = (&mut sums[self.intercepts.len() + self.classes], load(simd, reaches, first));
+        let (mut totals, most) = (load(simd, sums, first), rounding(USUAL_FEATURES));
+        for (arguments, coefficient) in
+            arguments.iter().zip(self.coefficients[(group + 1) * self.classes - 1])
+        {
+            for at in 0..VECTORS {
+                let flat = arguments[at].abs().simd_gt(reaches[at].mul_add(most, SATURATED));
+                totals[at] = flat.select(totals[at], totals[at] + coefficient * coefficient);
+            }
+        }
+        store::<S, f64>(totals, sums, first);
+    }
+
+    /// From a row's squared length to the size of the terms of its products, whatever cancels among them.
+    /// The radial function reads the square itself.
+    #[inline(always)]
+    fn reach(&self, square: f64) -> f64 {
+        match self.function {
+            Function::Radial => square,
+            _ => self.gamma * (square * self.square).sqrt() + self.offset.abs(),
+        }
+    }
+
+    /// How far the rounding of its kernel values can move a row's sum.
+    #[inline(always)]
+    fn kernel_errors(&self, reach: f64, unsaturated: f64) -> f64 {
         rounding(self.features.min(USUAL_FEATURES))
             * match self.function {
                 // Only vectors about as long as the row are near enough to count.
-                Function::Radial => 1.0 + 2.0 * self.gamma * length,
-                Function::Polynomial(degree) => degree as f64 * argument.powi(degree as i32),
-                Function::Sigmoid => 1.0 + argument,
+                Function::Radial => self.norm * (1.0 + 2.0 * self.gamma * reach),
+                Function::Polynomial(degree) => self.norm * degree as f64 * reach.powi(degree as i32),
+                Function::Sigmoid => self.norm + unsaturated.sqrt() * reach,
             }
     }
 }

@@ -91,6 +91,8 @@ impl Pairs {
         for (group, values) in decisions.values.chunks(LANES * pairs).enumerate() {
             let rows = group * LANES..group * LANES + values.len() / pairs;
             matrix.fill(zero);
+            // How fast the pairs' probabilities move with their decision values, in all.
+            let mut speeds = zero;
             for (pair, (low, high)) in self.each().enumerate() {
                 let mut wins = [0.0; LANES];
                 wins.iter_mut().zip(values.chunks_exact(pairs)).for_each(|(win, row)| *win = row[pair]);
@@ -102,6 +104,7 @@ impl Pairs {
                 }
                 let wins = f64x8::from_slice(simd, &wins);
                 let losses = -wins + 1.0;
+                speeds += wins * losses * slopes[pair].abs();
                 matrix[low * classes + low] += losses * losses;
                 matrix[high * classes + high] += wins * wins;
                 (matrix[low * classes + high], matrix[high * classes + low]) =
@@ -139,8 +142,10 @@ impl Pairs {
                 }
             }
             for (lane, row) in rows.enumerate() {
-                let slack = decisions.slack[row] * steepest;
-                out.doubts[row] |= u8::from(slack > 1e-9 || closest[lane] < 2.0 * slack + 1e-14);
+                // A class moves about as far as all the pairs together, and no pair moves faster than a quarter
+                // of its slope. Both are doubled for safety.
+                let slack = decisions.slack[row] * smaller(2.0 * speeds[lane], 0.5 * steepest);
+                out.doubts[row] |= u8::from(slack > 1e-9 || closest[lane] < 4.0 * slack + 1e-14);
                 out.numbers[row * classes..]
                     .iter_mut()
                     .zip(&chances)
