@@ -65,7 +65,14 @@ impl Neighbours {
             let targets = data.finite("targets", Some(count * width))?;
             Targets::Values(places.flat_map(|point| &targets[point * width..][..width]).copied().collect())
         };
-        let blank = Nearest { k, relative, limit: f64::MAX, ..Nearest::default() };
+        let blank = Nearest {
+            k,
+            relative,
+            limit: f64::MAX,
+            ceiling: f64::INFINITY,
+            spacing: points.spacing,
+            ..Nearest::default()
+        };
         let trial = |row: &[f64]| {
             // A training point finds itself, which a new row would not.
             let mut nearest = Nearest { k: count.min(k + 1), ..blank.clone() };
@@ -109,7 +116,8 @@ impl Neighbours {
                     self.points.search(simd, row, nearest);
                 }
             }
-            for (row, nearest) in (at * TILE..).zip(&*searches) {
+            for (row, nearest) in (at * TILE..).zip(searches) {
+                nearest.finish();
                 out.slack[row] = self.average(nearest, &mut out.numbers[row * self.width..][..self.width]);
             }
         }

@@ -15,11 +15,22 @@ use crate::pool::Workers;
 /// The points that are measured together.
 pub const CHUNK: usize = 8;
 const LEAF: usize = 4 * CHUNK;
+/// The points past the `k`th that are kept in order. Keeping all of them so would take quadratic time.
+const ORDERED_RIVALS: usize = 2 * CHUNK;
+/// A crowd of more may be given up.
+const MAX_CROWD: usize = 256;
 
-/// The points within reach of the `k`th nearest, by distance.
+/// The points within reach of the `k`th nearest.
 #[derive(Clone, Default)]
 pub struct Nearest {
+    /// The first `k` are in order of distance.
     pub found: Vec<(f64, u32)>,
+    /// The farther ones in any order, until `finish`. Some may have fallen out of reach.
+    pub crowd: Vec<(f64, u32)>,
+    /// Points beyond this have been given up, and the search fails unless it ends with none of them in reach.
+    pub ceiling: f64,
+    /// That of the `Points`.
+    pub spacing: f64,
     pub k: usize,
     /// The member's own distances may be off by `relative` times their size, plus `absolute`.
     pub relative: f64,
@@ -68,11 +79,41 @@ impl Nearest {
             self.found[at] = moving;
         }
         if let Some(&(last, _)) = self.found.get(self.k - 1) {
-            self.limit = last + 2.0 * self.error(last);
+            self.limit = smaller(last + 2.0 * self.error(last), self.ceiling);
             while self.found.last().is_some_and(|&(distance, _)| distance > self.limit) {
                 self.found.pop();
             }
+            if self.found.len() > self.k + ORDERED_RIVALS {
+                self.set_aside();
+            }
         }
+    }
+
+    #[cold]
+    fn set_aside(&mut self) {
+        self.crowd.extend(self.found.pop());
+        // Where the member's rounding blurs whole neighbourhoods, as it does far from a row, only its own code
+        // can say which points it takes. So look only for nearer ones. Mere duplicates are kept, since their
+        // targets may well agree.
+        let last = self.found[self.k - 1].0;
+        if self.crowd.len() > MAX_CROWD && self.error(last) > 0.01 * self.spacing {
+            self.ceiling = last - 2.0 * self.error(last);
+            self.limit = self.ceiling;
+            self.found.retain(|own| own.0 <= self.ceiling);
+            self.crowd.clear();
+        }
+    }
+
+    /// Ends a search. If it has failed, nothing is `found`.
+    #[inline(always)]
+    pub fn finish(&mut self) {
+        if !self.crowd.is_empty() {
+            self.found.extend(self.crowd.drain(..).filter(|own| own.0 <= self.limit));
+        }
+        if self.limit >= self.ceiling {
+            self.found.clear();
+        }
+        self.ceiling = f64::INFINITY;
     }
 }
 
@@ -84,6 +125,8 @@ pub struct Points {
     pub manhattan: bool,
     /// Which of the given points is in each place.
     pub order: Vec<u32>,
+    /// The mean distance across a leaf's box.
+    pub spacing: f64,
     /// `[chunk][feature]`. The last chunk is filled up with points at infinity.
     chunks: Vec<[f64; CHUNK]>,
     /// `[level][group][feature]`: the boxes around the leaves, and then around each group of the level before.
@@ -120,7 +163,10 @@ impl Points {
         while let Some(below) = boxes.last().filter(|below| below.len() > features) {
             boxes.push(boxes_around(below.len() / features, 1, features, |at| below[at]));
         }
-        Ok(Self { features, manhattan, order, chunks, boxes })
+        let sides = boxes[0].iter().flat_map(|[least, most]| least.iter().zip(most));
+        let across = sides.map(|(least, most)| larger(0.0, most - least).powi(if manhattan { 1 } else { 2 }));
+        let spacing = across.sum::<f64>() / order.len().div_ceil(LEAF) as f64;
+        Ok(Self { features, manhattan, order, spacing, chunks, boxes })
     }
 
     #[inline(always)]

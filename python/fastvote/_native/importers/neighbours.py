@@ -35,7 +35,7 @@ def _neighbours(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     require(model.weights in (None, "uniform", "distance"), f"its weights are {model.weights}")
     require(not classifies or not model.outputs_2d_, "it predicts several labels")
     points: Any = model._fit_X if brute else np.asarray(model._tree.data)
-    if sparse.issparse(points):
+    if is_sparse := sparse.issparse(points):
         require(
             np.prod(points.shape) <= min(_MOST_FILLED * points.nnz, 1 << 24),
             "it was fitted on very sparse rows",
@@ -47,7 +47,9 @@ def _neighbours(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     rounding = (2 + features**0.5) * float(np.finfo(np.float32 if narrow else np.float64).eps)
     data = {"features": features, "points": points, "k": model.n_neighbors, "manhattan": power == 1}
     # Brute search expands the square of a difference, so its error grows with the row's distance from zero.
-    data |= {"relative_error": 2 * rounding, "cancelling_error": 4 * rounding * (brute and power == 2)}
+    # It does that in float64, except for the squares of sparse rows.
+    cancelling = rounding if is_sparse else (2 + features**0.5) * float(np.finfo(np.float64).eps)
+    data |= {"relative_error": 2 * rounding, "cancelling_error": 4 * cancelling * (brute and power == 2)}
     if graph.errors.size and power == 1:
         data["absolute_error"] = graph.errors.sum()
     elif graph.errors.size:
