@@ -130,14 +130,15 @@ def _refuses(scoring: Any, classes: np.ndarray) -> bool:
 
 def _with_coded_boosters(estimator: Any, classes: np.ndarray) -> Any:
     """Wraps the booster alone, so that the steps and scorers around it still see the user's labels."""
-    wrapped = 0
+    wrapped, seen = 0, dict[int, Any]()
 
     def visit(part: Any) -> Any:
         nonlocal wrapped
         if library(part).needs_codes(part, classes):
             wrapped += 1
             return EncodedLabels(part)
-        if not isinstance(part, FrozenEstimator) and not is_from(part, "fastvote"):
+        if id(part) not in seen and not isinstance(part, FrozenEstimator) and not is_from(part, "fastvote"):
+            seen[id(part)] = part
             for name, value in parameters(part).items():
                 before, changed = wrapped, replaced(value, visit)
                 if wrapped > before and changed is not value:

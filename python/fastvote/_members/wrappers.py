@@ -52,6 +52,18 @@ _WRAPPERS: dict[ClassKey, Callable[[Any], Opened]] = {
 
 def opened(estimator: Any) -> Opened | None:
     """None unless it is a wrapper, or of a class derived from one."""
+    inside = _opened(estimator)
+    # A search that is its own winner, or a part of it, wraps nothing.
+    deeper, seen = inside if inside and inside.prefix is None else None, set[int]()
+    while deeper is not None and id(deeper.inner) not in seen:
+        if deeper.inner is estimator:
+            return None
+        seen.add(id(deeper.inner))
+        deeper = _opened(deeper.inner)
+    return inside
+
+
+def _opened(estimator: Any) -> Opened | None:
     for key in lineage(type(estimator)):  # type: ignore[arg-type]
         if key in _WRAPPERS:
             return _WRAPPERS[key](estimator)
@@ -94,29 +106,39 @@ def parameters(part: Any, *, deep: bool = False) -> dict[str, Any]:
     return part.get_params(deep=deep) if has_parameters(part) else {}
 
 
-def parts(part: Any) -> Iterator[Any]:
-    """An estimator and every estimator inside it: those among its parameters, and a wrapper's fitted one."""
-    if isinstance(part, (list, tuple, dict)):
-        for item in part.values() if isinstance(part, dict) else part:
-            yield from parts(item)
-    elif (hasattr(part, "fit") or hasattr(part, "predict")) and not isinstance(part, type):
-        yield part
-        given, inside = parameters(part), opened(part)
-        yield from parts(given)
-        if inside and not inside.prefix and all(inside.inner is not value for value in given.values()):
-            yield from parts(inside.inner)
+def parts(estimator: Any) -> Iterator[Any]:
+    """An estimator and every estimator inside it: those among its parameters, and a wrapper's fitted one.
+
+    Each comes once, since a part may refer to what holds it.
+    """
+    # The objects are kept, so that no other gets the same address.
+    seen, pending = dict[int, Any](), [estimator]
+    while pending:
+        if id(part := pending.pop()) in seen:
+            continue
+        seen[id(part)] = part
+        if isinstance(part, (list, tuple, dict)):
+            pending += reversed([*(part.values() if isinstance(part, dict) else part)])
+        elif (hasattr(part, "fit") or hasattr(part, "predict")) and not isinstance(part, type):
+            yield part
+            if (inside := opened(part)) and not inside.prefix:
+                pending.append(inside.inner)
+            pending.append(parameters(part))
 
 
-def replaced(value: Any, replace: Callable[[Any], Any]) -> Any:
+def replaced(value: Any, replace: Callable[[Any], Any], around: tuple[int, ...] = ()) -> Any:
     """`replace` of the value or, in lists, tuples and dicts at any depth, of each item.
 
-    Containers are new.
+    Containers are new, except where one is inside itself. `around` are the addresses of those it is in.
     """
-    if type(value) in (list, tuple):
-        return type(value)(replaced(item, replace) for item in value)
+    if type(value) not in (list, tuple, dict):
+        return replace(value)
+    if id(value) in around:
+        return value
+    around = (*around, id(value))
     if type(value) is dict:
-        return {name: replaced(item, replace) for name, item in value.items()}
-    return replace(value)
+        return {name: replaced(item, replace, around) for name, item in value.items()}
+    return type(value)(replaced(item, replace, around) for item in value)
 
 
 def fresh_copy(value: Any) -> Any:
@@ -130,7 +152,11 @@ def _unfitted(part: Any) -> Any:
     if not has_parameters(part) or not library(part).rebuilds_from_parameters(part):
         return part.__sklearn_clone__() if hasattr(type(part), "__sklearn_clone__") else deepcopy(part)
     if is_from(part, "fastvote") or all(library(each).survives_clone(each) for each in parts(part)):
-        return clone(part, safe=False)
+        try:
+            return clone(part, safe=False)
+        except RecursionError:
+            # Its parameters lead back to it, which only a deep copy can follow.
+            return deepcopy(part)
     new = type(part)(**fresh_copy(parameters(part)))
     vars(new).update({name: deepcopy(vars(part)[name]) for name in _KEPT_BY_CLONE if name in vars(part)})
     return new
