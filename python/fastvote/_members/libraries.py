@@ -108,6 +108,11 @@ class Library:
                 }
         return {}
 
+    def use_one_thread(self, model: Any) -> None:
+        """For a fitted model that has `n_jobs`. Not by `set_params`, which may do more than set it."""
+        if "n_jobs" in getattr(model, "__dict__", {}):
+            vars(model)["n_jobs"] = 1
+
     def hidden_state(self, value: Any) -> tuple[Any, float] | None:
         """All of an object's state that prediction reads, as plain data, if its attributes do not have it.
 
@@ -145,6 +150,10 @@ class _LightGBM(_Booster):
         # Before version 4.5.
         return _unless_made_up(list(getattr(model, "feature_name_", ())))
 
+    def use_one_thread(self, model: Any) -> None:
+        # It keeps a second copy of whatever `set_params` was given.
+        model.set_params(n_jobs=1)
+
     def hidden_state(self, value: Any) -> tuple[Any, float] | None:
         if not is_from(value, "lightgbm", "Booster"):
             return None
@@ -174,6 +183,12 @@ class _XGBoost(_Booster):
 
     def category_settings(self, model: Any, columns: list[Any]) -> dict[str, Any]:
         return {"enable_categorical": True}
+
+    def use_one_thread(self, model: Any) -> None:
+        # Its `set_params` gives the booster all the parameters again, some in a form that it cannot read.
+        super().use_one_thread(model)
+        if model.__sklearn_is_fitted__():
+            model.get_booster().set_param("nthread", 1)
 
     def hidden_state(self, value: Any) -> tuple[Any, float] | None:
         if not is_from(value, "xgboost", "Booster"):

@@ -16,6 +16,7 @@ import sklearn
 from .._arrays.lazy import is_dask, map_rows
 from .._members.calling import Member
 from .._members.columns import count_outputs
+from .._members.libraries import library
 from .._members.wrappers import parameters, parts
 from .settings import Settings
 
@@ -167,7 +168,7 @@ def _prepared(model: _Snapshot) -> Any:
     # Dask already runs one task a core. These are the worker's own copies, so they may be changed.
     for part in list(parts([member.estimator for member in members])):
         if "n_jobs" in parameters(part):
-            part.set_params(n_jobs=1)
+            library(part).use_one_thread(part)
     predictor = build(members, settings)
     predictor.plan()  # Imports the native members while the lock is held.
     return predictor, config
