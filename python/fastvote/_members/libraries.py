@@ -208,8 +208,11 @@ class _CatBoost(_Booster):
         return _unless_made_up([str(name) for name in model.feature_names_ or ()])
 
     def label_count(self, model: Any) -> int:
-        loss = model.get_all_params().get("loss_function") if model.is_fitted() else None
-        return len(model.classes_) if loss in ("MultiLogloss", "MultiCrossEntropy") else 1
+        # A sum of models has no parameters of training, and keeps its loss beside where those would be.
+        saved = model.get_metadata() if model.is_fitted() else {}
+        training = json.loads(saved.get("params", "{}"))
+        loss = training.get("loss_function") or json.loads(saved.get("loss_function", "{}"))
+        return len(model.classes_) if loss.get("type") in ("MultiLogloss", "MultiCrossEntropy") else 1
 
     def needs_codes(self, model: Any, classes: np.ndarray) -> bool:
         # It passes numeric labels through float32.
@@ -234,7 +237,13 @@ class _CatBoost(_Booster):
     def hidden_state(self, value: Any) -> tuple[Any, float] | None:
         if not is_from(value, "catboost", "_CatBoostBase"):
             return None
-        saved = value._object._serialize_model() if value.is_fitted() else b""
+        from catboost import CatBoostError
+
+        try:
+            saved = value._object._serialize_model() if value.is_fitted() else b""
+        except CatBoostError:
+            # It cannot write out a sum of models that has kept all their tables.
+            return None
         return (saved, value._init_params, list(vars(value))), 1e-4 + 1e-9 * len(saved)
 
     def seed_settings(self, model: Any, seed: Callable[[], int], classifies: bool) -> dict[str, Any]:
