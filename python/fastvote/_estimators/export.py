@@ -55,7 +55,7 @@ def to_sklearn(ours: Any) -> Any:
         plain = _without_wrappers(deepcopy(member.estimator))
         if classes is not None and not _put_on_codes(plain) and hard:
             raise _in_the_way(
-                f"member {member.name!r} predicts labels, where a hard vote needs the codes 0 to K-1",
+                f"member {member.name!r} predicts labels, where a hard vote needs the integer codes 0 to K-1",
                 "fit on those codes",
             )
         members[member.name] = plain
@@ -133,7 +133,8 @@ def _put_on_codes(model: Any) -> bool:
     """scikit-learn fits its members on codes. Returns whether this one now predicts them."""
     while is_from(model, "sklearn", "Pipeline") and (inside := opened(model)):
         model = inside.inner
-    if are_codes(np.asarray(model.classes_)):
+    # A hard vote counts with `bincount`, which takes no floats, even whole ones.
+    if are_codes(own := np.asarray(model.classes_)) and np.can_cast(own.dtype, np.intp):
         return True
     if (holders := _HOLDERS_OF_LABELS.get(exact_class(model))) is None:
         return False
