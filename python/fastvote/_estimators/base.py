@@ -31,6 +31,7 @@ from .._predict.lazy import lazy_under_set_output
 from .._predict.plan import PredictionPlan
 from .._predict.predictor import Predictor
 from .._predict.settings import Settings
+from .diagram import drawable
 from .export import to_sklearn
 from .fitted import Fitted
 from .remedies import remedy
@@ -209,13 +210,12 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
         # The class is private, and has moved between releases along with the public function beside it.
         block = import_module(estimator_html_repr.__module__)._VisualBlock
         members = self.named_estimators
-        vote = block("parallel", list(members.values()), names=list(members))
+        vote = block("parallel", list(map(drawable, members.values())), names=list(members))
         if isinstance(self.preprocessor, str | None):
             return vote
         names = [f"{PREPROCESSOR}: {type(self.preprocessor).__name__}", f"{self._kind}s"]
-        return block(
-            "serial", [self.preprocessor, vote], names=names, name_details=[str(self.preprocessor), None]
-        )
+        steps = [drawable(self.preprocessor), vote]
+        return block("serial", steps, names=names, name_details=[str(self.preprocessor), None])
 
     # Steps of fitting
 
