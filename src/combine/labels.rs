@@ -142,10 +142,13 @@ pub fn vote_text<T: Label + Ord>(
     out: &mut [T],
 ) -> Result<()> {
     let width = members[0].ncols();
-    in_blocks(members, weights, workers, out, |blocks, _, out| {
+    in_blocks(members, weights, workers, out, |blocks, spare, out| {
+        // The sort would panic if another thread wrote a label between two comparisons, so it gets copies.
+        let (len, copies) = (out.len(), spare.take(blocks.len() * out.len())?);
+        copies.chunks_exact_mut(len).zip(blocks).for_each(|(copy, block)| copy.copy_from_slice(block));
         let mut ballots = Vec::with_capacity(blocks.len());
         for (row, out) in out.chunks_exact_mut(width).enumerate() {
-            let labels = blocks.iter().map(|block| &block[row * width..][..width]);
+            let labels = copies.chunks_exact(len).map(|block| &block[row * width..][..width]);
             out.copy_from_slice(plurality(labels, weights, &mut ballots));
         }
         Ok(())

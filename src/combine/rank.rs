@@ -2,6 +2,8 @@
 //!
 //! A value's leading bits and its row are packed into one word, so that a plain sort of words orders the
 //! rows. Only values that share those bits are then compared in full.
+//!
+//! Another thread may be writing the values, so no index and no sort relies on two reads of one being alike.
 
 use ndarray::{ArrayView1, ArrayView2};
 
@@ -23,7 +25,7 @@ const MAX_SORT: usize = 1 << 22;
 #[derive(Default)]
 struct Ranking {
     words: Vec<u64>,
-    /// For each row, twice its rank less one; 0 where the member abstains.
+    /// For each row, twice its rank less one; 0 where the member abstains. Before that, its bucket.
     doubled: Vec<u32>,
 }
 
@@ -58,25 +60,29 @@ impl Ranking {
         let scale = buckets as f64 / (0.5 * high - 0.5 * low);
         let bucket = |x: f64| (((0.5 * x - 0.5 * low) * scale) as usize).min(buckets - 1);
         let mut starts = vec![0; buckets + 1];
-        rows().for_each(|(_, x)| starts[bucket(x) + 1] += 1);
+        filled(&mut self.doubled, values.len(), 0)?;
+        for (row, x) in rows() {
+            self.doubled[row] = bucket(x) as u32;
+            starts[self.doubled[row] as usize + 1] += 1;
+        }
         (1..=buckets).for_each(|at| starts[at] += starts[at - 1]);
         filled(&mut self.words, starts[buckets], 0)?;
         let (mut next, least) = (starts.clone(), ordered(low));
         let spare_bits = ordered(high).wrapping_sub(least).leading_zeros().min(63);
         for (row, x) in rows() {
-            let at = &mut next[bucket(x)];
-            self.words[*at] = (ordered(x) - least) << spare_bits >> row_bits << row_bits | row as u64;
+            let at = &mut next[self.doubled[row] as usize];
+            self.words[*at] =
+                ordered(x).wrapping_sub(least) << spare_bits >> row_bits << row_bits | row as u64;
             *at += 1;
         }
         Ok(starts)
     }
 
     /// The words are sorted, but for values that share their leading bits.
-    fn rank<T: Float>(&mut self, values: ArrayView1<T>) -> Result<()> {
+    fn rank<T: Float>(&mut self, values: ArrayView1<T>) {
         let row_bits = values.len().next_power_of_two().ilog2();
         let row = |word: u64| (word & ((1 << row_bits) - 1)) as usize;
-        let value = |word: u64| values[row(word)].as_f64();
-        filled(&mut self.doubled, values.len(), 0)?;
+        let bits = |word: u64| ordered(values[row(word)].as_f64());
         if self.words.len() < values.len() {
             self.doubled.fill(0);
         }
@@ -87,13 +93,17 @@ impl Ranking {
                 below += 1;
                 continue;
             }
-            close.sort_unstable_by_key(|&word| ordered(value(word)));
-            for equal in close.chunk_by(|&a, &b| value(a) == value(b)) {
+            // They differ by less than `1 << row_bits`, so the differences fit where the shared bits were.
+            let base = bits(close[0]).wrapping_sub(1 << row_bits);
+            close
+                .iter_mut()
+                .for_each(|word| *word = bits(*word).wrapping_sub(base) << row_bits | row(*word) as u64);
+            close.sort_unstable();
+            for equal in close.chunk_by(|a, b| (a ^ b) >> row_bits == 0) {
                 equal.iter().for_each(|&word| self.doubled[row(word)] = 2 * below + equal.len() as u32);
                 below += equal.len() as u32;
             }
         }
-        Ok(())
     }
 }
 
@@ -178,7 +188,8 @@ pub fn combine<T: Float>(
             }
             sort(pieces, workers)?;
             workers.run(wave.iter_mut().enumerate(), |(): &mut (), (at, ranking)| {
-                ranking.rank(members[first + at].column(column))
+                ranking.rank(members[first + at].column(column));
+                Ok(())
             })?;
             for (ranking, &weight) in wave.iter().zip(&weights.scaled()[first..]) {
                 // In units of half a rank among all the rows, whose sums are exact under whole weights.
