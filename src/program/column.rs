@@ -164,12 +164,7 @@ impl<'a> Chunk<'a> {
             }
             Values::Text(ends, bytes) => texts(&ends[first..], bytes, reading, out),
             Values::LongText(ends, bytes) => texts(&ends[first..], bytes, reading, out),
-            Values::TextViews(texts) => {
-                for (out, row) in out.iter_mut().zip(rows.clone()) {
-                    // The view of an absent value may point anywhere.
-                    *out = if texts.is_null(row) { 0.0 } else { reading.text(texts.value(row).as_bytes()) };
-                }
-            }
+            Values::TextViews(texts) => text_views(texts, first, reading, out),
             Values::Coded(codes, numbers) => with_view!(codes, view => {
                 each(view, first, out, |code| numbers[AsPrimitive::<usize>::as_(code).min(numbers.len() - 1)])
             }),
@@ -199,6 +194,18 @@ fn each<T: Copy>(view: &ArrayView1<T>, first: usize, out: &mut [f64], read: impl
 fn texts<T: OffsetSizeTrait>(ends: &[T], bytes: &[u8], reading: Reading, out: &mut [f64]) {
     for (out, ends) in out.iter_mut().zip(ends.windows(2)) {
         *out = bytes.get(ends[0].as_usize()..ends[1].as_usize()).map_or(REFUSED, |text| reading.text(text));
+    }
+}
+
+/// Nothing has validated the views, and that of an absent value may point anywhere.
+fn text_views(texts: &StringViewArray, first: usize, reading: Reading, out: &mut [f64]) {
+    for (out, view) in out.iter_mut().zip(&texts.views()[first..]) {
+        // A length; then the text if it fits, or else its first bytes, its buffer and its start there.
+        let ([len, _, buffer, start], inline) =
+            ([0, 32, 64, 96].map(|shift| (view >> shift) as u32 as usize), view.to_le_bytes());
+        let text =
+            inline[4..].get(..len).or_else(|| texts.data_buffers().get(buffer)?.get(start..)?.get(..len));
+        *out = text.map_or(REFUSED, |text| reading.text(text));
     }
 }
 
