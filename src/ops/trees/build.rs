@@ -92,17 +92,14 @@ impl Forest {
             && keys.most_categories() <= table::MAX_CATEGORIES;
         let narrowing = (traversal == Traversal::Levels).then(|| Narrowing::new(&keys, &trees)).flatten();
 
-        let mut walks = Walks::new(&trees, &keys);
-        let tasks = trees.iter().enumerate().zip(walks.blanks());
-        let built = workers.map(tasks, |((at, tree), mut walk)| {
-            let (tests, masked) =
-                (keys.tests(tree, at, &tests), masked && tree.leaves.len() <= masks::MAX_LEAVES);
-            let (leaves, masks) = number_leaves(tree, &tests, masked.then_some(&directory));
+        let number = |tree: &Tree, tests: &[Test]| {
+            let masked = masked && tree.leaves.len() <= masks::MAX_LEAVES;
+            let (leaves, masks) = number_leaves(tree, tests, masked.then_some(&directory));
             ensure!(!source.probabilities || leaves.are_probabilities(), "a leaf that is no probability");
-            walk.write(tree, &tests, &leaves.numbers, &keys);
-            let levels = narrowing.as_ref().and_then(|narrowing| narrowing.levels(walk.steps()));
-            Ok((leaves, masks, levels))
-        })?;
+            Ok((leaves, masks))
+        };
+        let (walks, built) =
+            Walks::new(&trees, (&keys, &tests), workers, number, |steps| narrowing.as_ref()?.levels(steps))?;
         let (stride, tables) = (leaves::stride(source.leaf_width), built.iter().map(|own| &own.0));
         let values = match source.float32_sums {
             true => Values::Float32(leaves::joined(tables, stride)),

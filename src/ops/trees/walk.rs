@@ -8,8 +8,11 @@ use std::hint::select_unpredictable;
 
 use bytemuck::Zeroable;
 
-use super::keys::{Block, Keys, MISSING, Test};
+use super::keys::{Block, Keys, MISSING, Test, Tests};
+use super::leaves::Leaves;
 use super::tree::Tree;
+use crate::error::Result;
+use crate::pool::Workers;
 use crate::program::tiles::TILE;
 
 /// Trees that one row walks together.
@@ -56,7 +59,7 @@ pub enum Steps<'a> {
 }
 
 /// The room for one tree's nodes, in both forms.
-pub enum Blank<'a> {
+enum Blank<'a> {
     Short([&'a mut [Node<u16>]; 2]),
     Long([&'a mut [Node<u32>]; 2]),
 }
@@ -69,7 +72,7 @@ pub enum Walks {
 }
 
 impl Blank<'_> {
-    pub fn write(&mut self, tree: &Tree, tests: &[Test], leaf_numbers: &[u32], keys: &Keys) {
+    fn write(&mut self, tree: &Tree, tests: &[Test], leaf_numbers: &[u32], keys: &Keys) {
         match self {
             Self::Short(nodes) => write(nodes, tree, tests, leaf_numbers, keys),
             Self::Long(nodes) => write(nodes, tree, tests, leaf_numbers, keys),
@@ -77,7 +80,7 @@ impl Blank<'_> {
     }
 
     /// As they are for blocks without missing values.
-    pub fn steps(&self) -> Steps<'_> {
+    fn steps(&self) -> Steps<'_> {
         match self {
             Self::Short([plain, _]) => Steps::Short(plain),
             Self::Long([plain, _]) => Steps::Long(plain),
@@ -86,15 +89,32 @@ impl Blank<'_> {
 }
 
 impl Walks {
-    /// Every one of its `blanks` must be written before any walk.
-    pub fn new(trees: &[Tree], keys: &Keys) -> Self {
-        match trees.iter().map(Tree::nodes).fold(2 * keys.columns() * TILE, usize::max) <= 1 << 16 {
-            true => Self::Short(Nodes::new(trees, keys)),
-            false => Self::Long(Nodes::new(trees, keys)),
-        }
+    /// Writes every tree's nodes, a tree to a task, with the leaves that `number` gives it.
+    /// Also returns, for each tree, what `number` gave and what `derive` made of its nodes.
+    #[allow(clippy::type_complexity)]
+    pub fn new<A: Send, B: Send>(
+        trees: &[Tree],
+        (keys, tests): (&Keys, &Tests),
+        workers: Workers,
+        number: impl Fn(&Tree, &[Test]) -> Result<(Leaves, A)> + Sync,
+        derive: impl Fn(Steps) -> B + Sync,
+    ) -> Result<(Self, Vec<(Leaves, A, B)>)> {
+        let mut walks =
+            match trees.iter().map(Tree::nodes).fold(2 * keys.columns() * TILE, usize::max) <= 1 << 16 {
+                true => Self::Short(Nodes::new(trees, keys)),
+                false => Self::Long(Nodes::new(trees, keys)),
+            };
+        let built =
+            workers.map(trees.iter().enumerate().zip(walks.blanks()), |((at, tree), mut blank)| {
+                let tests = keys.tests(tree, at, tests);
+                let (leaves, more) = number(tree, &tests)?;
+                blank.write(tree, &tests, &leaves.numbers, keys);
+                Ok((leaves, more, derive(blank.steps())))
+            })?;
+        Ok((walks, built))
     }
 
-    pub fn blanks(&mut self) -> Vec<Blank<'_>> {
+    fn blanks(&mut self) -> Vec<Blank<'_>> {
         match self {
             Self::Short(nodes) => nodes.blanks().map(Blank::Short).collect(),
             Self::Long(nodes) => nodes.blanks().map(Blank::Long).collect(),
@@ -133,6 +153,10 @@ fn write<I: Index>(
     leaf_numbers: &[u32],
     keys: &Keys,
 ) {
+    assert!(
+        tests.len() == tree.parents.len() && leaf_numbers.len() == tree.leaves.len(),
+        "a node left blank"
+    );
     let index = |value: usize| I::try_from(value).expect("the index type is wide enough");
     for (number, (parent, &test)) in tree.parents.iter().zip(tests).enumerate() {
         let (threshold, column, low) = match test {

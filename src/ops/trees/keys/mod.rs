@@ -11,6 +11,7 @@ use std::hint::select_unpredictable;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
+pub use self::build::Tests;
 use super::cuts::{Cuts, LANES};
 use super::pivots::TILES;
 use crate::buffer::Buffer;
