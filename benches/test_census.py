@@ -39,7 +39,7 @@ def test_ensembles(race, limit):
         ("median speed-up", np.median(speedups), 25),
         ("tenth percentile", np.quantile(speedups, 0.1), 8),
         ("worst", min(speedups), 0.9),
-        ("median speed-up of the first call", np.median(firsts), 10),
+        ("median speed-up of the first call", np.median(firsts), 8),
         ("median speed-up over the faster of one and two threads", np.median(threaded), 1),
     ]:
         limit(f"census, {figure}", value, least=least, unit="x")

@@ -5,6 +5,7 @@ pub mod combine;
 pub mod engine;
 pub mod error;
 pub mod float;
+pub mod model;
 pub mod ops;
 pub mod pool;
 pub mod program;

@@ -82,9 +82,11 @@ def assert_agrees(member, X, *, native=True, tolerance=None, hands_back=0.0):
         # The plan is for the member. This shows that the input did not send it back to its own code.
         rows, part = parts[0]
         allowed = hands_back * len(rows)
-        if method == "predict" and classifies(member) and hasattr(member, "predict_proba"):
+        if classifies(member) and hasattr(member, "predict_proba"):
             ranked = np.sort(member.predict_proba(part))
-            allowed += np.sum(ranked[:, -1] - ranked[:, -2] < 1e-5)
+            ties = np.sum(ranked[:, -1] - ranked[:, -2] < 1e-5)
+            # A lone row goes back twice over.
+            allowed += ties + (ties == 1)
         in_own_code = rows_in_own_code(ensemble, member, method, part)
         if native and hands_back < 1:
             assert in_own_code <= allowed

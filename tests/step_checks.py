@@ -54,3 +54,9 @@ def counting(cls, method="transform"):
 
     with mock.patch.object(cls, method, counted):
         yield counts
+
+
+def linked_models(ensemble, request):
+    """The models in the extension that its calls so far have used."""
+    routes = ensemble._predictor()._compiled.votes[request]._routes
+    return [linked for listed in routes.values() for kept in listed for linked in kept.models.values()]

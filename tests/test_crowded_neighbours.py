@@ -68,8 +68,7 @@ def test_every_one_of_many_duplicates_counts(k, algorithm):
     model, rows = KNeighborsRegressor(k, algorithm=algorithm), np.unique(X, axis=0).repeat(5, axis=0) + 0.1
     assert handed_back(model.fit(X, y), rows) == 0
     y[3000] += 1
-    # Brute search is given the whole of a small batch.
-    assert handed_back(model.fit(X, y), rows) == (len(rows) if algorithm == "brute" else 5)
+    assert handed_back(model.fit(X, y), rows) == 5
 
 
 @pytest.mark.soak

@@ -44,16 +44,15 @@ from sklearn.svm import SVC
 
 from fastvote import _fastvote_core as core
 from fastvote import combine_labels, combine_proba, combine_values
-from fastvote._native.build import Listing
-from fastvote._native.formats import InputFormat, Kind
-from fastvote._native.importers import MODELS, lightgbm, xgboost
+from fastvote._native.builder import Builder
+from fastvote._native.formats import InputFormat
+from fastvote._native.importers import lightgbm, xgboost
 from fastvote._native.importers.trees import TreeNodes
-from fastvote._native.inputs import Table
-from fastvote._native.model_graph import ModelGraph
+from fastvote._native.listing import Listing
 from fastvote._native.nodes import Node, ancestors
 from fastvote._native.operations import aligned, ensemble, vote_data
-from fastvote._native.stepped import Trace
-from fastvote._native.steps.entries import SparseTrace
+from fastvote._native.tables import USUAL_FORM, open_table
+from fastvote._native.traces import Sample, Trace
 
 RNG = np.random.default_rng(0)
 X = np.c_[RNG.integers(0, 6, 700), RNG.normal(size=(700, 3))]
@@ -79,8 +78,8 @@ def xgboost_model():
 
 def imported(read, *arguments, sparse=False, **options):
     """The model's nodes, each after those that it reads, with a few more on top so that every op has one."""
-    graph = ModelGraph(None, MODELS, Kind(sparse=sparse))
-    prediction = read(*arguments, graph, graph.x, **options)
+    builder = Builder(None, 1, form_after=lambda _: USUAL_FORM._replace(prefers_sparse=sparse))
+    prediction = read(*arguments, builder, builder.features(builder.X), **options)
     tops = [prediction.outputs]
     if prediction.labels:
         width = prediction.outputs.width + 1
@@ -97,7 +96,7 @@ def imported(read, *arguments, sparse=False, **options):
         ]
     if prediction.labels and width == 3:
         tops.append(Node("threshold", (prediction.outputs,), {"positive": 1, "threshold": 0.4}, "labels", 2))
-    return ancestors([*graph.checks, *tops])
+    return ancestors([*builder.input.checks, *tops])
 
 
 def imported_steps():
@@ -113,14 +112,16 @@ def imported_steps():
     for steps, rows, dense in [
         ([make_column_transformer(*branches)], X, True),
         ([make_column_transformer(*branches)], X, False),
+        ([SimpleImputer(), MinMaxScaler(clip=True), PolynomialFeatures()], X, True),
         (on_entries, csr_matrix(X), False),
     ]:
         make_pipeline(*steps).fit(rows, Y)
-        trace = (Trace if rows is X else SparseTrace)(steps, Table(rows))
-        # A recipe builds its node, which then forgets its data.
+        trace = Trace(steps, Sample(rows, open_table(rows)))
+        # A feed builds its node, which then forgets its data.
         with mock.patch.object(Node, "build"):
-            node = trace.recipe(InputFormat(sparse=True, dense=dense)).steps
-        data = {"features": node.width, "coefficients": np.ones(node.width), "intercepts": [0]}
+            node = trace.feed(InputFormat(sparse=True, dense=dense)).steps
+        data = {"features": node.width, "coefficients": np.ones(node.width), "intercepts": np.zeros(1)}
+        data |= {"binarize": None}
         found.append(ancestors([Node("linear", (node,), data, "numbers", 1)]))
     return found
 
@@ -141,9 +142,6 @@ def imported_models():
         KNeighborsRegressor(1, p=1),
         MLPClassifier((5,), max_iter=2),
         QuadraticDiscriminantAnalysis(),
-        BaggingClassifier(
-            make_pipeline(SimpleImputer(), MinMaxScaler(clip=True), PolynomialFeatures(), linear), 1
-        ),
         BaggingClassifier(linear, 2, max_features=2),
         AdaBoostRegressor(n_estimators=3),
         CalibratedClassifierCV(linear, method="isotonic", cv=2),
@@ -160,8 +158,8 @@ def imported_models():
         )
     )
 
-    def convert(model, graph, x):
-        return graph.convert(model, x)
+    def convert(model, builder, x):
+        return builder.convert_part(model, x)
 
     return imported_steps() + [
         imported(convert, model, sparse=any(model is each for each in on_sparse))
@@ -169,9 +167,9 @@ def imported_models():
     ]
 
 
-def read_xgboost(saved, graph, x, classifies):
-    graph.written = lambda _: saved
-    return xgboost.read_model(None, graph, x, classifies=classifies)
+def read_xgboost(saved, builder, x, classifies):
+    builder.saved = {id(None): (None, (saved, 0))}
+    return xgboost.read_model(None, builder, x, classifies=classifies)
 
 
 def mutate_bytes(saved, rng):
@@ -257,9 +255,7 @@ def outcome(read, damaged):
     try:
         nodes, listing, places = read(damaged), Listing(1), {}
         features, last = nodes[0].width, nodes[-1]
-        sparse = any(
-            node.data.get("sparse") or "starts" in node.data or node.op == "entries" for node in nodes
-        )
+        sparse = any(node.data.get("sparse") or node.op == "entries" for node in nodes)
         *_, place = (
             listing.add(
                 node, lambda _: listing.given(0, "sparse" if sparse else "features", features), places
@@ -270,21 +266,15 @@ def outcome(read, damaged):
         vote = vote_data(
             "majority" if is_label else "average", [1], last.width, classifies=is_label, tie_break="first"
         )
-        program = listing.program([place], vote, "members")
+        model = listing.model([place], vote, [(place, list(range(len(listing.entries))))])
     except MemoryError:
         raise
     except Exception:
         return "refused"
     for rows in (ROWS[:3], ROWS, np.tile(ROWS, (8, 1)), X[:70].astype(np.float32), X[:70].astype(np.int16)):
-        out = np.empty((len(rows), 1 if is_label else last.width))
         try:
             given = np.resize(rows, (len(rows), features))
-            matrix = csr_matrix(given)
-            program.run(
-                [(matrix.data, matrix.indices, matrix.indptr) if sparse else given],
-                np.arange(last.width),
-                out,
-            )
+            model.predict("members", len(rows), [open_table(csr_matrix(given) if sparse else given)])
         except ValueError as error:
             # With a fault, it ran and gave NaN or infinity for some row.
             if not hasattr(error, "fault"):
@@ -312,6 +302,13 @@ def fuzz(name, rounds):
 @pytest.mark.parametrize("name", TARGETS)
 def test_a_mutated_model_is_refused_or_answers(run_alone, name, rounds):
     run_alone(fuzz, name, rounds, timeout=60 + rounds / 50, OMP_NUM_THREADS="1")
+
+
+@pytest.mark.assertions
+@pytest.mark.parametrize("name", TARGETS)
+def test_no_debug_assertion_fails_on_a_mutated_model(run_alone, name):
+    assert core.HAS_DEBUG_ASSERTIONS
+    run_alone(fuzz, name, 500, timeout=280, OMP_NUM_THREADS="1")
 
 
 def exercise_unsafe_code():

@@ -13,6 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
+from step_checks import linked_models
 
 from fastvote import VotingClassifier
 
@@ -26,11 +27,6 @@ def fitted(*models):
 def neighbours(count=5):
     """Known to work row by row, but with no native form."""
     return KNeighborsClassifier(count, metric="chebyshev")
-
-
-def programs(ensemble, request="labels"):
-    compiled = ensemble._predictor()._compiled
-    return [each.program for each in compiled.programs[request]._compiled.values()]
 
 
 def full_labels(members, rule, weights, tie_break, rows):
@@ -61,8 +57,8 @@ def test_native_forests_are_skipped_without_changing_a_label(rule, weights, tie_
     members, rows = fitted(*forests, LogisticRegression(), GaussianNB()), np.tile(X, (3, 1))
     ensemble = deepcopy(VotingClassifier.from_fitted(members, rule, weights=weights, tie_break=tie_break))
     assert_array_equal(ensemble.predict(rows), full_labels(members, rule, weights, tie_break, rows)[0])
-    (program,) = programs(ensemble)
-    assert program.spared > 0.4 * len(rows)
+    (linked,) = linked_models(ensemble, "labels")
+    assert linked.model.spared > 0.4 * len(rows)
 
 
 def outvoted(member):
@@ -82,7 +78,7 @@ def outvoted(member):
 def test_a_skipped_member_still_refuses_bad_values(member, value):
     ensemble, bad = outvoted(member), X.copy()
     ensemble.predict(X)
-    assert programs(ensemble)[0].spared > 0.9 * len(X)
+    assert linked_models(ensemble, "labels")[0].model.spared > 0.9 * len(X)
     bad[5000, 3] = value
     with pytest.raises(ValueError, match=r"slow.*(NaN|infinity)"):
         ensemble.predict(bad)

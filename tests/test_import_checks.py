@@ -16,7 +16,7 @@ from sklearn.svm import SVC
 from xgboost import XGBClassifier
 
 from fastvote import VotingClassifier, VotingRegressor
-from fastvote._native.importers import MODELS
+from fastvote._native import builder
 from fastvote._native.models import Import
 
 X = np.random.default_rng(0).normal(size=(20_000, 5))
@@ -51,11 +51,13 @@ def test_a_member_that_was_refitted_is_imported_again(changed, settings):
 
 
 def test_a_wrong_import_is_not_used():
-    key = ("sklearn", "LogisticRegression")
-    members, importer = fitted(), MODELS[key]
-    wrong = LogisticRegression().fit(X[:300], OTHER)
+    members, wrong, own = fitted(), LogisticRegression().fit(X[:300], OTHER), builder.importer
     ensemble = VotingClassifier.from_fitted(members, n_jobs=2)
-    with mock.patch.dict(MODELS, {key: lambda _, graph, x: importer(wrong, graph, x)}):
+
+    def importer(*name):
+        return lambda model, *rest: own(*name)(wrong if model is members[0] else model, *rest)
+
+    with mock.patch.object(builder, "importer", importer):
         assert_is_mean(ensemble, members)
     assert_is_mean(ensemble, members)
     assert [each.native for each in ensemble.prediction_plan()] == [False, True, True, True, True]

@@ -14,6 +14,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from fastvote import VotingClassifier, VotingRegressor, combine_labels, combine_proba, combine_values
 from fastvote import _fastvote_core as core
+from fastvote._native.importers.trees import TreeNodes, Trees
 
 needs_rlimit = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces an address-space cap")
 
@@ -89,9 +90,12 @@ def test_too_many_classes_are_refused():
 
 def test_a_tree_past_the_limit_is_refused():
     nodes = np.zeros(16_000_001, np.int64)
-    tree = dict.fromkeys(["feature", "threshold", "left", "right", "missing_left", "values"], nodes)
+    lists = {"known_categories": [], "missing_within": [], "sparse": False}
+    tree = TreeNodes(
+        **dict.fromkeys(["feature", "threshold", "left", "right", "missing_left", "values"], nodes)
+    ).data()
     with pytest.raises(ValueError, match="limit of 8000000 leaves"):
-        core.Op("trees", {"trees": [tree], "base": [0], "features": 1, "leaf_width": 1}, 1)
+        core.Op({"trees": vars(Trees([], [0], 1)) | {"trees": [tree], **lists}}, 1)
 
 
 def test_a_member_with_too_many_features_runs_its_own_code():

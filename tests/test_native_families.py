@@ -20,7 +20,9 @@ from sklearn.utils import all_estimators, get_tags
 from versions import needs
 from xgboost import XGBClassifier, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 
-from fastvote._native.importers import MODELS
+from fastvote._members import registry
+
+MODELS = [key for key, row in registry.CLASSES.items() if row.model]
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -38,7 +38,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.svm import SVC
-from step_checks import SMALL, assert_all_native, assert_same_bits, counting, showing
+from step_checks import SMALL, assert_all_native, assert_same_bits, counting, linked_models, showing
 from versions import needs
 from xgboost import XGBClassifier
 
@@ -276,8 +276,8 @@ def test_a_wide_code_is_never_dense(model):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20e6
-    ((native,),) = [programs._compiled for programs in ours._predictor()._compiled.programs.values()]
-    assert native[2][2].holds == "sparse"
+    ((_, native),) = linked_models(ours, "combined")[0].route.natives.items()
+    assert [feed.steps.holds for feed in native.feeds.values()] == ["sparse"]
     assert_allclose(ours.predict_proba(frame), member.predict_proba(frame), atol=1e-6)
 
 

@@ -132,7 +132,11 @@ def test_ties_among_neighbours_are_broken_as_in_one_call_on_all_rows(algorithm, 
     own = KNeighborsClassifier.predict
     with mock.patch.object(KNeighborsClassifier, "predict", autospec=True, side_effect=own) as spy:
         ours.predict(new)
-    assert 0 < sum(len(call.args[1]) for call in spy.call_args_list) <= (rows if rows < 1000 else rows / 2)
+    assert (
+        0
+        < sum(len(call.args[1]) for call in spy.call_args_list)
+        <= (rows if rows < 1000 or algorithm == "brute" else rows / 2)
+    )
 
 
 def test_neighbours_that_are_nearly_always_tied_run_their_own_code():

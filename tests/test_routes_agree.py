@@ -154,9 +154,12 @@ def test_the_doubts_of_one_member_run_the_own_code_of_no_other():
     doubter.estimator_ = tree
     ours = private(VotingClassifier, [doubter, svm, *others], "majority")
     ours.predict_proba(X)
-    with counting(LogisticRegression, "predict") as linear, counting(SVC, "predict") as kernel:
-        with counting(FixedThresholdClassifier, "predict") as doubted:
-            ours.predict_proba(X)
+    with (
+        counting(LogisticRegression, "predict") as linear,
+        counting(SVC, "predict") as kernel,
+        counting(FixedThresholdClassifier, "predict") as doubted,
+    ):
+        ours.predict_proba(X)
     assert (doubted["rows"], linear["rows"], kernel["rows"]) == (2000, 0, 0)
 
 

@@ -51,7 +51,7 @@ def test_format_1_still_opens():
         median.predict(SMALL[["b", "a"]])
 
 
-FILES = [(1, "kinds"), (2, "kinds"), (2, "tables")]
+FILES = [(1, "kinds"), (2, "kinds"), (2, "tables"), (3, "kinds"), (3, "tables")]
 MAKERS = {"kinds": saved_kinds, "tables": saved_tables}
 
 
@@ -97,7 +97,7 @@ def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as later_release:
         later_release.setattr(base, "SAVED_FORMAT", base.SAVED_FORMAT + 1)
         saved = pickle.dumps(VotingClassifier().fit(X, y))
-    with pytest.raises(ValueError, match=r"saved in format 3 by a newer fastvote.*Upgrade"):
+    with pytest.raises(ValueError, match=r"saved in format 4 by a newer fastvote.*Upgrade"):
         pickle.loads(saved)
 
 

@@ -30,7 +30,7 @@ from sklearn.svm import SVC
 from xgboost import XGBClassifier
 
 from fastvote import VotingClassifier, VotingClassifierCV, diagnose
-from fastvote._native import tracking
+from fastvote._native import models
 
 X, y = three_classes()
 KINDS = [
@@ -66,7 +66,7 @@ COPIES = {
 
 def test_members_that_the_ensemble_fitted_are_never_compared():
     ensemble = VotingClassifier(KINDS[1:]).fit(X, y)
-    with mock.patch.object(tracking, "state_of", side_effect=AssertionError):
+    with mock.patch.object(models, "state_of", side_effect=AssertionError):
         repr(ensemble), clone(ensemble), pickle.dumps(ensemble), diagnose(ensemble, X, y), ensemble.pruned()
         assert not any(shared(ensemble))
         assert ensemble.score(X, y) > 0.7

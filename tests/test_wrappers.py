@@ -27,7 +27,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from xgboost import XGBClassifier
 
 from fastvote import EncodedLabels, VotingClassifier, VotingClassifierCV, VotingRegressor
-from fastvote._predict import programs
+from fastvote._predict.vote import Vote
 
 X, CODES = three_classes(300)
 WORDS = np.array(["oak", "élan", "ash"])[CODES]
@@ -125,7 +125,7 @@ def test_a_fully_native_prediction_is_one_call_into_the_extension(form, method):
     ensemble = VotingClassifier([inner, GridSearchCV(GaussianNB(), {}, cv=2), LogisticRegression()]).fit(
         X, WORDS
     )
-    rows, fill = form(np.resize(X, (1_200_000, 4))), programs.Programs.fill
-    with mock.patch.object(programs.Programs, "fill", autospec=True, side_effect=fill) as spy:
+    rows, run = form(np.resize(X, (1_200_000, 4))), Vote.run
+    with mock.patch.object(Vote, "run", autospec=True, side_effect=run) as spy:
         assert len(getattr(ensemble, method)(rows)) == len(rows)
     assert spy.call_count == 1

@@ -14,7 +14,11 @@ def needs(member, **least):
         pytest.skip(f"needs {library} {least[library]}")
 
 
-def needs_frames_of(maker):
+def takes_frames_of(maker):
     """scikit-learn takes pyarrow's tables from version 1.7."""
-    if maker.__module__.startswith("pyarrow") and Version(sklearn.__version__) < Version("1.7"):
+    return not maker.__module__.startswith("pyarrow") or Version(sklearn.__version__) >= Version("1.7")
+
+
+def needs_frames_of(maker):
+    if not takes_frames_of(maker):
         pytest.skip("needs scikit-learn 1.7")

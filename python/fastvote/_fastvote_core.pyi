@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ MAX_MEMBERS: int
 MAX_DENSE_FEATURES: int
 INSTRUCTIONS: list[str]
 REFUSED: float
+HAS_DEBUG_ASSERTIONS: bool
 
 _Stack = np.ndarray | list[np.ndarray]
 
@@ -74,52 +75,70 @@ def digest(
     readers: dict[type, Any] | None = None,
     n_jobs: int | None = 1,
 ) -> tuple[bytes, int]: ...
+def fingerprint(value: object, held: list[Any] | None = None) -> bytes: ...
 
 class Op:
-    def __init__(self, tag: str, data: object, n_jobs: int | None) -> None: ...
+    def __init__(self, spec: Mapping[str, object], n_jobs: int | None) -> None: ...
     @property
     def cost(self) -> float: ...
 
-class Program:
-    def __init__(
-        self,
-        nodes: Sequence[tuple[Op, list[int]] | tuple[str, int]],
-        voters: Sequence[int],
-        vote: object,
-        request: str,
-        most_block_rows: int | None,
-        n_jobs: int | None,
-    ) -> None: ...
-    def run(
-        self,
-        given: Sequence[object],
-        classes: np.ndarray | None,
-        first: np.ndarray,
-        second: np.ndarray | None = None,
-        *,
-        times: list[int] | None = None,
-    ) -> np.ndarray | None: ...
-    @property
-    def spared(self) -> int: ...
-
-class Frame:
-    rows: int
-    kinds: bytes
-    row_major: bool
-    def __init__(self, columns: object, rows: int) -> None: ...
-    @staticmethod
-    def of_records(records: object, names: tuple[str, ...]) -> Frame: ...
-
 class Reader:
-    def __init__(self, inputs: object) -> None: ...
+    def __init__(self, spec: Mapping[str, object]) -> None: ...
 
-class Shortcut:
+class Table:
+    rows: int
+    signature: Hashable
+    kinds: list[tuple[str, str, int, str]]
+    needs_copying: bool
+    @staticmethod
+    def of_array(array: np.ndarray) -> Table | None: ...
+    @staticmethod
+    def of_sparse(arrays: Sequence[np.ndarray], rows: int, signature: object) -> Table | None: ...
+    @staticmethod
+    def of_columns(columns: object, rows: int, label: object) -> Table: ...
+    def witnesses(self) -> list[int]: ...
+    def take(self, rows: Sequence[int]) -> Table: ...
+    def values(self) -> list[tuple[str, list[Any]]]: ...
+
+class Schema:
+    def __init__(self, columns: Sequence[Mapping[str, object]], advice: str) -> None: ...
+    def read(self, given: object) -> Table: ...
+
+class Doubts:
+    part: int
+    rows: np.ndarray
+    refused: int
+    refusal: tuple[int, str, tuple[int, int] | None] | None
+
+class Model:
+    spared: int
     def __init__(
         self,
-        program: Program,
-        classes: np.ndarray | None,
-        input: np.ndarray | tuple[str, ...] | bytes,
-        readers: Sequence[Reader],
-        output: np.ndarray,
+        entries: Sequence[tuple[Op, list[int]] | tuple[str, int, int, Reader | None]],
+        parts: Sequence[tuple[int, list[int]]],
+        voters: Sequence[int],
+        vote: Mapping[str, object],
+        classes: np.ndarray | None = None,
+        most_block_rows: int | None = None,
+        n_jobs: int | None = None,
     ) -> None: ...
-    def run(self, x: object) -> np.ndarray | None: ...
+    def predict(
+        self,
+        request: str,
+        rows: int,
+        values: Sequence[Table | np.ndarray | None],
+        answers: Sequence[tuple[np.ndarray, np.ndarray] | None] | None = None,
+        times: list[int] | None = None,
+    ) -> tuple[np.ndarray, np.ndarray | None, list[Doubts]]: ...
+
+class Condition:
+    def __init__(
+        self, table: Table, depends_on_layout: bool, integer_sets: Sequence[Sequence[int]]
+    ) -> None: ...
+    def holds(self, table: Table) -> bool: ...
+
+class Direct:
+    def set(self, schema: Schema | None, entries: Sequence[tuple[Condition, Model, object]]) -> None: ...
+    def predict(
+        self, request: str, x: object
+    ) -> tuple[np.ndarray, np.ndarray | None, tuple[list[Doubts], Any, Table | None] | None] | None: ...

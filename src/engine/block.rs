@@ -1,13 +1,15 @@
 //! One block of rows through a program's stages and its vote.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use fearless_simd::dispatch;
 
+use super::hand_back::Found;
 use super::vote::OPEN;
-use super::{Given, Job, Outputs, Unfinished};
+use super::{Given, Job, Outcome, Outputs};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::ops::Scratch;
@@ -22,8 +24,8 @@ pub struct Memory {
     slots: Vec<Slot>,
     scratch: Scratch,
     doubts: Buffer,
-    /// For each row of the block: the nodes that doubted it, and its label.
-    doubters: Buffer,
+    /// For each row of the block: whether some part must answer it, and its label.
+    pending: Buffer,
     labels: Buffer,
     /// For each row that is still open: its place in the block, its tally, and its label so far.
     places: Buffer,
@@ -46,25 +48,20 @@ pub struct Block<'a, 'j> {
 }
 
 impl Block<'_, '_> {
-    pub fn run(
-        &self,
-        memory: &mut Memory,
-        [first, second]: Outputs,
-        unfinished: &Mutex<Unfinished>,
-    ) -> Result<()> {
+    pub fn run(&self, memory: &mut Memory, [first, second]: Outputs, outcome: &Mutex<Outcome>) -> Result<()> {
         let Program { vote, request, stages, voters, .. } = self.program;
-        let Memory { slots, scratch, doubts, doubters, labels, places, tally, decided } = memory;
+        let Memory { slots, scratch, doubts, pending, labels, places, tally, decided } = memory;
         if slots.len() < self.program.slots {
             slots.resize_with(self.program.slots, Slot::default);
         }
         let (width, stops) = (vote.width(), stages.len() - 1);
-        let (doubters, labels) = (doubters.take::<u64>(self.rows)?, labels.take::<u32>(self.rows)?);
+        let (pending, labels) = (pending.take::<u8>(self.rows)?, labels.take::<u32>(self.rows)?);
         let mut places: &mut [u32] = places.take(self.rows)?;
         let tally: &mut [f64] = tally.take(if stops > 0 { self.rows * width } else { 0 })?;
-        doubters.fill(0);
+        pending.fill(0);
         tally.fill(0.0);
         places.iter_mut().zip(0..).for_each(|(place, row)| *place = row);
-        let (mut heard, mut doubted) = (0.0, false);
+        let (mut heard, mut found) = (0.0, Found { doubted: BTreeMap::new(), pending });
 
         for (number, stage) in stages.iter().enumerate() {
             let rows = places.len();
@@ -77,12 +74,12 @@ impl Block<'_, '_> {
                 if let Some((clock, began)) = clock {
                     clock.fetch_add(began.elapsed().as_nanos() as u64, Relaxed);
                 }
-                if doubts.iter().fold(0, |any, doubt| any | doubt) != 0 {
-                    doubted = true;
+                if any(doubts) {
+                    self.note_doubts(step, slots, doubts, places, &mut found);
                     slots[step.slot].blank(doubts)?;
-                    for (&place, &doubt) in places.iter().zip(&*doubts) {
-                        doubters[place as usize] |= u64::from(doubt) << (step.node % 64);
-                    }
+                }
+                if !self.job.answers.is_empty() {
+                    self.put_answers(step, &mut slots[step.slot], places);
                 }
             }
             if number == stops {
@@ -113,32 +110,35 @@ impl Block<'_, '_> {
         }
 
         let inputs = Inputs { slots, places: &voters.1, rows: places.len() };
+        let close = doubts.take(places.len())?;
+        close.fill(0);
         let result = match request {
-            Request::Combined => vote.decide(&inputs, &mut scratch.vote, Some(numbers(first)?), None),
+            Request::Combined => vote.decide(&inputs, &mut scratch.vote, Some(numbers(first)?), None, close),
             Request::Spread => vote
-                .decide(&inputs, &mut scratch.vote, Some(numbers(first)?), None)
+                .decide(&inputs, &mut scratch.vote, Some(numbers(first)?), None, close)
                 .and_then(|()| dispatch!(level(), simd => vote.spread(simd, &inputs, &mut scratch.vote, numbers(second)?))),
             Request::Both => vote
-                .decide(&inputs, &mut scratch.vote, Some(numbers(first)?), Some(labels))
-                .map(|()| self.write_labels(labels, 0, 1, second)),
+                .decide(&inputs, &mut scratch.vote, Some(numbers(first)?), Some(labels), close)
+                .map(|()| write_positions(labels, 0, 1, second)),
             Request::Members => self.write_members(&inputs, first, second),
             Request::Labels => {
                 let decided = decided.take(places.len())?;
-                let result = vote.decide(&inputs, &mut scratch.vote, None, Some(decided));
+                let result = vote.decide(&inputs, &mut scratch.vote, None, Some(decided), close);
                 places.iter().zip(&*decided).for_each(|(&place, &label)| labels[place as usize] = label);
-                result.map(|()| self.write_labels(labels, 0, 1, first))
+                result.map(|()| self.write_classes(labels, first))
             }
         };
         result.map_err(|error| self.of_voter(error, places))?;
-
-        if doubted || stops > 0 {
-            let mut all = unfinished.lock().unwrap_or_else(PoisonError::into_inner);
+        if any(close) {
+            self.note_close_votes(&inputs, close, places, &mut found);
+        }
+        if !found.doubted.is_empty() || stops > 0 {
+            let mut all = outcome.lock().unwrap_or_else(PoisonError::into_inner);
             all.spared += self.rows - places.len();
-            if doubted {
-                all.rows.try_reserve(self.rows).map_err(|_| Error::Memory(16 * self.rows))?;
-                let left = (0..self.rows).filter(|&row| doubters[row] != 0);
-                all.rows.extend(left.map(|row| [(self.start + row) as u64, doubters[row]]));
-            }
+            found
+                .doubted
+                .into_iter()
+                .try_for_each(|(part, own)| all.doubted.entry(part).or_default().add(own))?;
         }
         Ok(())
     }
@@ -173,7 +173,7 @@ impl Block<'_, '_> {
                     (Given::Labels(all), _) => {
                         slot.output(doubts)?.labels.copy_from_slice(&all[self.start..][..rows])
                     }
-                    _ => unreachable!("`Program::check` pairs each value with its shape"),
+                    _ => unreachable!("`Model::predict` pairs each value with its shape"),
                 }
             }
         }
@@ -194,7 +194,7 @@ impl Block<'_, '_> {
         let (skipped, out) = match vote.reads_labels() {
             true => {
                 (0..members)
-                    .for_each(|member| self.write_labels(inputs.labels(member), member, members, first));
+                    .for_each(|member| write_positions(inputs.labels(member), member, members, first));
                 (members, numbers(second)?)
             }
             false => (0, numbers(first)?),
@@ -207,18 +207,28 @@ impl Block<'_, '_> {
         Ok(())
     }
 
-    /// Writes labels as their classes, into one of `columns` columns.
-    fn write_labels(&self, labels: &[u32], column: usize, columns: usize, out: &mut [u8]) {
+    fn write_classes(&self, labels: &[u32], out: &mut [u8]) {
         let (classes, size) = (self.job.classes, self.job.classes.len() / self.program.vote.width());
-        with_small_width!(size, SIZE => look_up(labels, classes, SIZE, column, columns, out), _ => look_up(labels, classes, size, column, columns, out))
+        with_small_width!(size, SIZE => look_up(labels, classes, SIZE, out), _ => look_up(labels, classes, size, out))
     }
 }
 
 #[inline(always)]
-fn look_up(labels: &[u32], classes: &[u8], size: usize, column: usize, columns: usize, out: &mut [u8]) {
-    for (row, &label) in out.chunks_exact_mut(columns * size).zip(labels) {
-        let label = label as usize;
-        row[column * size..][..size].copy_from_slice(&classes[label * size..][..size]);
+fn any(doubts: &[u8]) -> bool {
+    doubts.iter().fold(0, |any, doubt| any | doubt) != 0
+}
+
+#[inline(always)]
+fn look_up(labels: &[u32], classes: &[u8], size: usize, out: &mut [u8]) {
+    for (row, &label) in out.chunks_exact_mut(size).zip(labels) {
+        row.copy_from_slice(&classes[label as usize * size..][..size]);
+    }
+}
+
+/// Into one of `columns` columns of `i64`.
+fn write_positions(labels: &[u32], column: usize, columns: usize, out: &mut [u8]) {
+    for (out, &label) in out.as_chunks_mut().0[column..].iter_mut().step_by(columns).zip(labels) {
+        *out = i64::from(label).to_ne_bytes();
     }
 }
 

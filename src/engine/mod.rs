@@ -1,20 +1,24 @@
 //! Prediction: a program's rows are cut into blocks, spread over the cores, and written to the output.
 
 mod block;
+pub mod doubts;
+mod hand_back;
 pub mod vote;
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Mutex, PoisonError};
 
 use self::block::{Block, Memory};
-use crate::error::{Result, ensure};
+use self::doubts::{Doubted, Parts};
+use crate::error::Result;
 use crate::pool::Workers;
+use crate::program::Program;
 use crate::program::sparse::Csr;
 use crate::program::table::Table;
 use crate::program::tiles::TILE;
 use crate::program::values::Shape;
-use crate::program::{Program, Request};
 
 /// Working memory for all threads together, and the most for one.
 const BUDGET: (usize, usize) = (48 << 20, 16 << 20);
@@ -29,8 +33,32 @@ pub enum Given<'a> {
     Labels(&'a [u32]),
 }
 
+impl Given<'_> {
+    pub fn fits(&self, rows: usize, shape: Shape) -> bool {
+        match (self, shape) {
+            (Self::Table(table), Shape::Features(features)) => table.has_shape(rows, features),
+            (Self::Sparse(matrix), Shape::Sparse(_)) => matrix.starts.shape() == [rows + 1],
+            (Self::Numbers(numbers), Shape::Numbers(width)) => numbers.len() == rows * width,
+            (Self::Labels(labels), Shape::Labels(classes)) => {
+                labels.len() == rows && labels.iter().max().is_none_or(|&top| (top as usize) < classes)
+            }
+            _ => false,
+        }
+    }
+}
+
+/// What a part's own code gave for some rows. It takes the place of the part's native result.
+pub struct Answer<'a> {
+    /// Not zero where a row is answered.
+    pub rows: &'a [u8],
+    pub values: Given<'a>,
+}
+
+/// One run. `Model::predict` has checked that all of it fits the program.
 pub struct Job<'a> {
     pub given: Vec<Given<'a>>,
+    pub answers: Vec<Option<Answer<'a>>>,
+    pub parts: &'a Parts,
     pub rows: usize,
     /// The classes' bytes, end to end. A label is written as those of its class.
     pub classes: &'a [u8],
@@ -42,11 +70,10 @@ pub struct Job<'a> {
 /// The row-major bytes of the outputs. One that the request does not write is empty.
 pub type Outputs<'a> = [&'a mut [u8]; 2];
 
-/// The rows whose result was not written, or is not to be trusted.
 #[derive(Default)]
-pub struct Unfinished {
-    /// Each row, with bit `n % 64` set if node `n` doubted it.
-    pub rows: Vec<[u64; 2]>,
+pub struct Outcome {
+    /// By part, the rows whose result is not to be trusted until its own code has answered.
+    pub doubted: BTreeMap<usize, Doubted>,
     /// How many rows were decided before the last stage.
     pub spared: usize,
 }
@@ -88,47 +115,6 @@ fn parts(
 }
 
 impl Program {
-    fn check(&self, job: &Job, outputs: &Outputs) -> Result<()> {
-        let (rows, width, members) = (job.rows, self.vote.width(), self.vote.members());
-        ensure!(
-            job.given.len() == self.given.len(),
-            "got {} values for {}",
-            job.given.len(),
-            self.given.len()
-        );
-        for (at, (given, &shape)) in job.given.iter().zip(&self.given).enumerate() {
-            let fits = match (given, shape) {
-                (Given::Table(table), Shape::Features(features)) => table.has_shape(rows, features),
-                (Given::Sparse(matrix), Shape::Sparse(_)) => matrix.starts.shape() == [rows + 1],
-                (Given::Numbers(numbers), Shape::Numbers(width)) => numbers.len() == rows * width,
-                (Given::Labels(labels), Shape::Labels(classes)) => {
-                    labels.len() == rows && labels.iter().max().is_none_or(|&top| (top as usize) < classes)
-                }
-                _ => false,
-            };
-            ensure!(fits, "value {at} is not {rows} rows of {shape:?}");
-        }
-        let (numbers, label) = (8 * width, job.classes.len() / width);
-        let row_bytes = match self.request {
-            Request::Combined => [numbers, 0],
-            Request::Labels => [label, 0],
-            Request::Both => [numbers, label],
-            Request::Spread => [numbers, numbers],
-            Request::Members if self.vote.reads_labels() => {
-                [members * label, (self.voters.0.len() - members) * numbers]
-            }
-            Request::Members => [members * numbers, 0],
-        };
-        let labels = matches!(self.request, Request::Labels | Request::Both)
-            || self.vote.reads_labels() && self.request == Request::Members;
-        ensure!(!labels || label > 0 && job.classes.len() == label * width, "there are not {width} classes");
-        ensure!(
-            outputs.each_ref().map(|out| out.len()) == row_bytes.map(|bytes| rows * bytes),
-            "the output has the wrong size"
-        );
-        Ok(())
-    }
-
     /// The rows in a block and in a task.
     fn sizes(&self, job: &Job, threads: usize) -> (usize, usize) {
         // A later stage gets only the rows that are left, which must still be enough for it.
@@ -147,10 +133,9 @@ impl Program {
     }
 
     /// An `Error::Output` names a node, not a member.
-    pub fn run(&self, job: &Job, workers: Workers, outputs: Outputs) -> Result<Unfinished> {
-        self.check(job, &outputs)?;
+    pub(crate) fn run(&self, job: &Job, workers: Workers, outputs: Outputs) -> Result<Outcome> {
         let (block_rows, task_rows) = if job.rows == 1 { (1, 1) } else { self.sizes(job, workers.threads) };
-        let unfinished = Mutex::default();
+        let outcome = Mutex::default();
         // Small tasks at the end let the threads finish together, though they did not start so.
         let threads = workers.threads;
         let tapered =
@@ -160,10 +145,10 @@ impl Program {
             |lease: &mut Lease, (first, rows, outputs)| {
                 let memory = lease.0.get_or_insert_default();
                 parts(outputs, rows, block_rows, 0).try_for_each(|(start, rows, outputs)| {
-                    Block { program: self, job, start: first + start, rows }.run(memory, outputs, &unfinished)
+                    Block { program: self, job, start: first + start, rows }.run(memory, outputs, &outcome)
                 })
             },
         )?;
-        Ok(unfinished.into_inner().unwrap_or_else(PoisonError::into_inner))
+        Ok(outcome.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 }

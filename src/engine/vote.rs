@@ -4,19 +4,25 @@ use std::ops::Range;
 
 use fearless_simd::{Simd, dispatch};
 use fearless_simd_macros::simd;
+use serde::Deserialize;
 
 use crate::buffer::Buffer;
 use crate::combine::temper::Temper;
 use crate::combine::{self, Combiner, Mode, Rule, Weights, majority, rows};
-use crate::error::{Error, MAX_CLASSES, Result, ensure};
+use crate::error::{Error, Result, ensure};
 use crate::float::any_outside;
+use crate::model::tensors::{Tensor, Tensors};
 use crate::program::Request;
-use crate::program::data::Data;
-use crate::program::values::{Inputs, Shape};
+use crate::program::doubt::close_if;
+use crate::program::values::{Inputs, Numbers, Shape};
 use crate::simd::{level, with_small_width};
 
 /// What `Vote::settle` gives a row whose label can still change.
 pub const OPEN: u32 = u32::MAX;
+/// A probability with more slack than this is too close to call in the op that makes it.
+const MOST_SLACK: f64 = 1e-6;
+/// Slack below this cannot show in a sum with a probability of 1.
+const LEAST_SLACK: f64 = 1e-22;
 
 #[derive(Default)]
 pub struct Scratch {
@@ -28,6 +34,22 @@ pub struct Scratch {
     firsts: Buffer,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    rule: String,
+    weights: Tensor,
+    width: usize,
+    classifies: bool,
+    #[serde(default)]
+    average_breaks_ties: bool,
+    /// The smoothing and the temperature.
+    temper: Option<[f64; 2]>,
+    /// See `Vote::noise`. Without it, all are zero.
+    #[serde(default)]
+    noise: Vec<f64>,
+}
+
 /// A rule with its weights. Under the majority rule it reads the members' labels, and else their outputs.
 pub struct Vote {
     combiner: Combiner,
@@ -37,25 +59,29 @@ pub struct Vote {
     tie_break: Option<Box<Vote>>,
     /// Applied to the probabilities that are written, after the label has been chosen.
     temper: Temper,
+    /// How far each member's probabilities may be from those of its own code, beyond their slack.
+    noise: Vec<f64>,
+    /// A lead above this is clear, whatever the slack.
+    clear_lead: f64,
 }
 
 impl Vote {
-    pub fn new(data: &Data) -> Result<Self> {
-        let (rule, weights, width) =
-            (data.text("rule")?, data.array("weights")?, data.count("width", MAX_CLASSES)?);
-        let mode = if data.flag("classifies")? { Mode::Probabilities } else { Mode::Values };
-        let mut vote = Self::without_tie_break(rule, &weights, width, mode)?;
-        if data.flag("average_breaks_ties")? && vote.combiner.rule != Rule::Average {
-            vote.tie_break = Some(Box::new(Self::without_tie_break("average", &weights, width, mode)?));
+    pub fn new(spec: Spec, tensors: &Tensors) -> Result<Self> {
+        let (weights, width) = (tensors.flat(spec.weights)?, crate::ops::width(spec.width)?);
+        let mode = if spec.classifies { Mode::Probabilities } else { Mode::Values };
+        ensure!([0, weights.len()].contains(&spec.noise.len()), "the noise is not one for each member");
+        let mut vote = Self::plain(&spec.rule, &weights, &spec.noise, width, mode)?;
+        if spec.average_breaks_ties && vote.combiner.rule != Rule::Average {
+            vote.tie_break = Some(Box::new(Self::plain("average", &weights, &spec.noise, width, mode)?));
         }
-        if mode == Mode::Probabilities {
-            vote.temper =
-                Temper::new(data.number_or("smoothing", 0.0)?, data.number_or("temperature", 1.0)?)?;
+        if let Some([smoothing, temperature]) = spec.temper.filter(|_| spec.classifies) {
+            vote.temper = Temper::new(smoothing, temperature)?;
         }
         Ok(vote)
     }
 
-    fn without_tie_break(rule: &str, weights: &[f64], width: usize, mode: Mode) -> Result<Self> {
+    /// With no tie-break and no temper.
+    pub fn plain(rule: &str, weights: &[f64], noise: &[f64], width: usize, mode: Mode) -> Result<Self> {
         ensure!(!weights.contains(&0.0), "a member of weight 0 has no vote");
         let combiner = |weights: &[f64]| {
             Combiner::new(rule, Weights::new(Some(weights), weights.len())?, width, mode, false)
@@ -63,12 +89,16 @@ impl Vote {
         let mut order: Vec<usize> = (0..weights.len()).collect();
         order.sort_by(|&a, &b| weights[a].total_cmp(&weights[b]));
         let sorted = combiner(&order.iter().map(|&member| weights[member]).collect::<Vec<_>>());
-        Ok(Self {
+        let mut vote = Self {
             combiner: combiner(weights)?,
             by_weight: (order, sorted?),
             tie_break: None,
             temper: Temper::NONE,
-        })
+            noise: if noise.is_empty() { vec![0.0; weights.len()] } else { noise.to_vec() },
+            clear_lead: 0.0,
+        };
+        vote.clear_lead = vote.reach(|member| vote.noise[member] + MOST_SLACK);
+        Ok(vote)
     }
 
     pub fn members(&self) -> usize {
@@ -81,6 +111,10 @@ impl Vote {
 
     pub fn weight(&self, member: usize) -> f64 {
         self.combiner.weights.scaled()[member]
+    }
+
+    pub fn classifies(&self) -> bool {
+        self.combiner.mode == Mode::Probabilities
     }
 
     pub fn reads_labels(&self) -> bool {
@@ -104,7 +138,7 @@ impl Vote {
             members.len(),
             self.members()
         );
-        ensure!(!labels || self.combiner.mode == Mode::Probabilities, "values have no labels");
+        ensure!(!labels || self.classifies(), "values have no labels");
         let needed = labels && self.reads_labels() && self.tie_break.is_some();
         ensure!(
             members.iter().all(|&shape| shape == self.member_shape())
@@ -124,13 +158,15 @@ impl Vote {
         self.check(members, probabilities, matches!(request, Request::Labels | Request::Both))
     }
 
-    /// Writes the combined probabilities or values, the labels, or both.
+    /// Writes the combined probabilities or values, the labels, or both. Unless `doubts` is empty, it marks the rows
+    /// whose label the members' rounding could change.
     pub fn decide(
         &self,
         inputs: &Inputs,
         scratch: &mut Scratch,
         mut combined: Option<&mut [f64]>,
         mut labels: Option<&mut [u32]>,
+        doubts: &mut [u8],
     ) -> Result<()> {
         let (width, step) = (self.width(), self.combiner.block_rows::<f64>(8 << 10));
         let mut buffer = std::mem::take(&mut scratch.combined);
@@ -142,7 +178,8 @@ impl Vote {
                 None => buffer.take(rows.len() * width)?,
             };
             let labels = labels.as_mut().map(|labels| &mut labels[rows.clone()]);
-            dispatch!(level(), simd => self.decide_rows(simd, inputs, rows, scratch, scores, labels))?;
+            let doubts = doubts.get_mut(rows.clone()).unwrap_or_default();
+            dispatch!(level(), simd => self.decide_rows(simd, inputs, rows, scratch, scores, (labels, doubts)))?;
             dispatch!(level(), simd => temper.apply(simd, scores, width, &mut scratch.spare))?;
         }
         scratch.combined = buffer;
@@ -157,10 +194,13 @@ impl Vote {
         rows: Range<usize>,
         scratch: &mut Scratch,
         scores: &mut [f64],
-        labels: Option<&mut [u32]>,
+        (labels, doubts): (Option<&mut [u32]>, &mut [u8]),
     ) -> Result<()> {
-        let width = self.width();
+        let (width, start) = (self.width(), rows.start);
         self.combine(simd, inputs, 0, rows.clone(), scratch, scores)?;
+        if self.classifies() && !self.reads_labels() {
+            self.look_at_close_rows(simd, inputs, (0, start), scratch, scores, doubts)?;
+        }
         let Some(labels) = labels else { return Ok(()) };
         let Some(average) = &self.tie_break else {
             rows::first_largest(simd, scores, width, labels);
@@ -172,12 +212,19 @@ impl Vote {
             let mut buffer = std::mem::take(&mut scratch.averages);
             let (averages, first) = (buffer.take(scores.len())?, inputs.places.len() - self.members());
             average.combine(simd, inputs, first, rows, scratch, averages)?;
-            for ((label, scores), averages) in
-                labels.iter_mut().zip(scores.chunks(width)).zip(averages.chunks(width))
+            average.look_at_close_rows(simd, inputs, (first, start), scratch, averages, &mut [])?;
+            for (row, (scores, averages)) in scores.chunks(width).zip(averages.chunks_mut(width)).enumerate()
             {
-                let top = scores[*label as usize];
-                for class in (0..width).filter(|&class| scores[class] == top) {
-                    *label = if averages[class] > averages[*label as usize] { class as u32 } else { *label };
+                let top = scores[labels[row] as usize];
+                averages
+                    .iter_mut()
+                    .zip(scores)
+                    .filter(|(_, score)| **score != top)
+                    .for_each(|(own, _)| *own = -1.0);
+                let lead;
+                (labels[row], lead) = rows::lead(averages);
+                if let Some(doubt) = doubts.get_mut(row) {
+                    *doubt |= close_if(average.is_close(lead, inputs, first, start + row));
                 }
             }
             scratch.averages = buffer;
@@ -196,7 +243,7 @@ impl Vote {
         scratch: &mut Scratch,
         out: &mut [f64],
     ) -> Result<()> {
-        let Combiner { weights, width, mode, rule, .. } = &self.combiner;
+        let Combiner { weights, width, .. } = &self.combiner;
         if self.reads_labels() {
             out.fill(0.0);
             for (member, &weight) in weights.scaled().iter().enumerate() {
@@ -209,36 +256,73 @@ impl Vote {
         let members = inputs.parts(first..first + self.members(), rows.clone(), *width);
         self.combiner
             .block(simd, &members, &mut scratch.combine, out)
-            .map_err(|error| error.moved(|member| first + member, |row| rows.start + row))?;
-        // Two numbers add and multiply to the same bits in either order.
-        if *mode == Mode::Probabilities && *rule != Rule::Max && members.len() > 2 {
-            self.redo_close_rows(simd, &members, scratch, out)?;
-        }
-        Ok(())
+            .map_err(|error| error.moved(|member| first + member, |row| rows.start + row))
     }
 
-    /// Where rounding could pick the label, combines each class's values in ascending order instead of the
-    /// members' order. Classes with the same values then tie exactly, however the members are listed.
+    /// How far a member's probabilities for a row may be from those of its own code. They are its input `input`.
+    pub fn uncertainty(&self, inputs: &Inputs, input: usize, row: usize) -> f64 {
+        let Numbers { values, slack } = inputs.numbers(input);
+        // A member that saturates gives exactly 1 in its own code too.
+        let is_exact =
+            slack[row] < LEAST_SLACK && values[row * self.width()..][..self.width()].contains(&1.0);
+        if is_exact { 0.0 } else { slack[row] + self.noise[input % self.members()] }
+    }
+
+    /// The most that a lead can move, if each member's probabilities move by `moved(member)`.
+    fn reach(&self, moved: impl Fn(usize) -> f64) -> f64 {
+        // The weights of a product are exponents.
+        let Combiner { rule, weights, .. } = &self.combiner;
+        let gain = |member| if *rule == Rule::Product { self.weight(member) * weights.scale() } else { 1.0 };
+        4.0 * (0..self.members()).map(|member| gain(member) * moved(member)).sum::<f64>()
+    }
+
+    fn is_close(&self, lead: f64, inputs: &Inputs, first: usize, row: usize) -> bool {
+        lead <= self.clear_lead && lead < self.reach(|member| self.uncertainty(inputs, first + member, row))
+    }
+
+    /// For a vote inside another: the slack of its combined numbers.
+    pub fn carry_slack(&self, inputs: &Inputs, slack: &mut [f64]) {
+        for member in (0..self.members()).filter(|_| !self.reads_labels()) {
+            slack
+                .iter_mut()
+                .zip(inputs.numbers(member).slack)
+                .for_each(|(slack, own)| *slack = slack.max(*own));
+        }
+    }
+
+    /// Marks the rows of `out` whose lead is within the members' uncertainty. Those start at input `first` and
+    /// at row `start`.
+    ///
+    /// Where its own rounding could pick the label, it combines each class's values in ascending order instead of
+    /// the members' order. Classes with the same values then tie exactly, however the members are listed.
     #[inline(always)]
-    fn redo_close_rows<S: Simd>(
+    fn look_at_close_rows<S: Simd>(
         &self,
         simd: S,
-        members: &[&[f64]],
+        inputs: &Inputs,
+        (first, start): (usize, usize),
         scratch: &mut Scratch,
         out: &mut [f64],
+        doubts: &mut [u8],
     ) -> Result<()> {
+        let members = self.members();
         let (width, (order, sorted)) = (self.combiner.width, &self.by_weight);
         let leads = scratch.spare.take(out.len() / width)?;
         rows::leads(simd, out, width, scratch.firsts.take(leads.len())?, leads);
-        let close = 64.0 * members.len() as f64 * f64::EPSILON;
-        for row in (0..leads.len()).filter(|&row| leads[row] <= close) {
-            let (column, values) =
-                scratch.sorted.take((width + 1) * members.len())?.split_at_mut(members.len());
+        let close = 64.0 * members as f64 * f64::EPSILON;
+        for row in (0..leads.len()).filter(|&row| leads[row] <= self.clear_lead.max(close)) {
+            if let Some(doubt) = doubts.get_mut(row) {
+                *doubt = close_if(self.is_close(leads[row], inputs, first, start + row));
+            }
+            // Two numbers add and multiply to the same bits in either order.
+            if leads[row] > close || members <= 2 || self.combiner.rule == Rule::Max {
+                continue;
+            }
+            let (column, values) = scratch.sorted.take((width + 1) * members)?.split_at_mut(members);
             for class in 0..width {
-                column
-                    .iter_mut()
-                    .zip(order)
-                    .for_each(|(slot, &member)| *slot = members[member][row * width + class]);
+                column.iter_mut().zip(order).for_each(|(slot, &member)| {
+                    *slot = inputs.numbers(first + member).values[(start + row) * width + class]
+                });
                 let mut start = 0;
                 for equal in sorted.weights.scaled().chunk_by(f64::eq) {
                     column[start..start + equal.len()].sort_unstable_by(f64::total_cmp);

@@ -17,12 +17,24 @@ pub struct Affine {
     noise: f64,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    inputs: Tensor,
+    columns: Tensor,
+    outputs: Tensor,
+    weights: Tensor,
+    intercepts: Tensor,
+    noise: f64,
+}
+
 impl Affine {
-    pub fn new(data: &Data, _: Workers) -> Result<Self> {
-        let (intercepts, weights) = (data.finite("intercepts", None)?, data.finite("weights", None)?);
+    pub fn new(spec: Spec, tensors: &Tensors) -> Result<Self> {
+        let (intercepts, weights) =
+            (tensors.finite(spec.intercepts, None)?, tensors.finite(spec.weights, None)?);
         let (inputs, columns) =
-            (data.positions("inputs", usize::MAX)?, data.positions("columns", usize::MAX)?);
-        let outputs = data.positions("outputs", intercepts.len())?;
+            (tensors.positions(spec.inputs, usize::MAX)?, tensors.positions(spec.columns, usize::MAX)?);
+        let outputs = tensors.positions(spec.outputs, intercepts.len())?;
         ensure!(
             !weights.is_empty() && [inputs.len(), columns.len(), outputs.len()] == [weights.len(); 3],
             "terms of unequal length"
@@ -33,11 +45,7 @@ impl Affine {
             output: outputs[at],
             weight: weights[at],
         };
-        Ok(Self {
-            terms: (0..weights.len()).map(term).collect(),
-            intercepts,
-            noise: data.number_or("noise", 0.0)?,
-        })
+        Ok(Self { terms: (0..weights.len()).map(term).collect(), intercepts, noise: spec.noise })
     }
 }
 

@@ -8,10 +8,17 @@ pub struct Align {
     width: usize,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    columns: Tensor,
+    width: usize,
+}
+
 impl Align {
-    pub fn new(data: &Data, _: Workers) -> Result<Self> {
-        let width = width(data)?;
-        Ok(Self { columns: data.positions("columns", width)?, width })
+    pub fn new(spec: Spec, tensors: &Tensors) -> Result<Self> {
+        let width = width(spec.width)?;
+        Ok(Self { columns: tensors.positions(spec.columns, width)?, width })
     }
 }
 

@@ -7,10 +7,17 @@ pub struct Columns {
     picked: Vec<usize>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    features: usize,
+    picked: Tensor,
+}
+
 impl Columns {
-    pub fn new(data: &Data, _: Workers) -> Result<Self> {
-        let features = features(data)?;
-        let picked = data.positions("picked", features)?;
+    pub fn new(spec: Spec, tensors: &Tensors) -> Result<Self> {
+        let features = features(spec.features)?;
+        let picked = tensors.positions(spec.picked, features)?;
         ensure!((1..=MAX_DENSE_FEATURES).contains(&picked.len()), "it picks {} features", picked.len());
         Ok(Self { features, picked })
     }
@@ -23,6 +30,10 @@ impl Op for Columns {
 
     fn cost(&self) -> f64 {
         self.picked.len() as f64 / 4.0
+    }
+
+    fn origin(&self, feature: usize) -> Option<usize> {
+        Some(self.picked[feature])
     }
 
     fn run(&self, inputs: &Inputs, out: Output, _: &mut Scratch) -> Result<()> {

@@ -72,44 +72,71 @@ pub struct Counters {
     width: usize,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PartSpec {
+    feature: usize,
+    value: Option<f64>,
+    border: Option<f64>,
+    #[serde(default)]
+    nan: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CombinationSpec {
+    parts: Vec<PartSpec>,
+    keys: Option<Tensor>,
+    values: Tensor,
+    width: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    features: usize,
+    categorical: Tensor,
+    combinations: Vec<CombinationSpec>,
+}
+
 impl Counters {
-    pub fn new(data: &Data, _: Workers) -> Result<Self> {
-        let features = features(data)?;
+    pub fn new(spec: Spec, tensors: &Tensors) -> Result<Self> {
+        let features = features(spec.features)?;
         let (mut parts, mut places) = (Vec::new(), FxHashMap::default());
-        let mut part = |part: &Data| {
-            let kind = match (part.has("border"), part.has("value")) {
-                (true, _) => Part::Above { border: part.number("border")? as f32, nan: part.flag("nan")? },
-                (_, true) => Part::Equal(part.number("value")?),
+        let mut part = |&PartSpec { feature, value, border, nan }: &PartSpec| {
+            let kind = match (border, value) {
+                (Some(border), _) => Part::Above { border: border as f32, nan },
+                (_, Some(value)) => Part::Equal(value),
                 _ => Part::Category,
             };
-            let feature = part.count("feature", features - 1)?;
+            at_most(feature, features - 1, "feature")?;
             Ok(*places.entry((feature, kind.identity())).or_insert_with(|| {
                 parts.push((feature, kind));
                 parts.len() - 1
             }))
         };
-        let combination = |own: &Data| {
+        let combination = |own: &CombinationSpec| {
             // Without keys it is one test, and has the key that a 1 gives.
             let of_one = vec![JOIN.wrapping_mul(JOIN) as i64];
             let (keys, width) =
-                (if own.has("keys") { own.array::<i64>("keys")? } else { of_one.into() }, width(own)?);
+                (own.keys.map_or(Ok(of_one.into()), |keys| tensors.flat::<i64>(keys))?, width(own.width)?);
             // With room to spare, a lookup seldom probes twice.
             let mut places = FxHashMap::with_capacity_and_hasher(2 * keys.len(), Default::default());
             places.extend(keys.iter().map(|&key| key as u64).zip(1..));
             Ok(Combination {
-                parts: own.list("parts")?.iter().map(&mut part).collect::<Result<_>>()?,
+                parts: own.parts.iter().map(&mut part).collect::<Result<_>>()?,
                 places,
-                values: own.finite("values", Some((keys.len() + 1) * width))?,
+                values: tensors.finite(own.values, Some((keys.len() + 1) * width))?,
                 width,
             })
         };
         let combinations: Vec<Combination> =
-            data.list("combinations")?.iter().map(combination).collect::<Result<_>>()?;
+            spec.combinations.iter().map(combination).collect::<Result<_>>()?;
         let width = features + combinations.iter().map(|own| own.width).sum::<usize>();
         ensure!(width <= MAX_DENSE_FEATURES, "it makes {width} features");
         Ok(Self {
             features,
-            categorical: data.positions("categorical", features)?,
+            categorical: tensors.positions(spec.categorical, features)?,
             parts,
             combinations,
             width,
@@ -123,7 +150,7 @@ impl Counters {
         {
             own[..self.features].copy_from_slice(tile);
             for &feature in &self.categorical {
-                doubts.iter_mut().zip(&tile[feature]).for_each(|(doubt, x)| *doubt |= u8::from(x.is_nan()));
+                doubts.iter_mut().zip(&tile[feature]).for_each(|(doubt, x)| *doubt |= refuse_if(x.is_nan()));
             }
         }
         let count = tiles.padded_rows() / TILE;

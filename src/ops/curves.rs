@@ -20,39 +20,66 @@ pub struct Curves {
     clip: Option<f64>,
     /// Whether they then become logits.
     logits: bool,
+    /// Whether scores are probabilities, whose slack is that of a row's largest. A smaller one has less.
+    of_probabilities: bool,
     /// How far, beyond its slack, a score may be from the member's own, relative to its size.
     noise: f64,
     tolerance: f64,
-    /// Whether a row of zeros is uniform. If not, it is doubted.
+    /// Whether a row of zeros is uniform. If not, it is refused.
+    uniform: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, untagged)]
+enum CurveSpec {
+    Sigmoid { slope: f64, offset: f64 },
+    Power { power: f64, offset: f64 },
+    Points { xs: Tensor, ys: Tensor },
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    curves: Vec<CurveSpec>,
+    clip: Option<f64>,
+    #[serde(default)]
+    logits: bool,
+    #[serde(default)]
+    of_probabilities: bool,
+    #[serde(default)]
+    noise: f64,
+    tolerance: f64,
+    #[serde(default)]
     uniform: bool,
 }
 
 impl Curves {
-    pub fn new(data: &Data, _: Workers) -> Result<Self> {
-        let curve = |curve: &Data| {
-            if curve.has("slope") {
-                return Ok(Curve::Sigmoid { slope: curve.number("slope")?, offset: curve.number("offset")? });
-            } else if curve.has("power") {
-                return Ok(Curve::Power { power: curve.number("power")?, offset: curve.number("offset")? });
-            }
-            let xs = curve.finite("xs", None)?;
+    pub fn new(spec: Spec, tensors: &Tensors) -> Result<Self> {
+        let curve = |curve: &CurveSpec| {
+            let (xs, ys) = match *curve {
+                CurveSpec::Sigmoid { slope, offset } => return Ok(Curve::Sigmoid { slope, offset }),
+                CurveSpec::Power { power, offset } => return Ok(Curve::Power { power, offset }),
+                CurveSpec::Points { xs, ys } => (xs, ys),
+            };
+            let xs = tensors.finite(xs, None)?;
             ensure!(!xs.is_empty() && xs.is_sorted_by(|a, b| a < b), "a curve's points do not ascend");
-            let ys = curve.finite("ys", Some(xs.len()))?;
+            let ys = tensors.finite(ys, Some(xs.len()))?;
             ensure!(
                 ys.is_sorted() && ys[0] >= 0.0 && ys[ys.len() - 1] <= 1.0 + 1e-5,
                 "a curve of no probabilities"
             );
             Ok(Curve::Points(xs, ys))
         };
-        let curves: Vec<Curve> = data.list("curves")?.iter().map(curve).collect::<Result<_>>()?;
+        let curves: Vec<Curve> = spec.curves.iter().map(curve).collect::<Result<_>>()?;
         ensure!(!curves.is_empty(), "it has no curves");
         Ok(Self {
             curves,
-            clip: data.has("clip").then(|| data.number("clip")).transpose()?,
-            logits: data.flag("logits")?,
-            noise: data.number_or("noise", 0.0)?,
-            tolerance: data.number("tolerance")?,
-            uniform: data.flag("uniform")?,
+            clip: spec.clip,
+            logits: spec.logits,
+            of_probabilities: spec.of_probabilities,
+            noise: spec.noise,
+            tolerance: spec.tolerance,
+            uniform: spec.uniform,
         })
     }
 
@@ -89,13 +116,14 @@ impl Curves {
     #[simd]
     fn probabilities<S: Simd>(&self, _: S, scores: Numbers, out: Output, spare: &mut Buffer) -> Result<()> {
         let (rows, columns, width) = (out.doubts.len(), self.curves.len(), self.curves.len().max(2));
-        doubt_infinite(scores.values, columns, out.doubts);
+        refuse_infinite(scores.values, columns, out.doubts);
         // Each score, and the least and the most that the member's own may be.
         let values: &mut [f64] = spare.take(3 * rows)?;
         for (column, curve) in self.curves.iter().enumerate() {
             for (row, slack) in scores.slack.iter().enumerate() {
                 let score = scores.values[row * columns + column];
-                let reach = slack + self.noise * score.abs();
+                let reach =
+                    slack * if self.of_probabilities { score } else { 1.0 } + self.noise * score.abs();
                 (values[row], values[rows + row], values[2 * rows + row]) =
                     (score, score - reach, score + reach);
             }
@@ -111,8 +139,9 @@ impl Curves {
             }
             let total = if columns == 1 { 1.0 } else { row.iter().sum() };
             let empty = total == 0.0 && self.uniform && matches!(self.curves[0], Curve::Points(..));
-            *doubt |=
-                u8::from(!((total > 1e-200 || empty) && std::mem::take(slack) <= self.tolerance * total));
+            *doubt |= refuse_if(!(total > 1e-200 || empty))
+                | close_if(slack.is_nan() || *slack > self.tolerance * total);
+            *slack /= if empty { 1.0 } else { total };
             row.iter_mut()
                 .for_each(|chance| *chance = if empty { 1.0 / width as f64 } else { *chance / total });
         }

@@ -19,30 +19,59 @@ pub struct Entries {
     /// Each with whether it computes in float32.
     actions: Vec<(Action, bool)>,
     width: usize,
+    limit: f64,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "snake_case")]
+enum ActionSpec {
+    Scale { factors: Tensor, limit: f64 },
+    Select(Tensor),
+    L1,
+    L2,
+    Max,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct StepSpec {
+    action: ActionSpec,
+    #[serde(default)]
+    float32: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    features: usize,
+    steps: Vec<StepSpec>,
+    /// A row that ends with a value above this size is refused.
+    limit: Option<f64>,
 }
 
 impl Entries {
-    pub fn new(data: &Data, _: Workers) -> Result<Self> {
-        let (features, mut actions) = (features(data)?, Vec::new());
+    pub fn new(spec: Spec, tensors: &Tensors) -> Result<Self> {
+        let (features, mut actions) = (features(spec.features)?, Vec::new());
         let mut width = features;
-        for step in data.list("steps")? {
-            let action = match step.text("action")? {
-                "scale" => Action::Scale(step.finite("factors", Some(width))?, step.number("limit")?.abs()),
-                "select" => {
-                    let (kept, mut places) = (step.positions("kept", width)?, vec![u32::MAX; width]);
+        for step in spec.steps {
+            let action = match step.action {
+                ActionSpec::Scale { factors, limit } => {
+                    Action::Scale(tensors.finite(factors, Some(width))?, limit.abs())
+                }
+                ActionSpec::Select(kept) => {
+                    let (kept, mut places) = (tensors.positions(kept, width)?, vec![u32::MAX; width]);
                     ensure!((1..=MAX_FEATURES).contains(&kept.len()), "it keeps {} features", kept.len());
                     (0..).zip(&kept).for_each(|(place, &column)| places[column] = place);
                     width = kept.len();
                     Action::Select(places)
                 }
-                "l1" => Action::Sum,
-                "l2" => Action::Length,
-                "max" => Action::Largest,
-                other => return Err(Error::Invalid(format!("unknown action '{other}'"))),
+                ActionSpec::L1 => Action::Sum,
+                ActionSpec::L2 => Action::Length,
+                ActionSpec::Max => Action::Largest,
             };
-            actions.push((action, step.flag("float32")?));
+            actions.push((action, step.float32));
         }
-        Ok(Self { features, actions, width })
+        Ok(Self { features, actions, width, limit: spec.limit.unwrap_or(f64::INFINITY) })
     }
 }
 
@@ -88,8 +117,8 @@ impl Op for Entries {
             entries.extend(rows.entries(row).map(|(column, value)| (column as u32, value)));
             self.actions.iter().for_each(|(action, float32)| action.apply(*float32, &mut entries));
             // A zero that is stored would be lost, and XGBoost tells it from one that is not.
-            let stores_zero = entries.iter().any(|entry| entry.1 == 0.0);
-            *doubt = u8::from(!block.write_row(row, entries.iter().copied()) | stores_zero);
+            let is_odd = entries.iter().any(|entry| entry.1 == 0.0 || entry.1.abs() > self.limit);
+            *doubt = refuse_if(!block.write_row(row, entries.iter().copied()) | is_odd);
         }
         Ok(())
     }

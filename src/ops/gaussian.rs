@@ -18,11 +18,21 @@ pub struct Gaussian {
     float32: bool,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    features: usize,
+    means: Tensor,
+    variances: Tensor,
+    constants: Tensor,
+    float32: bool,
+}
+
 impl Gaussian {
-    pub fn new(data: &Data, _: Workers) -> Result<Self> {
-        let (means, variances) = (data.array::<f64>("means")?, data.array::<f64>("variances")?);
-        let constants: Vec<[f64; 2]> = data.array("constants")?.as_chunks().0.to_vec();
-        let (features, float32) = (features(data)?, data.flag("float32")?);
+    pub fn new(spec: Spec, tensors: &Tensors) -> Result<Self> {
+        let (means, variances) = (tensors.flat::<f64>(spec.means)?, tensors.flat::<f64>(spec.variances)?);
+        let constants: Vec<[f64; 2]> = tensors.flat(spec.constants)?.as_chunks().0.to_vec();
+        let (features, float32) = (features(spec.features)?, spec.float32);
         let len = constants.len() * features;
         ensure!(
             len > 0 && means.len() == len && variances.len() == len,

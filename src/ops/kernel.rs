@@ -43,6 +43,31 @@ pub struct Kernel {
     norm: f64,
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum FunctionName {
+    Rbf,
+    Poly,
+    Sigmoid,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    features: usize,
+    function: FunctionName,
+    gamma: f64,
+    offset: f64,
+    degree: usize,
+    /// Of the vectors of each class.
+    counts: Tensor,
+    coefficients: Tensor,
+    intercepts: Tensor,
+    vectors: Tensor,
+    /// If the vectors are a CSR matrix: its columns, and where its rows start.
+    sparse: Option<[Tensor; 2]>,
+}
+
 /// A squared length that can stand for every vector's in a bound on the errors: the largest or, for a
 /// polynomial, their power mean under the squared coefficients, by Minkowski's inequality.
 fn typical_square(function: Function, squares: &[f64], coefficient: impl Fn(usize) -> f64) -> f64 {
@@ -59,23 +84,22 @@ fn typical_square(function: Function, squares: &[f64], coefficient: impl Fn(usiz
 }
 
 impl Kernel {
-    pub fn new(data: &Data, _: Workers) -> Result<Self> {
-        let (features, gamma, offset) = (features(data)?, data.number("gamma")?, data.number("offset")?);
-        let (function, scale) = match data.text("function")? {
-            "rbf" => (Function::Radial, 2.0 * gamma * LOG2_E),
-            "poly" => (Function::Polynomial(data.count("degree", 1000)?), gamma),
-            "sigmoid" => (Function::Sigmoid, gamma),
-            name => return Err(Error::Invalid(format!("the kernel '{name}'"))),
+    pub fn new(spec: Spec, tensors: &Tensors) -> Result<Self> {
+        let (features, gamma, offset) = (features(spec.features)?, spec.gamma, spec.offset);
+        let (function, scale) = match spec.function {
+            FunctionName::Rbf => (Function::Radial, 2.0 * gamma * LOG2_E),
+            FunctionName::Poly => (Function::Polynomial(at_most(spec.degree, 1000, "degree")?), gamma),
+            FunctionName::Sigmoid => (Function::Sigmoid, gamma),
         };
         ensure!((0.0..1e100).contains(&gamma) && offset.abs() < 1e100, "a kernel's parameter out of range");
-        let counts = data.positions("counts", data.size())?;
+        let counts = tensors.positions(spec.counts, tensors.size())?;
         let (classes, count) = (counts.len(), counts.iter().sum::<usize>());
         ensure!(
             (2..=MAX_PAIRED_CLASSES).contains(&classes) && count > 0,
             "{classes} classes with {count} vectors"
         );
-        let given = data.finite("coefficients", Some((classes - 1) * count))?;
-        let intercepts = data.finite("intercepts", Some(classes * (classes - 1) / 2))?;
+        let given = tensors.finite(spec.coefficients, Some((classes - 1) * count))?;
+        let intercepts = tensors.finite(spec.intercepts, Some(classes * (classes - 1) / 2))?;
         // The vector in each place. Each class starts a new group.
         let (mut places, mut owners, mut next) = (Vec::new(), Vec::new(), 0);
         for (class, &own) in counts.iter().enumerate() {
@@ -85,9 +109,10 @@ impl Kernel {
             next += own;
         }
         let mut lengths = vec![0.0; places.len()];
-        let vectors = if data.has("starts") {
-            let (values, columns) = (data.finite("vectors", None)?, data.positions("columns", features)?);
-            let starts = data.positions("starts", values.len().min(columns.len()) + 1)?;
+        let vectors = if let Some([columns, starts]) = spec.sparse {
+            let (values, columns) =
+                (tensors.finite(spec.vectors, None)?, tensors.positions(columns, features)?);
+            let starts = tensors.positions(starts, values.len().min(columns.len()) + 1)?;
             ensure!(starts.len() == count + 1 && starts.is_sorted(), "damaged sparse vectors");
             let mut lists = vec![Vec::new(); features];
             for (place, vector) in places.iter().enumerate() {
@@ -98,7 +123,7 @@ impl Kernel {
             }
             Vectors::Sparse(lists)
         } else {
-            let values = data.finite("vectors", Some(count * features))?;
+            let values = tensors.finite(spec.vectors, Some(count * features))?;
             let mean = |feature| values[feature..].iter().step_by(features).sum::<f64>() / count as f64;
             let centre: Vec<f64> =
                 (0..features).map(|at| if function == Function::Radial { mean(at) } else { 0.0 }).collect();

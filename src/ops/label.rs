@@ -11,16 +11,23 @@ pub struct Label {
     tie_margin: f64,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    pub width: usize,
+    pub zero_is_positive: bool,
+    pub tie_margin: f64,
+}
+
 impl Label {
-    pub fn new(data: &Data, _: Workers) -> Result<Self> {
-        let (zero_is_positive, tie_margin) =
-            (data.flag("zero_is_positive")?, data.number_or("tie_margin", 0.0)?);
-        Ok(Self { width: width(data)?, zero_is_positive, tie_margin })
+    pub fn new(spec: Spec) -> Result<Self> {
+        let (zero_is_positive, tie_margin) = (spec.zero_is_positive, spec.tie_margin);
+        Ok(Self { width: width(spec.width)?, zero_is_positive, tie_margin })
     }
 
     #[simd]
     fn choose<S: Simd>(&self, simd: S, scores: Numbers, out: Output, spare: &mut Buffer) -> Result<()> {
-        doubt_infinite(scores.values, self.width, out.doubts);
+        refuse_infinite(scores.values, self.width, out.doubts);
         let leads = spare.take(out.labels.len())?;
         if self.width == 1 {
             for ((label, lead), &score) in out.labels.iter_mut().zip(&mut *leads).zip(scores.values) {
@@ -31,7 +38,7 @@ impl Label {
             rows::leads(simd, scores.values, self.width, out.labels, leads);
         }
         for ((doubt, &lead), &slack) in out.doubts.iter_mut().zip(&*leads).zip(scores.slack) {
-            *doubt |= u8::from(lead < 4.0 * slack + self.tie_margin);
+            *doubt |= close_if(lead < 4.0 * slack + self.tie_margin);
         }
         Ok(())
     }

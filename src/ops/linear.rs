@@ -20,12 +20,22 @@ pub struct Linear {
     binarize: Option<f64>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    features: usize,
+    coefficients: Tensor,
+    intercepts: Tensor,
+    magnitudes: Option<Tensor>,
+    binarize: Option<f64>,
+}
+
 impl Linear {
-    pub fn new(data: &Data, _: Workers) -> Result<Self> {
-        let (intercepts, features) = (data.finite("intercepts", None)?, features(data)?);
+    pub fn new(spec: Spec, tensors: &Tensors) -> Result<Self> {
+        let (intercepts, features) = (tensors.finite(spec.intercepts, None)?, features(spec.features)?);
         ensure!(!intercepts.is_empty(), "it has no outputs");
         let (outputs, coefficients) =
-            (intercepts.len(), data.finite("coefficients", Some(intercepts.len() * features))?);
+            (intercepts.len(), tensors.finite(spec.coefficients, Some(intercepts.len() * features))?);
         let (mut panels, wide) = (Buffer::default(), outputs.next_power_of_two().min(PANEL));
         let table: &mut [f64] = panels.take(outputs.next_multiple_of(wide) * features)?;
         for (output, own) in coefficients.chunks_exact(features).enumerate() {
@@ -34,16 +44,16 @@ impl Linear {
         }
         let largest = |values: &[f64]| values.iter().fold(0.0, |top: f64, x| top.max(x.abs()));
         // A model whose own code sums other terms says how large those are.
-        let sizes = match data.has("magnitudes") {
-            true => data.finite("magnitudes", Some(features))?,
-            false => (0..features)
+        let sizes = match spec.magnitudes {
+            Some(magnitudes) => tensors.finite(magnitudes, Some(features))?,
+            None => (0..features)
                 .map(|at| {
                     coefficients[at..].iter().step_by(features).fold(0.0, |top: f64, x| top.max(x.abs()))
                 })
                 .collect(),
         };
         let magnitudes = (sizes, largest(&intercepts));
-        let binarize = data.has("binarize").then(|| data.number("binarize")).transpose()?;
+        let binarize = spec.binarize;
         Ok(Self { coefficients, panels, intercepts, largest: largest(&magnitudes.0), magnitudes, binarize })
     }
 

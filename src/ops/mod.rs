@@ -1,55 +1,56 @@
 //! The operations that a graph's native nodes can name, one file each.
 //!
-//! An op never guesses. It *doubts* a row where the member's own code might refuse it (`check`), or where
-//! rounding might change a label or move an output past the tolerance (the others). The caller then asks the
-//! member's own code about that row.
+//! An op never guesses. It *refuses* a row that the member's own code might not take, and finds one *too close
+//! to call* where rounding might change a label or move an output past the tolerance. See `program::doubt`.
 
-mod affine;
-mod align;
-mod check;
-mod columns;
-mod counters;
-mod curves;
-mod ensemble;
-mod entries;
-mod gaussian;
-mod kernel;
-mod label;
-mod linear;
-mod link;
+pub mod affine;
+pub mod align;
+pub mod check;
+pub mod columns;
+pub mod counters;
+pub mod curves;
+pub mod ensemble;
+pub mod entries;
+pub mod gaussian;
+pub mod kernel;
+pub mod label;
+pub mod linear;
+pub mod link;
 mod matrix;
-mod neighbours;
-mod network;
-mod pairs;
-mod quadratic;
-mod steps;
-mod threshold;
-mod trees;
+pub mod neighbours;
+pub mod network;
+pub mod pairs;
+pub mod quadratic;
+pub mod steps;
+pub mod threshold;
+pub mod trees;
 
 use std::sync::Arc;
 
 pub use self::steps::INSTRUCTIONS;
-use crate::buffer::{Buffer, reserved};
+use crate::buffer::Buffer;
 use crate::engine::vote;
-use crate::error::{Error, MAX_CLASSES, Result, ensure};
+use crate::error::{MAX_CLASSES, Result, ensure};
 use crate::float::any_outside;
-use crate::pool::Workers;
-use crate::program::data::Data;
+use crate::program::doubt::refuse_if;
+use crate::program::tiles::Lanes;
 use crate::program::values::{Inputs, Output, Shape};
 
 /// What every op's file needs.
 mod prelude {
     pub use fearless_simd::{dispatch, prelude::*};
     pub use fearless_simd_macros::simd;
+    pub use serde::Deserialize;
 
     pub use super::{
-        BUFFERS, MAX_DENSE_FEATURES, Op, Scratch, USUAL_FEATURES, doubt_infinite, features, reads,
-        reads_table, rounding, width,
+        BUFFERS, MAX_DENSE_FEATURES, Op, Scratch, USUAL_FEATURES, at_most, features, reads, reads_table,
+        refuse_infinite, rounding, width,
     };
     pub use crate::buffer::Buffer;
     pub(crate) use crate::error::{Error, Result, ensure};
+    pub use crate::model::tensors::{Tensor, Tensors};
     pub use crate::pool::Workers;
-    pub use crate::program::data::Data;
+    pub use crate::program::doubt::{REFUSAL, close_if, refuse_if};
     pub use crate::program::sparse::SparseRows;
     pub use crate::program::values::{Inputs, Numbers, Output, Shape};
     pub use crate::simd::level;
@@ -100,6 +101,16 @@ pub trait Op: Send + Sync {
         None
     }
 
+    /// The feature for which it has refused a row of this tile, if one is to blame.
+    fn culprit(&self, _tile: &[Lanes], _lane: usize) -> Option<usize> {
+        None
+    }
+
+    /// The feature of its input that one of its own is made from, if there is one.
+    fn origin(&self, _feature: usize) -> Option<usize> {
+        None
+    }
+
     fn run(&self, inputs: &Inputs, out: Output, scratch: &mut Scratch) -> Result<()>;
 }
 
@@ -110,48 +121,21 @@ pub struct Scratch {
     pub vote: vote::Scratch,
 }
 
-/// Validates a node's data, and builds the op that its tag names.
-pub fn build(tag: &str, data: &Data, workers: Workers) -> Result<Arc<dyn Op>> {
-    // Rust aborts when an ordinary allocation fails. No op needs this much, so asking first is enough.
-    drop(std::hint::black_box(reserved::<u8>(data.size().saturating_mul(40).saturating_add(4 << 20))?));
-    Ok(match tag {
-        "affine" => Arc::new(affine::Affine::new(data, workers)?),
-        "align" => Arc::new(align::Align::new(data, workers)?),
-        "check" => Arc::new(check::Check::new(data, workers)?),
-        "columns" => Arc::new(columns::Columns::new(data, workers)?),
-        "counters" => Arc::new(counters::Counters::new(data, workers)?),
-        "curves" => Arc::new(curves::Curves::new(data, workers)?),
-        "ensemble" => Arc::new(ensemble::Ensemble::new(data, workers)?),
-        "entries" => Arc::new(entries::Entries::new(data, workers)?),
-        "gaussian" => Arc::new(gaussian::Gaussian::new(data, workers)?),
-        "kernel" => Arc::new(kernel::Kernel::new(data, workers)?),
-        "label" => Arc::new(label::Label::new(data, workers)?),
-        "linear" => Arc::new(linear::Linear::new(data, workers)?),
-        "link" => Arc::new(link::Link::new(data, workers)?),
-        "neighbours" => Arc::new(neighbours::Neighbours::new(data, workers)?),
-        "network" => Arc::new(network::Network::new(data, workers)?),
-        "pairs" => Arc::new(pairs::Pairs::new(data, workers)?),
-        "quadratic" => Arc::new(quadratic::Quadratic::new(data, workers)?),
-        "steps" => Arc::new(steps::Steps::new(data, workers)?),
-        "threshold" => Arc::new(threshold::Threshold::new(data, workers)?),
-        "tree_median" => Arc::new(trees::MedianOfTrees::new(data, workers)?),
-        "trees" => Arc::new(trees::Forest::new(data, workers)?),
-        _ => return Err(Error::Invalid(format!("unknown op '{tag}'"))),
-    })
+pub fn at_most(count: usize, most: usize, name: &str) -> Result<usize> {
+    ensure!(count <= most, "{count} {name}; the limit is {most}");
+    Ok(count)
 }
 
-/// The number of features that a node says it reads.
-pub fn features(data: &Data) -> Result<usize> {
-    let features = data.count("features", MAX_FEATURES)?;
-    ensure!(features > 0, "it has no features");
-    Ok(features)
+/// Checks the number of features that a node says it reads.
+pub fn features(count: usize) -> Result<usize> {
+    ensure!(count > 0, "it has no features");
+    at_most(count, MAX_FEATURES, "features")
 }
 
-/// The number of columns or classes that a node says it has.
-pub fn width(data: &Data) -> Result<usize> {
-    let width = data.count("width", MAX_CLASSES)?;
-    ensure!(width > 0, "it has no columns");
-    Ok(width)
+/// Checks the number of columns or classes that a node says it has.
+pub fn width(count: usize) -> Result<usize> {
+    ensure!(count > 0, "it has no columns");
+    at_most(count, MAX_CLASSES, "columns")
 }
 
 /// `Op::shape` for an op with one input.
@@ -176,12 +160,12 @@ pub fn rounding(terms: usize) -> f64 {
     (2.0 + (terms as f64).sqrt()) * f64::EPSILON
 }
 
-/// Doubts the rows that have NaN or infinity.
+/// Refuses the rows that have NaN or infinity.
 #[inline(always)]
-pub fn doubt_infinite(values: &[f64], width: usize, doubts: &mut [u8]) {
+pub fn refuse_infinite(values: &[f64], width: usize, doubts: &mut [u8]) {
     if any_outside(values, f64::MAX, true) {
         for (row, doubt) in values.chunks_exact(width).zip(doubts) {
-            *doubt |= u8::from(row.iter().any(|value| !value.is_finite()));
+            *doubt |= refuse_if(row.iter().any(|value| !value.is_finite()));
         }
     }
 }

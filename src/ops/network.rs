@@ -6,7 +6,8 @@ use super::matrix::{self, GROUP, Products, VECTORS, lane_starts, load, store};
 use super::prelude::*;
 use crate::program::tiles::{Lanes, TILE, scatter};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
 enum Activation {
     Identity,
     Relu,
@@ -56,22 +57,31 @@ impl Layer {
     }
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LayerSpec {
+    weights: Tensor,
+    biases: Tensor,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    features: usize,
+    activation: Activation,
+    layers: Vec<LayerSpec>,
+}
+
 impl Network {
-    pub fn new(data: &Data, _: Workers) -> Result<Self> {
-        let hidden = match data.text("activation")? {
-            "identity" => Activation::Identity,
-            "relu" => Activation::Relu,
-            "logistic" => Activation::Logistic,
-            "tanh" => Activation::Tanh,
-            name => return Err(Error::Invalid(format!("the activation '{name}'"))),
-        };
-        let (given, mut inputs) = (data.list("layers")?, features(data)?);
+    pub fn new(spec: Spec, tensors: &Tensors) -> Result<Self> {
+        let hidden = spec.activation;
+        let (given, mut inputs) = (spec.layers, features(spec.features)?);
         let (mut layers, mut by_feature) = (Vec::new(), Vec::new());
         for (at, layer) in given.iter().enumerate() {
-            let biases = layer.finite("biases", None)?;
+            let biases = tensors.finite(layer.biases, None)?;
             let outputs = biases.len();
             ensure!((1..=MAX_DENSE_FEATURES).contains(&outputs), "a layer of {outputs} units");
-            let weights = layer.finite("weights", Some(inputs * outputs))?;
+            let weights = tensors.finite(layer.weights, Some(inputs * outputs))?;
             let norm = |values: &[f64]| values.iter().map(|x| x * x).sum::<f64>().sqrt();
             layers.push(Layer {
                 inputs,

@@ -31,15 +31,32 @@ pub fn pair_of(one: usize, other: usize, classes: usize) -> usize {
     (low * (2 * classes - low - 1) / 2 + high - low).wrapping_sub(1)
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "snake_case")]
+enum GivesSpec {
+    Votes,
+    Scores,
+    Probabilities { slopes: Tensor, offsets: Tensor },
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    width: usize,
+    gives: GivesSpec,
+}
+
 impl Pairs {
-    pub fn new(data: &Data, _: Workers) -> Result<Self> {
-        let classes = data.count("width", MAX_PAIRED_CLASSES)?;
+    pub fn new(spec: Spec, tensors: &Tensors) -> Result<Self> {
+        let classes = at_most(spec.width, MAX_PAIRED_CLASSES, "width")?;
         ensure!(classes > 1, "fewer than two classes");
         let pairs = Some(classes * (classes - 1) / 2);
-        let gives = match data.text("gives")? {
-            "votes" => Gives::Votes,
-            "scores" => Gives::Scores,
-            _ => Gives::Probabilities(data.finite("slopes", pairs)?, data.finite("offsets", pairs)?),
+        let gives = match spec.gives {
+            GivesSpec::Votes => Gives::Votes,
+            GivesSpec::Scores => Gives::Scores,
+            GivesSpec::Probabilities { slopes, offsets } => {
+                Gives::Probabilities(tensors.finite(slopes, pairs)?, tensors.finite(offsets, pairs)?)
+            }
         };
         Ok(Self { classes, gives })
     }
@@ -64,7 +81,7 @@ impl Pairs {
         {
             for (&(low, high), &value) in pairs.iter().zip(values) {
                 votes[std::hint::select_unpredictable(value > 0.0, low, high)] += 1.0;
-                out.doubts[row] |= u8::from(value.abs() <= 4.0 * decisions.slack[row]);
+                out.doubts[row] |= close_if(value.abs() <= 4.0 * decisions.slack[row]);
                 if with_sums {
                     (sums[low], sums[high]) = (sums[low] + value, sums[high] - value);
                 }
@@ -145,7 +162,8 @@ impl Pairs {
                 // A class moves about as far as all the pairs together, and no pair moves faster than a quarter
                 // of its slope. Both are doubled for safety.
                 let slack = decisions.slack[row] * smaller(2.0 * speeds[lane], 0.5 * steepest);
-                out.doubts[row] |= u8::from(slack > 1e-9 || closest[lane] < 4.0 * slack + 1e-14);
+                out.doubts[row] |= close_if(slack > 1e-9 || closest[lane] < 4.0 * slack + 1e-14);
+                out.slack[row] = slack;
                 out.numbers[row * classes..]
                     .iter_mut()
                     .zip(&chances)
@@ -166,7 +184,7 @@ impl Op for Pairs {
 
     fn run(&self, inputs: &Inputs, out: Output, _: &mut Scratch) -> Result<()> {
         let decisions = inputs.numbers(0);
-        doubt_infinite(decisions.values, self.count(), out.doubts);
+        refuse_infinite(decisions.values, self.count(), out.doubts);
         match &self.gives {
             Gives::Probabilities(slopes, offsets) => {
                 dispatch!(level(), simd => self.couple(simd, slopes, offsets, decisions, out))

@@ -17,21 +17,36 @@ pub struct Quadratic {
     classes: Vec<Class>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ClassSpec {
+    mean: Tensor,
+    axes: Tensor,
+    constant: f64,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    features: usize,
+    classes: Vec<ClassSpec>,
+}
+
 impl Quadratic {
-    pub fn new(data: &Data, _: Workers) -> Result<Self> {
-        let features = features(data)?;
-        let class = |class: &Data| {
-            let axes = class.finite("axes", None)?;
+    pub fn new(spec: Spec, tensors: &Tensors) -> Result<Self> {
+        let features = features(spec.features)?;
+        let class = |class: &ClassSpec| {
+            let axes = tensors.finite(class.axes, None)?;
             let count = axes.len() / features;
             ensure!(count > 0 && axes.len() == count * features, "axes of the wrong shape");
             Ok(Class {
-                mean: class.finite("mean", Some(features))?,
+                mean: tensors.finite(class.mean, Some(features))?,
                 gains: axes.chunks_exact(count).map(|own| own.iter().map(|x| x * x).sum()).collect(),
                 axes: matrix::grouped(count, features, |axis, feature| axes[feature * count + axis]),
-                constant: class.number("constant")?,
+                constant: class.constant,
             })
         };
-        let classes: Vec<Class> = data.list("classes")?.iter().map(class).collect::<Result<_>>()?;
+        let classes: Vec<Class> = spec.classes.iter().map(class).collect::<Result<_>>()?;
         ensure!(!classes.is_empty(), "it has no classes");
         Ok(Self { classes })
     }

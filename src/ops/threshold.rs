@@ -10,9 +10,16 @@ pub struct Threshold {
     threshold: f64,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    positive: usize,
+    threshold: f64,
+}
+
 impl Threshold {
-    pub fn new(data: &Data, _: Workers) -> Result<Self> {
-        Ok(Self { positive: data.count("positive", 1)?, threshold: data.number("threshold")? })
+    pub fn new(spec: Spec) -> Result<Self> {
+        Ok(Self { positive: at_most(spec.positive, 1, "positive")?, threshold: spec.threshold })
     }
 }
 
@@ -30,7 +37,7 @@ impl Op for Threshold {
         for ((label, doubt), row) in out.labels.iter_mut().zip(out.doubts).zip(rows) {
             let lead = row[self.positive] - self.threshold;
             *label = u32::from((lead >= 0.0) == (self.positive == 1));
-            *doubt = u8::from(lead.abs() < MARGIN);
+            *doubt = close_if(lead.abs() < MARGIN);
         }
         Ok(())
     }

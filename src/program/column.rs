@@ -7,8 +7,8 @@ use arrow_buffer::NullBuffer;
 use ndarray::{ArrayView1, Ix1};
 use num_traits::AsPrimitive;
 
-use super::data::{Array, with_view};
-use super::vocabulary::{EXACT_INTEGERS, REFUSED, Sort, Vocabulary, is_refused};
+use super::array::{Array, with_view};
+use super::vocabulary::{REFUSED, Sort, Vocabulary, is_refused};
 
 /// How a reader takes a column's values.
 #[derive(Clone, Copy)]
@@ -17,6 +17,8 @@ pub struct Reading<'a> {
     pub vocabulary: Option<&'a Vocabulary>,
     /// The number for a value that is absent.
     pub null: f64,
+    /// Without a vocabulary, an integer of this size is refused: the member might round it otherwise.
+    pub integer_limit: f64,
 }
 
 impl Reading<'_> {
@@ -29,7 +31,7 @@ impl Reading<'_> {
     pub fn number(&self, number: f64, sort: Sort) -> f64 {
         match self.vocabulary {
             Some(vocabulary) => vocabulary.of_number(number, sort),
-            None if sort == Sort::Integer && number.abs() >= EXACT_INTEGERS => REFUSED,
+            None if sort == Sort::Integer && number.abs() >= self.integer_limit => REFUSED,
             None => number,
         }
     }

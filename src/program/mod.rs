@@ -1,7 +1,8 @@
 //! A validated graph of nodes under one vote, with the order in which they run and the memory that each gets.
 
+pub mod array;
 pub mod column;
-pub mod data;
+pub mod doubt;
 pub mod sparse;
 mod stages;
 pub mod table;
@@ -12,10 +13,10 @@ pub mod vocabulary;
 use std::sync::Arc;
 
 use self::tiles::Selection;
-use self::values::Shape;
+use self::values::{Holds, Shape};
 use crate::engine::vote::Vote;
-use crate::error::{Error, Result, ensure};
-use crate::ops::Op;
+use crate::error::{Error, MAX_CLASSES, Result, ensure};
+use crate::ops::{MAX_DENSE_FEATURES, MAX_FEATURES, Op};
 
 /// Features from which it can pay to convert only some.
 const WIDE: usize = 128;
@@ -29,7 +30,17 @@ pub enum Node {
 }
 
 impl Node {
-    fn inputs(&self) -> &[usize] {
+    pub fn given(holds: Holds, width: usize) -> Result<Self> {
+        Ok(Self::Given(match (holds, width) {
+            (Holds::Features, 1..=MAX_DENSE_FEATURES) => Shape::Features(width),
+            (Holds::Sparse, 1..=MAX_FEATURES) => Shape::Sparse(width),
+            (Holds::Numbers, 1..=MAX_CLASSES) => Shape::Numbers(width),
+            (Holds::Labels, 1..=MAX_CLASSES) => Shape::Labels(width),
+            _ => return Err(Error::Invalid(format!("a value cannot have {width} columns"))),
+        }))
+    }
+
+    pub fn inputs(&self) -> &[usize] {
         if let Self::Op(_, inputs) = self { inputs } else { &[] }
     }
 }
@@ -50,6 +61,8 @@ pub enum Request {
 }
 
 impl Request {
+    pub const COUNT: usize = Self::Members as usize + 1;
+
     pub fn named(name: &str) -> Result<Self> {
         Ok(match name {
             "combined" => Self::Combined,
@@ -88,11 +101,9 @@ pub struct Stage {
 }
 
 pub struct Program {
-    pub vote: Vote,
+    pub vote: Arc<Vote>,
     pub request: Request,
     pub stages: Vec<Stage>,
-    /// The shapes of the caller's values.
-    pub given: Vec<Shape>,
     /// The nodes that the vote reads, and their slots.
     pub voters: (Vec<usize>, Vec<usize>),
     /// What each node reads.
@@ -106,7 +117,7 @@ pub struct Program {
 
 impl Program {
     /// `voters` has each member's node, then the node of each one's probabilities where the request needs both.
-    pub fn new(nodes: &[Node], voters: Vec<usize>, vote: Vote, request: Request) -> Result<Self> {
+    pub fn new(nodes: &[Node], voters: Vec<usize>, vote: Arc<Vote>, request: Request) -> Result<Self> {
         let shapes = shapes(nodes)?;
         ensure!(voters.iter().all(|&node| node < nodes.len()), "a member that is no node");
         vote.check_request(&voters.iter().map(|&node| shapes[node]).collect::<Vec<_>>(), request)?;
@@ -148,7 +159,6 @@ impl Program {
         Ok(Self {
             request,
             stages,
-            given: given.iter().map(|&node| shapes[node]).collect(),
             voters: (voters, slots),
             inputs: nodes.iter().map(|node| node.inputs().to_vec()).collect(),
             slots: slot_bytes.len(),
@@ -161,7 +171,8 @@ impl Program {
     }
 }
 
-fn shapes(nodes: &[Node]) -> Result<Vec<Shape>> {
+/// Each node's. An error unless each reads earlier ones that suit it.
+pub fn shapes(nodes: &[Node]) -> Result<Vec<Shape>> {
     let mut shapes: Vec<Shape> = Vec::with_capacity(nodes.len());
     for node in nodes {
         let inputs: Option<Vec<Shape>> =

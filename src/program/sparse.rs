@@ -5,7 +5,8 @@ use fearless_simd_macros::simd;
 use ndarray::{Ix1, s};
 use num_traits::AsPrimitive;
 
-use super::data::{Array, with_view};
+use super::array::{Array, with_view};
+use super::doubt::REFUSAL;
 use super::vocabulary::EXACT_INTEGERS;
 use crate::buffer::Buffer;
 use crate::error::{Result, ensure};
@@ -48,7 +49,7 @@ fn copy<T: Copy>(array: &Array<Ix1>, start: usize, out: &mut [T], cast: impl Fn(
 
 impl SparseBlock {
     /// Copies as many rows as there are `doubts`. Libraries differ on a repeated column, and on a value that is
-    /// huge or no number, so such a row is doubted and left empty.
+    /// huge or no number, so such a row is refused and left empty.
     #[simd]
     pub fn load<S: Simd>(
         &mut self,
@@ -94,7 +95,7 @@ impl SparseBlock {
                 columns[span[0]..span[1]].iter().for_each(|&column| seen[column as usize / 64] = 0);
             }
             if refused {
-                (*doubt, *span) = (1, [0, 0]);
+                (*doubt, *span) = (REFUSAL, [0, 0]);
             }
         }
         Ok(())

@@ -5,8 +5,9 @@ use fearless_simd_macros::simd;
 use ndarray::{ArrayView2, Axis, Ix2, s};
 use num_traits::AsPrimitive;
 
+use super::array::{Array, with_view};
 use super::column::Column;
-use super::data::{Array, with_view};
+use super::doubt::{REFUSAL, refuse_if};
 use super::tiles::{Lanes, TILE};
 use super::vocabulary::{EXACT_INTEGERS, is_refused};
 
@@ -34,7 +35,21 @@ impl Table<'_> {
         }
     }
 
-    /// Converts some rows a column at a time, and doubts those with a value that it cannot read exactly.
+    /// The first feature for which `read_columns` refuses a row.
+    pub fn culprit(&self, row: usize, features: usize) -> Option<usize> {
+        (0..features).find(|&feature| {
+            let (mut number, mut doubt) = ([0.0], [0]);
+            match self {
+                Self::Matrix(matrix) => {
+                    with_view!(matrix, view => read(view, row, feature, &mut number, &mut doubt))
+                }
+                Self::Columns(columns, _) => columns[feature].read(row, &mut number),
+            }
+            doubt != [0] || is_refused(number[0])
+        })
+    }
+
+    /// Converts some rows a column at a time, and refuses those with a value that it cannot read exactly.
     #[simd]
     pub fn read_columns<S: Simd>(
         &self,
@@ -58,7 +73,7 @@ impl Table<'_> {
                         if numbers.iter().fold(false, |any, &number| any | is_refused(number)) {
                             for (number, doubt) in numbers.iter_mut().zip(&mut *doubts) {
                                 (*number, *doubt) =
-                                    if is_refused(*number) { (0.0, 1) } else { (*number, *doubt) };
+                                    if is_refused(*number) { (0.0, REFUSAL) } else { (*number, *doubt) };
                             }
                         }
                     }
@@ -89,7 +104,7 @@ fn read<T: AsPrimitive<f64>>(
         None => out.iter_mut().enumerate().for_each(|(row, out)| *out = column[row].as_()),
     }
     if size_of::<T>() == 8 && AsPrimitive::<T>::as_(0.5f64).as_() == 0.0 {
-        doubts.iter_mut().zip(&*out).for_each(|(doubt, x)| *doubt |= u8::from(x.abs() >= EXACT_INTEGERS));
+        doubts.iter_mut().zip(&*out).for_each(|(doubt, x)| *doubt |= refuse_if(x.abs() >= EXACT_INTEGERS));
     }
 }
 

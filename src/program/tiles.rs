@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 use ndarray::{ArrayView2, Axis, s};
 
-use super::data::Array;
+use super::array::Array;
 use super::table::Table;
 use crate::buffer::Buffer;
 use crate::error::Result;

@@ -2,10 +2,24 @@
 
 use std::ops::Range;
 
+use serde::Deserialize;
+
+use super::doubt::REFUSAL;
 use super::sparse::{SparseBlock, SparseRows};
 use super::tiles::{Lanes, Layout, TILE, Tiles};
 use crate::buffer::Buffer;
 use crate::error::Result;
+
+/// A `Shape` without its width.
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub enum Holds {
+    Features,
+    Sparse,
+    Numbers,
+    Labels,
+    Nothing,
+}
 
 /// What a node holds for each row.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -88,13 +102,19 @@ impl Slot {
         Ok(out)
     }
 
-    /// Gives the doubted rows harmless numbers, so that whatever reads them raises no error of its own.
+    /// Gives the refused rows harmless numbers, so that whatever reads them raises no error of its own.
     pub fn blank(&mut self, doubts: &[u8]) -> Result<()> {
         if let Shape::Numbers(width) = self.shape {
             let rows = self.data.take::<f64>(doubts.len() * width)?.chunks_exact_mut(width);
-            rows.zip(doubts).filter(|(_, doubt)| **doubt != 0).for_each(|(row, _)| row.fill(0.0));
+            rows.zip(doubts).filter(|(_, doubt)| **doubt & REFUSAL != 0).for_each(|(row, _)| row.fill(0.0));
         }
         Ok(())
+    }
+
+    /// Replaces one of its rows by what the member's own code gives, which has no slack.
+    pub fn set_numbers(&mut self, row: usize, numbers: &[f64]) {
+        self.data.all()[row * numbers.len()..][..numbers.len()].copy_from_slice(numbers);
+        self.slack.all()[row] = 0.0f64;
     }
 
     /// Moves the `kept` of its `rows` rows, which ascend, to the front.

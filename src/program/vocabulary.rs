@@ -1,9 +1,10 @@
 //! The number that each category stands for.
 
 use rustc_hash::FxHashMap;
+use serde::Deserialize;
 
-use super::data::Data;
 use crate::error::{Result, ensure};
+use crate::model::tensors::{Tensor, Tensors};
 
 /// Stands for a value that only the member's own code can judge. No arithmetic makes this NaN.
 pub const REFUSED: f64 = f64::from_bits(0x7FFC_0000_5EF5_ED00);
@@ -17,7 +18,8 @@ pub fn is_refused(value: f64) -> bool {
 pub const EXACT_INTEGERS: f64 = (1u64 << 53) as f64;
 
 /// The type of a value. Python takes `True`, `1` and `1.0` for one key, and the boosters do not.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
 pub enum Sort {
     Text,
     Bool,
@@ -25,8 +27,21 @@ pub enum Sort {
     Float,
 }
 
-const SORTS: [(&str, Sort); 4] =
-    [("text", Sort::Text), ("bool", Sort::Bool), ("int", Sort::Integer), ("float", Sort::Float)];
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    texts: Vec<String>,
+    numbers: Tensor,
+    /// The number for each of `texts`, and then for each of `numbers`.
+    values: Tensor,
+    unknown: f64,
+    nan: f64,
+    only: Option<Sort>,
+    #[serde(default)]
+    hashes: bool,
+    #[serde(default)]
+    judges_all: bool,
+}
 
 pub struct Vocabulary {
     texts: FxHashMap<Box<[u8]>, f64>,
@@ -53,24 +68,18 @@ pub fn category_hash(name: &[u8]) -> f64 {
 }
 
 impl Vocabulary {
-    /// `values` has the number for each of `texts`, and then for each of `numbers`.
-    pub fn new(data: &Data) -> Result<Self> {
-        let (texts, numbers) = (data.list("texts")?, data.array::<f64>("numbers")?);
-        let values = data.array::<f64>("values")?;
+    pub fn new(spec: &Spec, tensors: &Tensors) -> Result<Self> {
+        let (texts, numbers) = (&spec.texts, tensors.flat::<f64>(spec.numbers)?);
+        let values = tensors.flat::<f64>(spec.values)?;
         ensure!(values.len() == texts.len() + numbers.len(), "categories without values");
-        let name =
-            |text: &Data| if let Data::Text(text) = text { Some(text.as_bytes().into()) } else { None };
-        let names: Vec<Box<[u8]>> = texts.iter().filter_map(name).collect();
-        ensure!(names.len() == texts.len(), "names that are no text");
-        let only = data.text("only").ok();
         Ok(Self {
             numbers: roomy(numbers.iter().map(|&number| key(number)), &values[texts.len()..]),
-            texts: roomy(names.into_iter(), &values),
-            unknown: data.number("unknown")?,
-            nan: data.number("nan")?,
-            only: SORTS.iter().find(|(name, _)| Some(*name) == only).map(|(_, sort)| *sort),
-            hashes: data.flag("hashes")?,
-            judges_all: data.flag("judges_all")?,
+            texts: roomy(texts.iter().map(|text| text.as_bytes().into()), &values),
+            unknown: spec.unknown,
+            nan: spec.nan,
+            only: spec.only,
+            hashes: spec.hashes,
+            judges_all: spec.judges_all,
         })
     }
 

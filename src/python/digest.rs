@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyByteArray, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 use twox_hash::XxHash3_128;
 
-use super::views::{Array, bytes};
+use super::views::{Array, bytes, view};
 use crate::pool::{Workers, thread_count};
 
 /// Longer runs of bytes are hashed where they lie.
@@ -29,9 +29,15 @@ struct Reader<'a, 'py> {
     held: Option<&'a Bound<'py, PyList>>,
     readers: Option<&'a Bound<'py, PyDict>>,
     large: Vec<Array<'py>>,
+    text_by_address: bool,
 }
 
-impl<'py> Reader<'_, 'py> {
+impl<'a, 'py> Reader<'a, 'py> {
+    fn new(held: Option<&'a Bound<'py, PyList>>) -> Self {
+        let (stream, path, large) = (Vec::with_capacity(1000), Vec::with_capacity(8), Vec::new());
+        Self { stream, path, large, held, work: 0, describe: None, readers: None, text_by_address: false }
+    }
+
     fn word(&mut self, tag: u8, word: u64) {
         self.stream.push(tag);
         self.stream.extend_from_slice(&word.to_le_bytes());
@@ -57,9 +63,9 @@ impl<'py> Reader<'_, 'py> {
             self.stream = XxHash3_128::oneshot(&self.stream).to_le_bytes().into();
         }
         if let Ok(text) = value.cast_exact::<PyString>() {
-            match text.to_str() {
-                Ok(text) => self.bytes(b's', text.as_bytes()),
-                Err(_) => self.identity(value)?,
+            match (!self.text_by_address).then(|| text.to_str()) {
+                Some(Ok(text)) => self.bytes(b's', text.as_bytes()),
+                _ => self.identity(value)?,
             }
         } else if value.is_none() || value.is_exact_instance_of::<PyBool>() {
             self.word(b'@', value.as_ptr() as u64);
@@ -122,6 +128,12 @@ impl<'py> Reader<'_, 'py> {
         if matches!(dtype.kind(), b'm' | b'M') {
             self.read(&dtype.getattr(intern!(py, "str"))?)?;
         }
+        // Without `describe` no Python runs, so nothing can replace an item while it is read.
+        if dtype.kind() == b'O' && array.ndim() == 1 && self.describe.is_none() {
+            return view::<Py<PyAny>, ndarray::Ix1>(array)?
+                .iter()
+                .try_for_each(|item| self.read(item.bind(py)));
+        }
         if dtype.has_object() {
             return self.read(&array.call_method0(intern!(py, "tolist"))?);
         }
@@ -149,15 +161,24 @@ pub fn digest<'py>(
     readers: Option<&Bound<'py, PyDict>>,
     n_jobs: Option<i64>,
 ) -> PyResult<(Bound<'py, PyBytes>, usize)> {
-    let mut reader = Reader {
-        stream: Vec::with_capacity(1000),
-        path: Vec::with_capacity(8),
-        work: 0,
-        describe,
-        held,
-        readers,
-        large: Vec::new(),
-    };
+    finish(Reader { describe, readers, ..Reader::new(held) }, value, n_jobs)
+}
+
+/// A quicker `digest`, to compare with a later one of the same value. Text counts by its address too.
+#[pyfunction]
+#[pyo3(signature = (value, held=None))]
+pub fn fingerprint<'py>(
+    value: &Bound<'py, PyAny>,
+    held: Option<&Bound<'py, PyList>>,
+) -> PyResult<Bound<'py, PyBytes>> {
+    Ok(finish(Reader { text_by_address: true, ..Reader::new(held) }, value, Some(1))?.0)
+}
+
+fn finish<'py>(
+    mut reader: Reader<'_, 'py>,
+    value: &Bound<'py, PyAny>,
+    n_jobs: Option<i64>,
+) -> PyResult<(Bound<'py, PyBytes>, usize)> {
     reader.read(value)?;
     if !reader.large.is_empty() {
         let total: usize = reader.large.iter().map(|array| bytes(array).len()).sum();

@@ -2,14 +2,16 @@
 
 mod arrays;
 mod call;
+mod columns;
 mod digest;
-mod frame;
-mod nodes;
+mod direct;
+mod model;
 mod objects;
-mod program;
+mod records;
 mod sections;
 mod select;
-mod shortcut;
+mod specs;
+mod table;
 mod ubjson;
 mod views;
 
@@ -55,18 +57,24 @@ fn _fastvote_core(module: &Bound<PyModule>) -> PyResult<()> {
     // Now, also so that no fork can catch another thread halfway through them.
     simd::level();
     LazyLock::force(&pool::OMP_NUM_THREADS);
+    objects::find_classes(module.py())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("RULES", RULES.map(|(_, name, classes, values)| (name, classes, values)))?;
     module.add("MAX_MEMBERS", error::MAX_MEMBERS)?;
     module.add("MAX_DENSE_FEATURES", crate::ops::MAX_DENSE_FEATURES)?;
     module.add("INSTRUCTIONS", crate::ops::INSTRUCTIONS.split_whitespace().collect::<Vec<_>>())?;
+    module.add("HAS_DEBUG_ASSERTIONS", cfg!(debug_assertions))?;
     module.add("REFUSED", vocabulary::REFUSED)?;
-    module.add_class::<nodes::Op>()?;
-    module.add_class::<program::Program>()?;
-    module.add_class::<shortcut::Shortcut>()?;
-    module.add_class::<frame::Frame>()?;
-    module.add_class::<frame::Reader>()?;
+    module.add_class::<model::Doubts>()?;
+    module.add_class::<model::Model>()?;
+    module.add_class::<direct::Condition>()?;
+    module.add_class::<direct::Direct>()?;
+    module.add_class::<records::Schema>()?;
+    module.add_class::<specs::Op>()?;
+    module.add_class::<specs::Reader>()?;
+    module.add_class::<table::Table>()?;
     module.add_function(wrap_pyfunction!(digest::digest, module)?)?;
+    module.add_function(wrap_pyfunction!(digest::fingerprint, module)?)?;
     module.add_function(wrap_pyfunction!(sections::read_sections, module)?)?;
     module.add_function(wrap_pyfunction!(ubjson::read_ubjson, module)?)?;
     module.add_function(wrap_pyfunction!(category_hashes, module)?)?;

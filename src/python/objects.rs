@@ -1,69 +1,140 @@
-//! Python's own strings and numbers as a column's values. No Python code runs while they are read.
+//! Python's own strings and numbers as a column's values.
+
+use std::borrow::Cow;
 
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyString, PyType};
 
+use crate::model::schema::Cell;
 use crate::program::column::Reading;
 use crate::program::vocabulary::{REFUSED, Sort};
 
 /// A column of text mostly repeats a few objects, so this many are remembered by their address.
 const REMEMBERED: usize = 256;
 
-pub struct Objects<'py> {
-    py: Python<'py>,
+/// The classes beside Python's own whose instances can be read.
+struct Classes {
     /// NumPy's scalars that a frame would hold as it holds Python's.
-    scalars: &'static [(Py<PyType>, Sort)],
+    plain: [(Py<PyType>, Sort); 4],
+    integer: Py<PyType>,
+    floats: [Py<PyType>; 3],
+    dates: [Py<PyType>; 2],
 }
 
-impl<'py> Objects<'py> {
-    pub fn new(py: Python<'py>) -> PyResult<Self> {
-        static SCALARS: PyOnceLock<Vec<(Py<PyType>, Sort)>> = PyOnceLock::new();
-        let names =
-            [("float64", Sort::Float), ("int64", Sort::Integer), ("str_", Sort::Text), ("bool_", Sort::Bool)];
-        let scalar = |&(name, sort): &(&str, Sort)| {
-            PyResult::Ok((py.import("numpy")?.getattr(name)?.cast_into()?.unbind(), sort))
-        };
-        Ok(Self { py, scalars: SCALARS.get_or_try_init(py, || names.iter().map(scalar).collect())? })
+static CLASSES: PyOnceLock<Classes> = PyOnceLock::new();
+
+/// When the extension is imported, so that reading a frame's objects runs no Python code.
+pub fn find_classes(py: Python) -> PyResult<()> {
+    let class =
+        |module: &str, name: &str| PyResult::Ok(py.import(module)?.getattr(name)?.cast_into()?.unbind());
+    let numpy = |name| class("numpy", name);
+    let classes = Classes {
+        plain: [
+            (numpy("float64")?, Sort::Float),
+            (numpy("int64")?, Sort::Integer),
+            (numpy("str_")?, Sort::Text),
+            (numpy("bool_")?, Sort::Bool),
+        ],
+        integer: numpy("integer")?,
+        floats: [numpy("floating")?, class("decimal", "Decimal")?, class("numbers", "Rational")?],
+        dates: [class("datetime", "date")?, numpy("datetime64")?],
+    };
+    CLASSES.get_or_init(py, || classes);
+    Ok(())
+}
+
+fn classes(py: Python) -> &'static Classes {
+    CLASSES.get(py).expect("the extension has been imported")
+}
+
+/// What a record's value is.
+#[inline]
+pub fn cell_of<'a>(value: &'a Bound<PyAny>) -> PyResult<Cell<'a>> {
+    Ok(if let Ok(number) = value.cast::<PyFloat>() {
+        Cell::Float(number.value())
+    } else if let Ok(bit) = value.cast::<PyBool>() {
+        Cell::Bool(bit.is_true())
+    } else if value.is_instance_of::<PyInt>() {
+        whole_number(value)
+    } else if let Ok(text) = value.cast::<PyString>() {
+        text.to_str().map_or(Cell::Other, |text| Cell::Text(Cow::Borrowed(text)))
+    } else if value.is_none() {
+        Cell::Gap
+    } else {
+        rare_cell(value)?
+    })
+}
+
+fn whole_number(value: &Bound<PyAny>) -> Cell<'static> {
+    value.extract().map(Cell::Integer).or_else(|_| value.extract().map(Cell::Float)).unwrap_or(Cell::Other)
+}
+
+fn rare_cell(value: &Bound<PyAny>) -> PyResult<Cell<'static>> {
+    let (py, classes) = (value.py(), classes(value.py()));
+    let is_one_of =
+        |own: &[Py<PyType>]| own.iter().any(|class| value.is_instance(class.bind(py)).unwrap_or(false));
+    Ok(match value.get_type().name()?.to_str()? {
+        "NAType" | "NaTType" => Cell::Gap,
+        "datetime64" | "timedelta64" if value.ne(value)? => Cell::Gap,
+        "timedelta64" => Cell::Other,
+        _ if value.is_instance(classes.integer.bind(py))? => whole_number(value),
+        _ if value.is_instance(classes.plain[3].0.bind(py))? => Cell::Bool(value.is_truthy()?),
+        _ if is_one_of(&classes.floats) => value.extract().map_or(Cell::Other, Cell::Float),
+        _ if is_one_of(&classes.dates) => Cell::Date,
+        _ => Cell::Other,
+    })
+}
+
+/// Reads a frame's objects as its members would. Any class that they might read otherwise is refused.
+pub struct Objects<'a, 'py> {
+    py: Python<'py>,
+    reading: Reading<'a>,
+    /// Empty for a few rows.
+    seen: Vec<(u64, f64)>,
+}
+
+impl<'a, 'py> Objects<'a, 'py> {
+    pub fn new(py: Python<'py>, reading: Reading<'a>, rows: usize) -> Self {
+        Self { py, reading, seen: vec![(0, 0.0); if rows < REMEMBERED / 8 { 0 } else { REMEMBERED }] }
     }
 
-    pub fn read<'a>(&self, cell: impl Fn(usize) -> &'a Py<PyAny>, reading: Reading, out: &mut [f64]) {
-        if out.len() < REMEMBERED / 8 {
-            return out.iter_mut().enumerate().for_each(|(row, out)| *out = self.number(cell(row), reading));
-        }
-        let mut seen = [(0, 0.0); REMEMBERED];
-        for (row, out) in out.iter_mut().enumerate() {
-            let address = cell(row).as_ptr() as u64;
-            let known = &mut seen[(address.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as usize];
-            if known.0 != address {
-                *known = (address, self.number(cell(row), reading));
+    /// The objects must all live as long as this does.
+    #[inline]
+    pub fn number(&mut self, object: &Py<PyAny>) -> f64 {
+        let address = object.as_ptr() as u64;
+        match self.seen.get_mut((address.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as usize) {
+            Some(known) if known.0 == address => known.1,
+            Some(known) => {
+                *known = (address, number(object.bind(self.py), self.reading));
+                known.1
             }
-            *out = known.1;
+            None => number(object.bind(self.py), self.reading),
         }
     }
+}
 
-    fn number(&self, cell: &Py<PyAny>, reading: Reading) -> f64 {
-        let cell = cell.bind(self.py);
-        let sort = if cell.is_exact_instance_of::<PyString>() {
-            Sort::Text
-        } else if cell.is_exact_instance_of::<PyFloat>() {
-            Sort::Float
-        } else if cell.is_exact_instance_of::<PyInt>() {
-            Sort::Integer
-        } else if cell.is_none() {
-            return reading.null;
-        } else if cell.is_exact_instance_of::<PyBool>() {
-            Sort::Bool
-        } else {
-            let Some((_, sort)) = self.scalars.iter().find(|(class, _)| cell.get_type().is(class)) else {
-                return REFUSED;
-            };
-            *sort
+pub fn number(cell: &Bound<PyAny>, reading: Reading) -> f64 {
+    let sort = if cell.is_exact_instance_of::<PyString>() {
+        Sort::Text
+    } else if cell.is_exact_instance_of::<PyFloat>() {
+        Sort::Float
+    } else if cell.is_exact_instance_of::<PyInt>() {
+        Sort::Integer
+    } else if cell.is_none() {
+        return reading.null;
+    } else if cell.is_exact_instance_of::<PyBool>() {
+        Sort::Bool
+    } else {
+        let Some((_, sort)) = classes(cell.py()).plain.iter().find(|(class, _)| cell.get_type().is(class))
+        else {
+            return REFUSED;
         };
-        let read = match (sort, cell.cast::<PyString>()) {
-            (Sort::Text, Ok(text)) => text.to_str().map(|text| reading.text(text.as_bytes())),
-            _ => cell.extract().map(|number| reading.number(number, sort)),
-        };
-        read.unwrap_or(REFUSED)
-    }
+        *sort
+    };
+    let read = match (sort, cell.cast::<PyString>()) {
+        (Sort::Text, Ok(text)) => text.to_str().map(|text| reading.text(text.as_bytes())),
+        _ => cell.extract().map(|number| reading.number(number, sort)),
+    };
+    read.unwrap_or(REFUSED)
 }

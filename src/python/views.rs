@@ -7,7 +7,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
-use crate::program::data;
+use crate::program::array;
 
 pub type Array<'py> = Bound<'py, PyUntypedArray>;
 
@@ -45,28 +45,27 @@ pub fn bytes<'a>(array: &'a Array) -> &'a [u8] {
     }
 }
 
-/// `bytes`, for a row-major output of a type that holds no objects.
-///
-/// # Safety
-/// Nothing else may read or write the array's memory while the slice is in use.
-#[allow(clippy::mut_from_ref)]
-pub unsafe fn bytes_mut<'a>(array: &'a Array) -> PyResult<&'a mut [u8]> {
-    // SAFETY: the pointer is that of a live array.
-    let (flags, data) =
-        unsafe { ((*array.as_array_ptr()).fields.flags, (*array.as_array_ptr()).fields.data) };
-    if !array.is_c_contiguous()
-        || flags & numpy::npyffi::NPY_ARRAY_WRITEABLE == 0
-        || array.dtype().has_object()
-    {
-        return Err(PyValueError::new_err("the output is not a plain, writable, row-major array"));
+/// Whether `numbers_or_bools` can read an array of numbers as it is.
+pub fn is_readable(array: &Array) -> bool {
+    let dtype = array.dtype();
+    array.is_aligned()
+        && dtype.is_native_byteorder() != Some(false)
+        && (dtype.kind(), dtype.itemsize()) != (b'f', 2)
+}
+
+/// The array itself if it `is_readable`, and else a copy that is.
+pub fn converted(array: &Array) -> PyResult<Py<PyUntypedArray>> {
+    if is_readable(array) {
+        return Ok(array.clone().unbind());
     }
-    // SAFETY: as in `bytes`, and by the caller's promise.
-    Ok(unsafe { std::slice::from_raw_parts_mut(data.cast(), array.len() * array.dtype().itemsize()) })
+    let (letter, size) = (char::from(array.dtype().kind()), array.dtype().itemsize());
+    let name = format!("{letter}{}", if letter == 'f' { size.max(4) } else { size });
+    Ok(array.call_method1("astype", (name,))?.cast_into()?.unbind())
 }
 
 /// A view of an array of any number type.
-pub fn numbers<'a, D: Dimension + 'a>(array: &'a Array) -> PyResult<data::Array<'a, D>> {
-    use data::Array::*;
+pub fn numbers<'a, D: Dimension + 'a>(array: &'a Array) -> PyResult<array::Array<'a, D>> {
+    use array::Array::*;
     let dtype = array.dtype();
     Ok(match (dtype.kind(), dtype.itemsize()) {
         (b'f', 8) => F64(view(array)?),
@@ -84,13 +83,13 @@ pub fn numbers<'a, D: Dimension + 'a>(array: &'a Array) -> PyResult<data::Array<
 }
 
 /// `numbers`, with booleans as 0 and 1; and whether they were booleans.
-pub fn numbers_or_bools<'a, D: Dimension + 'a>(array: &'a Array) -> PyResult<(data::Array<'a, D>, bool)> {
+pub fn numbers_or_bools<'a, D: Dimension + 'a>(array: &'a Array) -> PyResult<(array::Array<'a, D>, bool)> {
     if array.dtype().kind() != b'b' {
         return Ok((numbers(array)?, false));
     }
     let bools = array.cast::<PyArray<bool, D>>()?.as_raw_array();
     // SAFETY: as in `view`. A NumPy boolean is one byte, and every byte is a `u8`.
-    Ok((data::Array::U8(unsafe { bools.cast::<u8>().deref_into_view() }), true))
+    Ok((array::Array::U8(unsafe { bools.cast::<u8>().deref_into_view() }), true))
 }
 
 /// The members' outputs: one array with the members along its first axis, or a list of arrays.
@@ -142,10 +141,32 @@ pub fn table<'a, T: Element>(array: &'a Array) -> PyResult<ArrayView2<'a, T>> {
 }
 
 /// NumPy allocates, because it asks for huge pages and raises `MemoryError` where Rust would abort.
-pub fn empty<'py>(dtype: &Bound<'py, PyArrayDescr>, shape: &[usize]) -> PyResult<Array<'py>> {
+fn empty<'py>(dtype: &Bound<'py, PyArrayDescr>, shape: &[usize]) -> PyResult<Array<'py>> {
     static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let shape = pyo3::types::PyTuple::new(dtype.py(), shape)?;
     Ok(EMPTY.import(dtype.py(), "numpy", "empty")?.call1((shape, dtype))?.cast_into()?)
+}
+
+/// An `Output` whose type is known only as it runs.
+pub struct Blank<'py>(Array<'py>);
+
+impl<'py> Blank<'py> {
+    pub fn new(dtype: &Bound<'py, PyArrayDescr>, shape: &[usize]) -> PyResult<Self> {
+        if dtype.has_object() {
+            return Err(PyValueError::new_err("an output cannot hold objects"));
+        }
+        empty(dtype, shape).map(Self)
+    }
+
+    pub fn bytes(&mut self) -> &mut [u8] {
+        let len = self.0.len() * self.0.dtype().itemsize();
+        // SAFETY: the array is new and row-major, nothing else refers to it, and any bytes are items of its type.
+        unsafe { std::slice::from_raw_parts_mut((*self.0.as_array_ptr()).fields.data.cast(), len) }
+    }
+
+    pub fn finish(self) -> Array<'py> {
+        self.0
+    }
 }
 
 /// A new row-major array that Python has not seen yet.

@@ -23,6 +23,7 @@ from .._members.entries import Entries, instance, is_drop
 from .._members.fitting import member_router, untrained
 from .._members.libraries import has_tags
 from .._members.preprocessing import PREPROCESSOR, checked_preprocessor, with_preprocessor
+from .._members.schema import Column, Schema
 from .._members.tags import all_declare, derive_tags
 from .._members.targets import Classes, clean_sample_weight, clean_targets, per_output
 from .._members.wrappers import fresh_copy, parameter_names, parameters
@@ -37,7 +38,7 @@ from .fitted import Fitted
 from .remedies import remedy
 
 # Raise this when the saved state changes, and convert the older ones in `__setstate__`.
-SAVED_FORMAT = 2
+SAVED_FORMAT = 3
 # The parameters that format 1 lacks. A member that was saved under one of these names keeps it.
 _SINCE_FORMAT_2 = ("preprocessor", "refit", "smoothing", "temperature")
 TIE_BREAKS = ("first", "average")
@@ -84,6 +85,10 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _settings_as_data(self) -> Any:
         """All that prediction depends on, apart from the members' own state."""
+        raise NotImplementedError
+
+    def _find_holders(self) -> None:
+        """Settles whether the members that may be held elsewhere are shared."""
         raise NotImplementedError
 
     def _members(self) -> list[Member]:
@@ -234,14 +239,15 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
             raise ValueError(f"n_jobs must be None or an integer other than 0, not {self.n_jobs!r}")
 
     @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        """If fitting fails, the ensemble is again what it was."""
-        before = dict(vars(self))
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
+    def _all_or_nothing(self) -> Iterator[Self]:
+        """A twin to fit. The ensemble answers as before until that has worked, and then changes at once."""
+        twin = self._twin()
+        before = dict(vars(twin))
+        yield twin
+        kept = {name: value for name, value in vars(self).items() if name in vars(twin) or name not in before}
+        self.__dict__ = kept | {
+            name: value for name, value in vars(twin).items() if value is not before.get(name, twin)
+        }
 
     def _training_data(
         self, entries: Entries, X: Any, y: Any, sample_weight: Any, *, several_outputs: bool = True
@@ -288,11 +294,11 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
 
     @property
     def preprocessor_(self) -> Any:
-        """The fitted preprocessor, or None without one. Reading it makes it shared."""
+        """The fitted preprocessor, or None without one. Keeping hold of it makes it shared."""
         home = self._check_fitted()
         if home.preprocessor is None:
             return None
-        home.share([PREPROCESSOR])
+        home.lend([PREPROCESSOR])
         return home.preprocessor[1]
 
     def _settings(self) -> Settings:
@@ -312,24 +318,27 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
         """Kept for as long as no attribute of the ensemble changes, in place or otherwise."""
         home = self._home() or self._check_fitted()
         kept = home.predictors.get(type(self))
-        if kept is not None and core.digest(self._settings_as_data())[0] == kept[0]:
+        if kept is not None and core.fingerprint(self._settings_as_data()) == kept[0]:
             return kept[1]
+        self._check_settings()
+        self._find_holders()
         # Listing the members takes in any edits to `estimators_`, so the digest comes after it.
+        self._members()
+        # Another thread may set a parameter meanwhile, or edit one in place. Then this one is not kept.
+        twin, held = self._twin(), list[Any]()
+        home = twin._check_fitted()
+        predictors, digest = home.predictors, core.fingerprint(twin._settings_as_data(), held)
         predictor = Predictor(
-            settings=self._settings(),
-            members=self._members(),
-            columns=Columns.of(self),
-            preprocessor=self._preprocessor(),
+            twin._members(), twin._settings(), Columns.of(twin), preprocessor=twin._preprocessor()
         )
-        held: list[Any] = []
-        digest = core.digest(self._settings_as_data(), None, held)[0]
-        # What leads back to `home` outlives this entry in any case, and would make a cycle.
-        held = [
-            each
-            for each in held
-            if each is not home and not (isinstance(each, BaseVoting) and each._home() is home)
-        ]
-        home.predictors[type(self)] = (digest, predictor, held)
+        if digest == core.fingerprint(twin._settings_as_data()):
+            # What leads back to `home` outlives this entry in any case, and would make a cycle.
+            held = [
+                each
+                for each in held
+                if each is not home and not (isinstance(each, BaseVoting) and each._home() is home)
+            ]
+            predictors[type(self)] = (digest, predictor, held)
         return predictor
 
     def prediction_plan(self, X: Any = None) -> PredictionPlan:
@@ -393,6 +402,8 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
         state = dict(vars(self))
         if "_fitted" in state:
             state |= state["_fitted"].as_state()
+        if "_schema" in state:
+            state["_schema"] = state["_schema"].as_state()
         return {**state, "_format": SAVED_FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -404,6 +415,14 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
             )
         if saved < 2:
             state = self._defaults_since_format_2() | state
+        if "_schema" in state:
+            state["_schema"] = Schema.from_state(state["_schema"])
+        elif held := state.pop("_held_as", None):
+            # Format 2 has only the frame's library, and which columns were categories.
+            gap = None if held["library"] == "pandas" else "None"
+            names = state["feature_names_in_"].tolist()
+            columns = [Column(name, gap=gap, is_category=name in held["categories"]) for name in names]  # type: ignore[arg-type]
+            state["_schema"] = Schema(columns, held["library"])
         if "_fitted" in state:
             state["_fitted"] = Fitted.from_state(state)
         self.__dict__.update(state)

@@ -1,6 +1,6 @@
 """An ensemble with a given rule and weights: how it gets its fitted members, and keeps track of them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial
@@ -35,7 +35,8 @@ from .._predict.ownership import is_held_elsewhere
 from .base import BaseVoting
 from .conversion import from_sklearn
 from .description import SelfDescribing
-from .fitted import Fitted, Views
+from .fitted import Fitted, has_frozen
+from .views import Views
 
 
 def learns_in_pieces(ensemble: "Ensemble") -> bool:
@@ -81,10 +82,10 @@ class Ensemble(SelfDescribing, BaseVoting):
         -------
         self
         """
-        with self._all_or_nothing():
-            entries = self._checked_entries()
-            y, classes, sample_weight = self._training_data(entries, X, y, sample_weight)
-            self._start(entries, "fit", X, y, classes, {**fit_params, "sample_weight": sample_weight})
+        with self._all_or_nothing() as twin:
+            entries = twin._checked_entries()
+            y, classes, sample_weight = twin._training_data(entries, X, y, sample_weight)
+            twin._start(entries, "fit", X, y, classes, {**fit_params, "sample_weight": sample_weight})
         return self
 
     def _checked_entries(self, entries: Entries | None = None) -> Entries:
@@ -153,21 +154,21 @@ class Ensemble(SelfDescribing, BaseVoting):
         )
 
     def _partial_fit(self, X: Any, y: Any, classes: Any, sample_weight: Any, params: dict[str, Any]) -> Self:
-        with self._all_or_nothing():
+        with self._all_or_nothing() as twin:
             if self.__sklearn_is_fitted__():
-                self._continue(X, y, classes, sample_weight, params)
+                twin._continue(X, y, classes, sample_weight, params)
                 return self
-            entries = self._checked_entries()
-            y, seen, sample_weight = self._training_data(entries, X, y, sample_weight)
+            entries = twin._checked_entries()
+            y, seen, sample_weight = twin._training_data(entries, X, y, sample_weight)
             params = {**params, "sample_weight": sample_weight}
             if seen is None:
-                self._start(entries, "partial_fit", X, y, None, params)
+                twin._start(entries, "partial_fit", X, y, None, params)
                 return self
             declared = _declared_classes(classes, y)
             _check_labels(y, declared)
             if isinstance(declared, np.ndarray):
                 y, classes = plain_labels(y, declared), plain_labels(declared, declared)
-            self._start(entries, "partial_fit", X, y, declared, params, classes=classes)
+            twin._start(entries, "partial_fit", X, y, declared, params, classes=classes)
         return self
 
     def _continue(self, X: Any, y: Any, classes: Any, sample_weight: Any, params: dict[str, Any]) -> None:
@@ -194,7 +195,9 @@ class Ensemble(SelfDescribing, BaseVoting):
         self._fitted.share(name for name, each in estimators.items() if isinstance(each, FrozenEstimator))
 
     @classmethod
-    def from_fitted(cls, members: Any, combination_rule: str = "average", **params: Any) -> Self:
+    def from_fitted(
+        cls, members: Any, combination_rule: str = "average", *, X: Any = None, **params: Any
+    ) -> Self:
         """A ready ensemble of trained models, with no data and no fitting.
 
         The models are frozen, not copied: `clone`, `fit` and a grid search never refit them.
@@ -204,6 +207,8 @@ class Ensemble(SelfDescribing, BaseVoting):
         members : list of trained models or of (label, model) pairs, or a dict of them
             A model may be a raw ``lightgbm.Booster``, ``lightgbm.CVBooster`` or ``xgboost.Booster``.
         combination_rule : str, default="average"
+        X : DataFrame or Series, default=None
+            Some rows as they were at training. Only their columns' types are kept, to read records by.
         **params
             The other parameters of the constructor. A `preprocessor` must be fitted, and is frozen too.
         """
@@ -226,7 +231,7 @@ class Ensemble(SelfDescribing, BaseVoting):
         if cls._kind == "classifier":
             ensemble.classes_ = all_classes(None, estimators)
         readers = estimators if preprocessor is None else {PREPROCESSOR: preprocessor}
-        agreed_columns(cls.__name__, readers).record(ensemble)
+        agreed_columns(cls.__name__, readers).as_in(X, readers.values()).record(ensemble)
         ensemble._install(entries, estimators, preprocessor)
         return ensemble
 
@@ -264,7 +269,7 @@ class Ensemble(SelfDescribing, BaseVoting):
 
     @property
     def estimators_(self) -> list[Any]:
-        """The fitted members, without those that were dropped at `fit`. Reading it makes them shared."""
+        """The fitted members, without those that were dropped at `fit`. Taking one makes it shared."""
         return self._handed_out().listed
 
     @estimators_.setter
@@ -289,8 +294,13 @@ class Ensemble(SelfDescribing, BaseVoting):
         return self.__dict__.get("_fitted")
 
     def _settings_as_data(self) -> Any:
-        views = self._fitted.views
-        return self.__dict__ if views is None else (self.__dict__, views)
+        home, weights = self._fitted, self.weights
+        if home.views is None and (weights is None or type(weights) is list):
+            return self.__dict__
+        # The digest does not look inside other containers, such as a Series.
+        if hasattr(weights, "__len__") and not isinstance(weights, list | tuple | dict | np.ndarray):
+            weights = repr(list(weights.items() if hasattr(weights, "items") else weights)).encode()
+        return self.__dict__, home.views, len(home.taken), weights
 
     def _rule(self) -> str:
         return self.combination_rule
@@ -318,10 +328,10 @@ class Ensemble(SelfDescribing, BaseVoting):
     def _before_changing(self, name: str, estimator: Any) -> None:
         if (home := self._home()) is not None and name in home.pairs and home.pairs[name][0] is estimator:
             home.pairs[name] = (fresh_copy(estimator), home.pairs[name][1])
-            home.predictors.clear()
+            home.predictors = {}
         if home is not None and home.preprocessor is not None and home.preprocessor[0] is estimator:
             home.preprocessor = (fresh_copy(estimator), home.preprocessor[1])
-            home.predictors.clear()
+            home.predictors = {}
 
     def _checked_newcomer(self, name: str, estimator: Any) -> Any:
         if not is_drop(estimator):
@@ -333,23 +343,31 @@ class Ensemble(SelfDescribing, BaseVoting):
                 check_known_classes(Member(name, estimator), self.classes_)
         return estimator
 
-    def _owned(self) -> Fitted:
+    def _find_holders(self) -> None:
         home = self._fitted
-        if home.may_be_held:
-            home.may_be_held = False
-            if is_held_elsewhere((pair[1] for pair in home.everything.values()), self):
-                home.share(home.everything)
-        return home
+        if names := home.may_be_held:
+            home.may_be_held = set()
+            if is_held_elsewhere(
+                (home.everything[name][1] for name in names), self._frozen_entries(names), self
+            ):
+                home.share(names)
+
+    def _frozen_entries(self, names: set[str]) -> Iterator[object]:
+        """The list of members and its pairs, where a fitted member can be reached through them."""
+        listed = vars(self)[f"{self._kind}s"]
+        for entry in listed if names - {PREPROCESSOR} and isinstance(listed, list | tuple) else ():
+            if has_frozen(entry):
+                yield from (listed, entry)
 
     def _preprocessor(self) -> Member | None:
-        home = self._owned()
+        home = self._fitted
         spec, fitted = home.preprocessor or (None, None)
         if not same_settings(checked_preprocessor(vars(self)[PREPROCESSOR]), spec):
             raise NotFittedError("the preprocessor was changed after fit, which needs a refit: call `fit`")
-        return None if fitted is None else Member(PREPROCESSOR, fitted, shared=PREPROCESSOR in home.shared)
+        return None if fitted is None else Member(PREPROCESSOR, fitted, shared=home.is_shared(PREPROCESSOR))
 
     def _members(self, entries: Entries | None = None) -> list[Member]:
-        home = self._owned()
+        home = self._fitted
         home.take_in_edits(self._checked_newcomer)
         entries, members = entries or self._entries(), []
         for name, weight in entries.weights(self.weights).items():
@@ -361,7 +379,7 @@ class Ensemble(SelfDescribing, BaseVoting):
                     )
                 home.put(name, spec, self._checked_newcomer(name, spec))
             if not is_drop(estimator := home.pairs[name][1]):
-                members.append(Member(name, estimator, weight, name in home.shared))
+                members.append(Member(name, estimator, weight, home.is_shared(name)))
         if untrained(entries.specs) and not same_settings(self.random_state, self._fitted_seed):
             raise NotFittedError("random_state was changed after fit, which needs a refit: call `fit` again")
         if self._kind == "classifier":

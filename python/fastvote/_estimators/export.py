@@ -14,11 +14,11 @@ from sklearn.utils import Bunch
 
 from .._members.calling import Member
 from .._members.columns import Columns, count_outputs, own_columns
-from .._members.known import SEARCHES, exact_class
 from .._members.labels import are_codes
 from .._members.libraries import ClassKey, is_from
 from .._members.outputs import own_classes
 from .._members.preprocessing import PREPROCESSOR
+from .._members.registry import exact_class, is_plain_wrapper
 from .._members.wrappers import fresh_copy, opened, thawed, unwrapped
 from .._native.operations import Temper
 
@@ -116,7 +116,7 @@ def _check_classifier(member: Member, classes: np.ndarray, hard: bool) -> None:
 def _without_wrappers(model: Any) -> Any:
     """Takes off the wrappers that other tools may not know. The classes keep their order, not their names."""
     key, inner = exact_class(model), (inside := opened(model)) and inside.inner
-    if key in (("sklearn", "FrozenEstimator"), *SEARCHES):
+    if key is not None and key[1] != "Pipeline" and is_plain_wrapper(model):
         return _without_wrappers(inner)
     if key == ("fastvote", "EncodedLabels") and are_codes(
         codes := np.asarray(getattr(inner, "classes_", [1]))

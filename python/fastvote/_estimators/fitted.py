@@ -1,7 +1,7 @@
 """The one home of an ensemble's fitted members, which knows who else may hold them."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Bunch
@@ -9,16 +9,14 @@ from sklearn.utils import Bunch
 from .._members.entries import is_drop
 from .._members.preprocessing import PREPROCESSOR
 from .._members.wrappers import parts
+from .views import Listed, Named, Taken, Views
 
 # The entry that a member was fitted from, and the fitted member.
 Pair = tuple[Any, Any]
 
 
-class Views(NamedTuple):
-    """`estimators_` and `named_estimators_`, once the user has them. Edits to them are taken in later."""
-
-    listed: list[Any]
-    named: Bunch
+def has_frozen(spec: object) -> bool:
+    return any(isinstance(part, FrozenEstimator) for part in parts(spec))
 
 
 class Fitted:
@@ -36,7 +34,9 @@ class Fitted:
         self.views: Views | None = None
         # Whether they were loaded or copied while shared, so that a holder may have come along with them.
         self.came_shared = False
-        self.may_be_held = False
+        # Those that someone may or may not have kept hold of. The next prediction looks.
+        self.may_be_held: set[str] = set()
+        self.taken: Taken = {}
         # Here, so that predicting changes none of the ensemble's attributes. See `BaseVoting._predictor`.
         self.predictors: dict[type, Any] = {}
 
@@ -46,11 +46,7 @@ class Fitted:
     ) -> "Fitted":
         """Members that the ensemble has just made. The user still holds those that are frozen."""
         home = cls({name: (specs[name], each) for name, each in estimators.items()}, specs, (), preprocessor)
-        home.share(
-            name
-            for name, (spec, _) in home.everything.items()
-            if any(isinstance(p, FrozenEstimator) for p in parts(spec))
-        )
+        home.share(name for name, (spec, _) in home.everything.items() if has_frozen(spec))
         return home
 
     @property
@@ -60,7 +56,10 @@ class Fitted:
 
     @property
     def is_private(self) -> bool:
-        return not self.shared and not self.came_shared
+        return not (self.shared or self.came_shared or self.may_be_held or self.taken)
+
+    def is_shared(self, name: str) -> bool:
+        return name in self.shared or name in self.may_be_held
 
     def estimators(self) -> dict[str, Any]:
         return {name: each for name, (_, each) in self.pairs.items()}
@@ -68,25 +67,30 @@ class Fitted:
     def new_views(self) -> Views:
         """Copies of the views, with any edits that are yet to be taken in."""
         if self.views is not None:
-            return Views(list(self.views.listed), Bunch(**self.views.named))
+            return self.views.peek()
         members = self.estimators()
         return Views(list(members.values()), Bunch(**dict.fromkeys(self.names, "drop") | members))
 
     def share(self, names: Iterable[str]) -> None:
         if not self.shared.issuperset(names := list(names)):
             self.shared.update(names)
-            self.predictors.clear()
+            self.predictors = {}
 
     def hand_out(self) -> Views:
-        self.share(self.pairs)
-        self.views = self.views or self.new_views()
+        if self.views is None:
+            listed, named = self.new_views()
+            self.views = Views(Listed(listed, self.taken), Named(named, self.taken))
         return self.views
+
+    def lend(self, names: Iterable[str]) -> None:
+        if names := set(names) - self.shared:
+            self.may_be_held |= names
+            self.predictors = {}
 
     def specs_were_read(self) -> None:
         """A frozen member is its own spec, so whoever has read the list of members may now hold it."""
-        if self.came_shared and not self.shared.issuperset(self.everything):
-            self.may_be_held = True
-            self.predictors.clear()
+        if self.came_shared:
+            self.lend(self.everything)
 
     def put(self, name: str, spec: Any, estimator: Any) -> None:
         """Takes a member from the user."""
@@ -101,7 +105,8 @@ class Fitted:
         """A member that was replaced in `estimators_` or in `named_estimators_` is replaced in both."""
         if self.views is None:
             return
-        listed, named = self.views
+        self.share(name for name, (_, each) in self.pairs.items() if id(each) in self.taken)
+        listed, named = self.views.peek()
         added = [name for name, each in named.items() if name not in self.pairs and not is_drop(each)]
         if added or len(listed) != len(self.pairs) or not self.pairs.keys() <= named.keys():
             raise ValueError(
@@ -132,7 +137,8 @@ class Fitted:
         """Takes its keys out of the state."""
         saved = Views(state.pop("estimators_"), Bunch(**state.pop("named_estimators_")))
         fitted = cls(state.pop("_fitted"), saved.named, (), state.pop("_fitted_preprocessor", None))
-        fitted.came_shared = fitted.may_be_held = not state.pop("_private", False)
+        fitted.came_shared = not state.pop("_private", False)
+        fitted.specs_were_read()
         plain = fitted.new_views()
         if [[*map(_identity, each)] for each in (saved.listed, saved.named.values())] != [
             [*map(_identity, each)] for each in (plain.listed, plain.named.values())

@@ -68,51 +68,50 @@ class Search(BaseVoting):
         -------
         self
         """
-        with self._all_or_nothing():
-            self._check_settings()
-            rules, entries = self._requested_rules(), self._entries(to_fit=True)
-            estimators = entries.estimators
-            self._check_frozen(estimators)
-            preprocessor = checked_preprocessor(self.preprocessor)
-            several = self._kind == "regressor"
-            y, classes, sample_weight = self._training_data(
-                entries, X, y, sample_weight, several_outputs=several
-            )
-            if isinstance(classes, list):
-                raise ValueError(f"{type(self).__name__} needs one label a row, but y has shape {y.shape}")
-            if classes is not None:
-                frozen = {
-                    name: each for name, each in estimators.items() if isinstance(each, FrozenEstimator)
-                }
-                classes = np.asarray(all_classes(classes, frozen))
-            sample_weight = as_row_weights(sample_weight, len(y))
-            if self.scoring is not None:
-                # Refuses a score that does not suit the problem, before any time is spent.
-                Metric(self.scoring, y, classes)
-            params = {**fit_params, "sample_weight": sample_weight}
-            if routing_enabled() and super()._router(entries).consumes("fit", ["groups"]):
-                params["groups"] = groups if groups is None else np.asarray(groups)
-            arguments = member_arguments(
-                partial(self._router, entries),
-                estimators,
-                list(entries.specs),
-                params,
-                preprocessor=preprocessor,
-            )
-            (rows,) = indexable(X)
-            folds = self._folds(entries, rows, y, groups, params)
-            if classes is not None and y.dtype.kind in "ifO" and -1 not in classes.tolist():
-                # Rows without a label are fitted on, but cannot be scored.
-                folds = as_folds([(train, test[y[test] != -1]) for train, test in folds], len(y))
-            results = self._cross_validation(estimators, y, classes, rules).run(
-                estimators, preprocessor, rows, arguments, folds
-            )
-            self._choose(entries, results, y, classes, sample_weight, _held_out(folds, groups), rules)
-            if self.refit:
-                self._refit(entries, results, X, y, arguments)
-            else:
-                self._keep_folds(entries, results, classes)
+        with self._all_or_nothing() as twin:
+            twin._search(X, y, sample_weight, groups, fit_params)
         return self
+
+    def _search(self, X: Any, y: Any, sample_weight: Any, groups: Any, fit_params: dict[str, Any]) -> None:
+        self._check_settings()
+        rules, entries = self._requested_rules(), self._entries(to_fit=True)
+        estimators = entries.estimators
+        self._check_frozen(estimators)
+        preprocessor = checked_preprocessor(self.preprocessor)
+        several = self._kind == "regressor"
+        y, classes, sample_weight = self._training_data(entries, X, y, sample_weight, several_outputs=several)
+        if isinstance(classes, list):
+            raise ValueError(f"{type(self).__name__} needs one label a row, but y has shape {y.shape}")
+        if classes is not None:
+            frozen = {name: each for name, each in estimators.items() if isinstance(each, FrozenEstimator)}
+            classes = np.asarray(all_classes(classes, frozen))
+        sample_weight = as_row_weights(sample_weight, len(y))
+        if self.scoring is not None:
+            # Refuses a score that does not suit the problem, before any time is spent.
+            Metric(self.scoring, y, classes)
+        params = {**fit_params, "sample_weight": sample_weight}
+        if routing_enabled() and super()._router(entries).consumes("fit", ["groups"]):
+            params["groups"] = groups if groups is None else np.asarray(groups)
+        arguments = member_arguments(
+            partial(self._router, entries),
+            estimators,
+            list(entries.specs),
+            params,
+            preprocessor=preprocessor,
+        )
+        (rows,) = indexable(X)
+        folds = self._folds(entries, rows, y, groups, params)
+        if classes is not None and y.dtype.kind in "ifO" and -1 not in classes.tolist():
+            # Rows without a label are fitted on, but cannot be scored.
+            folds = as_folds([(train, test[y[test] != -1]) for train, test in folds], len(y))
+        results = self._cross_validation(estimators, y, classes, rules).run(
+            estimators, preprocessor, rows, arguments, folds
+        )
+        self._choose(entries, results, y, classes, sample_weight, _held_out(folds, groups), rules)
+        if self.refit:
+            self._refit(entries, results, X, y, arguments)
+        else:
+            self._keep_folds(entries, results, classes)
 
     def _requested_rules(self) -> list[str]:
         """Empty for the default."""
@@ -291,6 +290,9 @@ class Search(BaseVoting):
             "oof_predictions_": None,
             "_path": None,
         }, self.best_estimator_._settings_as_data()
+
+    def _find_holders(self) -> None:
+        self.best_estimator_._find_holders()
 
     def _members(self) -> list[Member]:
         return self.best_estimator_._members()

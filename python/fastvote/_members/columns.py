@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, validate_data
 
 from .calling import Member
-from .known import exact_class, known
 from .libraries import is_from, library
 from .records import Records
-from .rows import category_columns, frame_library, names_of, pick_columns
+from .registry import exact_class, known
+from .rows import names_of, pick_columns
+from .schema import Schema
 from .wrappers import opened, unwrapped
 
-_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "_held_as")
+_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "_schema")
 
 
 @cache
@@ -32,8 +33,8 @@ class Columns(NamedTuple):
     title: str
     count: int | None = None  # type: ignore[assignment]
     names: np.ndarray | None = None
-    # Of a frame that it was fitted on: the `library`, and the names of the columns that were `categories`.
-    held: dict[str, Any] | None = None
+    # Their types, if it has seen rows.
+    schema: Schema | None = None
 
     @classmethod
     def of(cls, ensemble: Any) -> "Columns":
@@ -52,10 +53,22 @@ class Columns(NamedTuple):
             isinstance(X, (list, tuple)) and hasattr(bare, "n_features_in_") and len(set(map(len, X))) > 1
         )
         columns = cls(title) if ragged else cls.of(bare)
-        if columns.names is None or not frame_library(X):
-            return columns
-        held = {"library": frame_library(X), "categories": columns.names[category_columns(X)].tolist()}
-        return columns._replace(held=held)
+        schema = Schema.of(X) if columns.names is not None or getattr(X, "ndim", 2) == 1 else None
+        return columns._replace(schema=schema)
+
+    def as_in(self, X: Any, estimators: Iterable[Any]) -> "Columns":
+        """With the types of some rows that these members were trained on, if any."""
+        if X is None:
+            return self
+        seen = Columns.seen_in(self.title, self.conformed(X, estimators))
+        if seen.schema is None:
+            raise TypeError(f"X must be a frame or a series with text for names, not this {type(X).__name__}")
+        # X has the true names, where LightGBM has respelt them.
+        return (
+            seen
+            if self.count is not None and seen.count == self.count and self.names is not None
+            else self._replace(schema=seen.schema)
+        )
 
     def record(self, ensemble: Any) -> None:
         for attribute, value in zip(_ATTRIBUTES, self[1:]):
@@ -167,6 +180,17 @@ class ColumnPicker(NamedTuple):
         if missing := [name for name in self.names if name not in found]:
             raise ValueError(f"X lacks the columns {missing}, which it was trained on")
         return pick_columns(X, [found[name] for name in self.names])
+
+
+class AsArray(NamedTuple):
+    """A step that does what bagging and AdaBoost do to X before a part sees it. None is all columns."""
+
+    columns: np.ndarray | None
+    takes_nan: bool
+
+    def transform(self, X: Any) -> Any:
+        array = check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=not self.takes_nan)
+        return array if self.columns is None else array[:, self.columns]
 
 
 def agreed_columns(title: str, estimators: Mapping[str, Any]) -> Columns:

@@ -18,8 +18,8 @@ from .._arrays.choices import unknown
 from .calling import Member, blame, own_copy
 from .early_stopping import Rows, stopping_on
 from .encoding import attempts, learnt_badly
-from .known import known
 from .libraries import library
+from .registry import known
 from .rows import category_columns, is_per_row, take_rows
 from .tags import all_declare
 from .targets import Classes

@@ -125,7 +125,8 @@ class Library:
         """Parts of it that something else may hold without making it shared."""
         # A search tree holds its training rows in a way that cannot be seen, and no edit of them leaves it
         # sound.
-        return [value._fit_X] if getattr(value, "__dict__", {}).get("_tree") else []
+        state = getattr(value, "__dict__", {})
+        return [state.get("_fit_X")] if state.get("_tree") else []
 
 
 class _Booster(Library):

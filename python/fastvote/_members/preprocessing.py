@@ -9,8 +9,8 @@ from sklearn.utils import get_tags
 
 from .calling import Member, own_copy
 from .fitting import PREPROCESSOR, ready_to_fit
-from .known import known
 from .libraries import has_tags
+from .registry import known
 from .rows import has_rows, row_count
 from .targets import Classes
 

@@ -1,139 +1,122 @@
 """X as dicts keyed by column name, and the frame that they stand for."""
 
 import math
-from collections.abc import Hashable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
+from datetime import UTC, date, datetime
 from importlib import import_module
-from typing import Any, NamedTuple
+from importlib.util import find_spec
+from typing import Any
+from zoneinfo import ZoneInfo
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from .. import _fastvote_core as core
+from .schema import Column, Schema
 
-
-class RecordFormat(NamedTuple):
-    """What a record's values do not show about the columns that the members were trained on."""
-
-    names: tuple[str, ...]
-    library: str = "pandas"
-    # Those that are text, and those that are floats, even where a value is missing or whole.
-    texts: frozenset[str] = frozenset()
-    floats: frozenset[str] = frozenset()
-    # Those whose gaps were None, and not NaN.
-    keeping_none: frozenset[str] = frozenset()
-    # Those that were categories, each with some of those; and whether any other text must be too.
-    categories: Mapping[str, list[Any]] = {}
-    text_as_categories: bool = False
+# NumPy's type for values that a column's own type cannot hold, by the extension's word for them.
+_HELD = {"Booleans": "bool", "Integers": "int64", "Floats": "float64", "Objects": "object"}
+_NUMBERS = "Int8 Int16 Int32 Int64 UInt8 UInt16 UInt32 UInt64 Float32 Float64"
+_TYPES = {name.lower(): getattr(nw, name) for name in _NUMBERS.split()} | {
+    "bool": nw.Boolean,
+    "float": nw.Float64,
+}
 
 
 class Records:
-    """A list of dicts, with the rows and columns of a table. `given` is as the user passed it.
+    """One dict or a list of them, as they were `given`, and as a `table` in the schema's types."""
 
-    Keys are checked as the records are read. A fault is reported by its place in the `whole` list.
-    """
-
-    def __init__(self, given: Any, format: RecordFormat, whole: "Records | None" = None) -> None:
-        self.given, self.format, self._whole = given, format, whole
-        self.rows: list[Mapping[str, Any]] = [given] if isinstance(given, Mapping) else list(given)
-        self.shape = len(self.rows), len(format.names)
+    def __init__(self, given: Any, schema: Schema, table: core.Table) -> None:
+        self.given, self.schema, self.table = given, schema, table
+        self.shape = table.rows, len(schema.columns)
         self._frame: Any = None
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Records":
-        part = self.rows[rows] if isinstance(rows, slice) else [self.rows[at] for at in rows]
-        return Records(part, self.format, self._whole or self)
+        places = list(range(self.shape[0])[rows]) if isinstance(rows, slice) else rows.tolist()
+        given = self.given if isinstance(self.given, list) else [self.given]
+        return Records([given[at] for at in places], self.schema, self.table.take(places))
 
-    def checked(self) -> "Records":
-        needed = set(self.format.names)
-        for at, record in enumerate(self.rows):
-            if isinstance(record, Mapping) and record.keys() >= needed:
-                continue
-            if self._whole:
-                # The whole list finds it too, and knows its place.
-                self._whole.checked()
-            if not isinstance(record, Mapping):
-                raise TypeError(f"X is a list of dicts, but its item {at} is a {type(record).__name__}")
-            missing = [name for name in self.format.names if name not in record]
-            raise ValueError(f"record {at} lacks the keys {missing}; pass None for a value that is missing")
-        return self
-
-    def opened(self) -> core.Frame:
-        with suppress(KeyError, TypeError):
-            return core.Frame.of_records(self.rows, self.format.names)
-        return core.Frame.of_records(list(map(dict, self.checked().rows)), self.format.names)
-
-    def schema(self) -> Hashable:
-        first, format = self.rows[0], self.format
-        texts = (name in format.texts or isinstance(first[name], str) for name in format.names)
-        return format.names, format.keeping_none, *format.categories, *texts
-
-    def frame(self, *, all_floats: bool = False) -> Any:
-        """With `all_floats`, every column of numbers is float64, whatever these rows have in it."""
-        if all_floats:
-            return self._new_frame(frozenset(self.format.names) - self.format.texts)
+    def frame(self) -> Any:
+        """What own code gets: a frame of the library that the ensemble was fitted on, or its one series."""
         if self._frame is None:
-            self._frame = self._new_frame(self.format.floats)
+            library = self.schema.library or next(
+                filter(find_spec, ("pandas", "polars", "pyarrow")), "pandas"
+            )
+            pairs = zip(self.schema.columns, self.table.values())
+            columns = {column.name: new_column(library, column, *read) for column, read in pairs}
+            if self.schema.is_series:
+                (self._frame,) = columns.values()
+            else:
+                self._frame = getattr(
+                    import_module(library), "table" if library == "pyarrow" else "DataFrame"
+                )(columns)
         return self._frame
 
-    def _new_frame(self, floats: frozenset[str]) -> Any:
-        format, columns = self.checked().format, {}
-        library = import_module(format.library)
-        for name in format.names:
-            values = [record[name] for record in self.rows]
-            present = [value for value in values if value is not None and value is not math.nan]
-            is_text = any(isinstance(value, str) for value in present) or (
-                name in format.texts and not present
-            )
-            is_category = name in format.categories or (is_text and format.text_as_categories)
-            whole = name not in floats and present
-            numbers = all(isinstance(value, (int, float)) and abs(value) < 2**53 for value in present)
-            kind = (
-                "category"
-                if is_category
-                else "text"
-                if is_text
-                else "float"
-                if numbers and not whole
-                else None
-            )
-            columns[name] = _COLUMNS[format.library](library, values, kind, name, format)
-        return library.table(columns) if format.library == "pyarrow" else library.DataFrame(columns)
+
+def new_column(library: str, column: Column, held: str, values: list[Any]) -> Any:
+    """A series in a column's own type, from what the reader of records has made of its values."""
+    dtype, categories = _HELD.get(held, column.dtype), None
+    if column.kind == "date":
+        values = [None if value is None else _moment(value, column) for value in values]
+    if column.is_category:
+        # Those of `fit` keep their codes. A column with no categories at all would have no type.
+        present = [value for value in values if value is not None]
+        categories = list(dict.fromkeys([*column.categories, *present]))
+    if library == "pandas":
+        return _pandas_column(column, dtype, categories, values)
+    own: Any = nw.String if column.kind == "text" else _TYPES.get(dtype or "")
+    if column.kind == "date" and dtype not in (None, "object"):
+        unit: Any = np.datetime_data(dtype)[0]
+        own = nw.Date if unit == "D" else nw.Datetime(unit, column.zone)
+    if categories is not None and library == "polars" and all(isinstance(each, str) for each in categories):
+        own = nw.Enum(categories)
+    made = nw.new_series(column.name, values, own, backend=library).to_native()  # type: ignore[arg-type]
+    return made.dictionary_encode() if categories is not None and library == "pyarrow" else made
 
 
-def _pandas_column(pandas: Any, values: list[Any], kind: str | None, name: str, format: RecordFormat) -> Any:
-    if kind == "category":
-        present = [value for value in (*format.categories.get(name, ()), *values) if not pandas.isna(value)]
-        return pandas.Categorical(values, categories=list(dict.fromkeys(present)))
-    gap = None if name in format.keeping_none else math.nan
-    dtype = {"text": object, "float": float}.get(kind or "")
-    return pandas.Series([gap if value is None else value for value in values], dtype=dtype)
+def _pandas_column(column: Column, dtype: str | None, categories: list[Any] | None, values: list[Any]) -> Any:
+    import pandas as pd
+
+    own: Any = dtype or object
+    if categories is not None:
+        codes = {value: code for code, value in enumerate(categories)} | {None: -1}
+        dtype = pd.CategoricalDtype(categories, column.is_ordered)
+        return pd.Categorical.from_codes([codes[value] for value in values], dtype=dtype, validate=False)
+    if column.gap != "NA" and column.kind in ("number", "boolean") and dtype not in (None, "object"):
+        return np.array(values, dtype)
+    if column.kind == "date" and dtype != "object":
+        unit = np.datetime_data(dtype or "datetime64[us]")[0].replace("D", "s")
+        own = pd.DatetimeTZDtype(unit, column.zone) if column.zone else f"datetime64[{unit}]"
+    elif column.gap == "NA" and column.dtype != "object":
+        # pandas' own types keep integers and booleans beside gaps.
+        is_whole = column.dtype is not None and float not in map(type, values)
+        masked = np.empty(0, column.dtype if is_whole and None in values else own)
+        own = (
+            "string"
+            if column.kind == "text"
+            else object
+            if masked.dtype == object
+            else pd.array(masked).dtype
+        )
+    gap = {"None": None, "NA": pd.NA}.get(column.gap or "", math.nan) if own in (object, "object") else None
+    return pd.Series([gap if value is None else value for value in values], dtype=own, name=column.name)
 
 
-def _polars_column(polars: Any, values: list[Any], kind: str | None, name: str, format: RecordFormat) -> Any:
-    values = _with_nulls(values)
-    if kind == "category":
-        present = [value for value in (*format.categories.get(name, ()), *values) if value is not None]
-        return polars.Series(values, dtype=polars.Enum(list(dict.fromkeys(present))))
-    if kind is None and any(isinstance(value, float) for value in values):
-        kind = "float"
-    return polars.Series(values, dtype={"text": polars.String, "float": polars.Float64}.get(kind or ""))
+def _moment(value: Any, column: Column) -> date:
+    """A date or time in the column's zone. A time without a zone is taken to be in that one."""
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]").item()
+    if column.dtype == "object":
+        return value
+    moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+    if column.dtype == "datetime64[D]":
+        return moment.date()
+    if column.zone is None:
+        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    zone = datetime.strptime(column.zone[-6:], "%z").tzinfo if ":" in column.zone else ZoneInfo(column.zone)
+    return moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
 
 
-def _pyarrow_column(
-    pyarrow: Any, values: list[Any], kind: str | None, name: str, format: RecordFormat
-) -> Any:
-    column = pyarrow.array(_with_nulls(values), {"text": pyarrow.string()}.get(kind or ""))
-    return column.cast("float64") if kind == "float" else column
-
-
-def _with_nulls(values: list[Any]) -> list[Any]:
-    return [None if isinstance(value, float) and math.isnan(value) else value for value in values]
-
-
-_COLUMNS = {"pandas": _pandas_column, "polars": _polars_column, "pyarrow": _pyarrow_column}
-
-
-def are_records(X: Any) -> bool:
-    """Whether X is one dict of scalars, or a list that starts with a dict."""
-    if isinstance(X, Mapping):
-        return all(np.ndim(value) == 0 for value in X.values() if not isinstance(value, (str, int, float)))
-    return isinstance(X, (list, tuple)) and bool(X) and isinstance(X[0], Mapping)
+def are_records(X: object) -> bool:
+    """Whether X is one dict, or a list that starts with one."""
+    return isinstance(X, Mapping) or (isinstance(X, list | tuple) and bool(X) and isinstance(X[0], Mapping))

@@ -55,8 +55,8 @@ def is_polars(X: Any) -> bool:
 
 def frame_library(X: Any) -> str | None:
     """The library whose frame X is, if any."""
-    if hasattr(X, "iloc"):
-        return "pandas" if X.ndim == 2 else None
+    if hasattr(type(X), "iloc"):
+        return "pandas" if X.ndim == 2 and not hasattr(type(X), "npartitions") else None
     return {("polars", "DataFrame"): "polars", ("pyarrow", "Table"): "pyarrow"}.get(class_key(type(X)))
 
 
@@ -95,9 +95,17 @@ def take_rows(X: Any, rows: slice | np.ndarray) -> Any:
             # The layout decides the order of NumPy's sums along a row, and so their last bits.
             return np.asfortranarray(X[rows])
     if frame_library(X) == "pyarrow":
-        return X[rows] if isinstance(rows, slice) else X.take(rows)
+        return X[rows] if isinstance(rows, slice) else _without_views(X).take(rows)
     if isinstance(X, (np.ndarray, Records)) or sparse.issparse(X) or is_polars(X):
         return (X.tocsr() if sparse.issparse(X) else X)[rows]
     if isinstance(rows, slice):
         return getattr(X, "iloc", X)[rows]
     return _safe_indexing(X, rows)
+
+
+def _without_views(table: Any) -> Any:
+    """pyarrow cannot take rows from a column of views."""
+    for at, field in enumerate(table.schema):
+        if str(field.type) in ("string_view", "binary_view"):
+            table = table.set_column(at, field.name, table[at].cast(f"large_{str(field.type)[:6]}"))
+    return table

@@ -80,12 +80,36 @@ def unwrapped(estimator: Any) -> tuple[list[Any], Any]:
     return steps, estimator
 
 
+class Branch(NamedTuple):
+    """One transformer of a ColumnTransformer or a FeatureUnion. `step` may be "passthrough"."""
+
+    name: str
+    step: Any
+    # Its columns as the user chose them; None in a union.
+    chosen: object = None
+
+
+def branches(container: Any) -> list[Branch]:
+    """Those that are not dropped; the fitted ones, if it is fitted."""
+    settings = vars(container)
+    listed = settings.get("transformers_") or settings.get("transformer_list")
+    listed = listed or [*settings["transformers"], ("remainder", settings["remainder"])]
+    return [Branch(*each) for each in listed if not (isinstance(each[1], str) and each[1] == "drop")]
+
+
+def positions_of(container: Any, branch: Branch) -> list[int] | None:
+    """A fitted branch's columns among those that the container was fitted on; None in a union."""
+    return None if branch.chosen is None else list(container._transformer_to_input_indices[branch.name])
+
+
 def thawed(estimator: Any) -> Any:
     return estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
 
 
 def has_parameters(part: Any) -> bool:
-    return hasattr(part, "get_params") and hasattr(part, "set_params") and not isinstance(part, type)
+    # LightGBM's CVBooster claims to have every attribute.
+    is_estimator = hasattr(part, "get_params") and hasattr(part, "set_params")
+    return is_estimator and not isinstance(part, type) and not is_from(part, "lightgbm", "CVBooster")
 
 
 @lru_cache(1024)

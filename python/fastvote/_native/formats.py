@@ -1,8 +1,8 @@
-"""How a model reads its input, and what its import can depend on in that input."""
+"""How a model reads its input."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from .nodes import require
 
@@ -33,8 +33,6 @@ class InputFormat:
     # Whether what a sparse row lacks is missing, and not zero. None if its parts differ on that.
     absent_is_missing: bool | None = False
     sparse_nan: bool = False  # Whether a sparse row may store NaN, which then means what it does when dense.
-    # How to feed it each schema of input that it has met.
-    recipes: dict[Hashable, Any] = field(default_factory=dict)
 
 
 def common_format(formats: list[InputFormat]) -> InputFormat:
@@ -58,13 +56,3 @@ def common_format(formats: list[InputFormat]) -> InputFormat:
     for name in ("integers_as_float32", "absent_is_missing"):
         agreed[name] = getattr(first, name) if len(values(name)) == 1 else None
     return InputFormat(vocabularies, first.names, first.hashed, any(values("refuses_unseen")), **agreed)
-
-
-class Kind(NamedTuple):
-    """What an import can depend on in its input."""
-
-    # Whether the features are float32, or fit in it.
-    float32: bool = False
-    sparse: bool = False
-    # If the features come from PCA: how far each may be from what the steps' own code gives.
-    errors: tuple[float, ...] = ()

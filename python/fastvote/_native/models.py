@@ -1,167 +1,169 @@
 """A model's native form: imported on first use, checked against the model, and never older than the model."""
 
-from collections.abc import Hashable
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
-from itertools import product
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import is_classifier
 
-from .._members.calling import Member
-from .._members.labels import positions
-from .._members.outputs import own_classes
-from .formats import Kind
-from .importers import MODELS
-from .inputs import SAMPLE_ROWS, Feed, Table
-from .model_graph import ModelGraph
-from .nodes import NotNative, ancestors, require
-from .operations import aligned, merge_linear
-from .state import Saved
-from .stepped import Stepped
-from .tracking import Tracked, Version, alone
-from .verify import compared, probe_rows
+from .._members.calling import Member, has_other_threads
+from .builder import Builder, Classes, FormAfter
+from .features import Features
+from .nodes import Node, NotNative, ancestors, require, why_not
+from .operations import merge_linear
+from .state import Saved, State, state_of
+from .tables import Form, open_table
+from .tape import Feed
+from .traces import Sample
+from .verify import Feeds, compared, own_answers, probe_rows
 
-_MAX_SCHEMAS = 64
 _FAILED = "its import failed the check"
 # If its own code must answer a larger share of the rows, it had better answer all.
 _MOST_DOUBTS = 0.7
 
 
 class Import:
-    """A model's nodes for one kind of input. Raises NotNative unless it has a native form."""
+    """A model's nodes. Raises NotNative unless it has a native form."""
 
-    def __init__(
-        self, member: Member, classes: list[np.ndarray] | None, kind: Kind, saved: Saved, n_jobs: int | None
-    ) -> None:
-        estimator, self._member, self._classes = member.estimator, member, classes
-        require((classes is not None) == is_classifier(estimator), "it is the wrong kind of estimator")
-        self.graph = ModelGraph(estimator, MODELS, kind)
-        self.graph.saved, self.graph.n_jobs = saved, n_jobs
-        converted: Any = self.graph.convert(estimator, self.graph.x)
-        predictions = converted if isinstance(converted, list) else [converted]
-        require(len(predictions) == (len(classes) if classes else 1), "it predicts another number of labels")
-        if classes is not None:
-            parts = zip(predictions, own_classes(estimator) or classes, classes, strict=True)
-            predictions = [aligned(each, positions(own, known), len(known)) for each, own, known in parts]
-        # By method, a node for each output.
-        self.nodes = {
-            "outputs": [each.outputs for each in predictions],
-            "labels": [each.labels for each in predictions],
-        }
-        self._dtype = np.float32 if kind.float32 and "float32" in self.graph.depends_on else np.float64
-        self.graph.saved = {}
-        results = [*self.graph.checks, *filter(None, self.nodes["outputs"] + self.nodes["labels"])]
+    def __init__(self, model: Any, builder: Builder) -> None:
+        require((builder.classes is not None) == is_classifier(model), "it is the wrong kind of estimator")
+        self._model, self._classes = model, builder.classes
+        self.predictions, self.inputs = builder.convert_model(model, builder.X), builder.inputs
+        self.checks = [check for features in self.inputs for check in features.checks]
+        results = [*self.checks, *(node for each in self.predictions for node in each[:2] if node)]
         merge_linear(ancestors(results))
-        needed = ancestors(results)
-        # Roughly the cycles that a row takes.
-        self.cost = min(self.graph.x.width, 100) + sum(
-            node.build(n_jobs).cost for node in needed if node.op != "input"
-        )
-        # Why a node may not be used, or "": after the probe, under None, and after each schema's first rows.
-        self._faults: dict[tuple[str, Hashable], str] = {}
+        cycles = sum(node.build(builder.n_jobs).cost for node in ancestors(results) if node.op != "input")
+        # Roughly what its own code takes for a call, and for a row, at the least.
+        self.call_seconds = sum(each.call_seconds + 1e-4 * len(each.steps) for each in self.inputs)
+        self.row_seconds = (min(self.inputs[0].node.width, 100) + cycles) * self.inputs[-1].cycle_seconds
+        self._probes = [(each, *probe_rows(each)) for each in self.inputs if each.model is not None]
+        # What the probes showed, by whether labels were compared too: why it may not be used, or "".
+        self._faults: dict[bool, str] = {}
 
-    @cached_property
-    def _probe(self) -> tuple[Feed, Any]:
-        probe = probe_rows(self.graph, self._dtype)
-        # They hold on to the model's arrays.
-        self.graph.probes.clear()
-        return probe
+    def node(self, method: str, output: int) -> Node:
+        return getattr(self.predictions[output], method)
 
-    def saving(self, rows: float) -> float:
-        """The seconds that it saves over the model's own code, at the least."""
-        return self.graph.call_seconds + rows * self.cost * self.graph.cycle_seconds
+    def check_on_probes(self, method: str) -> None:
+        if (labels := method == "labels") not in self._faults:
+            faults = (_fault(*probe, labels, probe[1].shape[0]) for probe in self._probes)
+            try:
+                self._faults[labels] = next(filter(None, faults), "")
+            except Exception as error:
+                self._faults[labels] = f"it could not be checked: {error}"
+        require(not self._faults[labels], self._faults[labels])
 
-    def feed(self, table: Table | Stepped) -> Feed:
-        require(table.form.width == self.graph.x.width, "X has another width")
-        return table.feed(self.graph.input_format)
+    def check(self, method: str, feeds: Feeds, sample: Sample, X: Any) -> None:
+        """Tries it on the probe rows, and then lets the model itself judge a sample's names and types.
 
-    def fault(self, method: str, table: Table | Stepped | None) -> str | None:
-        """None until `compare` has been called for such a table."""
-        return self._faults.get((method, table and table.schema))
-
-    def compare(self, method: str, table: Table | Stepped | None) -> None:
-        """Tries a node on the probe rows, and then lets the model itself judge a table's names and types."""
-        if (method, None) not in self._faults:
-            # Both in one call, unless the model refuses the real rows, which is no fault of the import.
+        `X` is the sample as the model's own code gets it. Raises NotNative, or what that code raises.
+        """
+        labels, (first, _, rows), is_judged = method == "labels", self._probes[0], False
+        is_whole = first.model is self._model
+        is_alike = sample.X is X and type(X) is type(rows) is np.ndarray and X.dtype == rows.dtype != object
+        if labels not in self._faults and is_whole and is_alike:
+            # One call does for both, unless the model refuses the real rows, which is no fault of the import.
             with suppress(Exception):
-                feed, X = self._probe
-                if (
-                    isinstance(table, Table)
-                    and table.is_plain
-                    and feed.given is X
-                    and table.X.dtype == X.dtype
-                ):
-                    X = np.concatenate([X, table.X[: SAMPLE_ROWS // 2]])
-                    self._faults[method, None] = self._faults[method, table.schema] = self._fault(
-                        method, Feed(X), X
-                    )
-                    return
-            self._faults[method, None] = _FAILED
-            self._faults[method, None] = self._fault(method, *self._probe)
-        if table is not None:
-            if len(self._faults) > _MAX_SCHEMAS:
-                self._faults = {key: fault for key, fault in self._faults.items() if key[1] is None}
-            sample, X = table.sample()
-            self._faults[method, table.schema] = self._faults[method, None] or self._fault(
-                method, self.feed(sample), X
+                both = np.concatenate([rows, X[:8]])
+                self._faults[labels], is_judged = _fault(first, both, both, labels, len(rows)), True
+        self.check_on_probes(method)
+        if not is_judged:
+            answers = own_answers(
+                self._model, first.reference if is_whole else self._model, X, self._classes, labels
             )
-
-    def _fault(self, method: str, feed: Feed, X: Any) -> str:
-        agrees, doubted = compared(self.graph, self.nodes[method], self._member, self._classes, feed, X)
-        hopeless = self.graph.probe_is_typical and X.shape[0] > SAMPLE_ROWS and doubted > _MOST_DOUBTS
-        return _FAILED if not agrees else "ties or rounding decide most of its rows" * hopeless
+            require(compared(self.checks, self.predictions, answers, feeds, sample.table)[0], _FAILED)
 
 
-class NativeModel(Tracked):
-    """`classes` are those that its columns and labels must refer to in each output, or None in regression."""
+def _fault(features: Features, numbers: Any, X: Any, labels: bool, probes: int) -> str:
+    """What some rows show of a model's nodes. The first so many are its `probes`."""
+    table, feed = (
+        open_table(numbers),
+        Feed("sparse" if sparse.issparse(numbers) else "features", numbers.shape[1]),
+    )
+    assert table is not None
+    answers = own_answers(features.model, features.reference, X, features.classes, labels)
+    agrees, doubted = compared(features.checks, features.predictions, answers, lambda _: feed, table)
+    is_hopeless = features.probe_is_typical and bool(doubted[:probes].mean() > _MOST_DOUBTS)
+    return _FAILED if not agrees else "ties or rounding decide most of its rows" * is_hopeless
 
-    def __init__(self, member: Member, classes: list[np.ndarray] | None, n_jobs: int | None) -> None:
-        super().__init__(member, n_jobs=n_jobs)
-        self._classes = classes
 
-    def _saving(self, version: Version, rows: float) -> float:
-        found = [each for each in version.imports.values() if isinstance(each, Import)]
-        return found[0].saving(rows) if found else rows * 1e-7
+class Version:
+    """The imports of a model while it has one state. That is None for a private one, which cannot change."""
 
-    def read(self, version: Version, method: str, table: Table | Stepped | None) -> tuple[Import, Any]:
-        """The import that can answer for a table, and its feed. Else raises NotNative."""
-        # Without a table, one that it has seen is the best guess.
-        kind: Any = (
-            table.kind if table else next((each for each in version.imports if not each.errors), Kind())
-        )
-        if kind not in version.imports:
-            alone(self._import, version, kind)
-        if isinstance(found := version.imports[kind], str):
-            raise NotNative(found)
-        feed = table and found.feed(table)
-        if fault := self._fault(found, method, table):
-            raise NotNative(fault)
-        return found, feed
+    def __init__(self, state: State | None, saved: Saved) -> None:
+        # `saved` went into `state`, and is kept until the first import has read it.
+        self.state, self.saved = state, saved
+        # Each import, or why there is none, with the inputs that its importers asked about.
+        self.imports: list[tuple[list[Features], Import | str]] = []
 
-    def _fault(self, found: Import, method: str, table: Table | Stepped | None) -> str | None:
-        if found.fault(method, table) is None:
-            alone(found.compare, method, table)
-        return found.fault(method, table)
+    def repays(self, rows: int | None) -> bool:
+        """Whether comparing the model with this state is quicker than its own code on these rows."""
+        if self.state is None or not self.imports or rows is None:
+            return True
+        found = next((each for _, each in self.imports if isinstance(each, Import)), None)
+        return self.state.seconds <= (found.call_seconds + rows * found.row_seconds if found else rows * 1e-7)
 
-    def _import(self, version: Version, kind: Kind) -> None:
-        if kind in version.imports:
-            return
-        saved, version.saved = version.saved, {}
+
+class NativeModel:
+    """`classes` are those that its columns and labels must refer to."""
+
+    def __init__(self, member: Member, classes: Classes, n_jobs: int | None) -> None:
+        self._member, self._classes, self._n_jobs = member, classes, n_jobs
+        self._version = Version(None, {})
+
+    def version(self, rows: int | None) -> Version | None:
+        """That of the model as it is now, unless so few rows do not repay looking. None if unreadable."""
+        if not self._member.shared or not self._version.repays(rows):
+            return self._version
+        saved: Saved = {}
         try:
-            found: Import | str = Import(self._member, self._classes, kind, saved, self._n_jobs)
-        except NotNative as why:
-            found = str(why)
+            state = state_of(self._member.estimator, saved, self._n_jobs)
+        except AttributeError:
+            # This version of its library keeps the state elsewhere.
+            return None
+        if self._version.state is None or self._version.state.digest != state.digest:
+            self._version = Version(state, saved)
+        return self._version
+
+    def imported(self, version: Version, form_after: FormAfter) -> Import:
+        """The import that suits an input. Else raises NotNative."""
+        suiting = (
+            found
+            for inputs, found in version.imports
+            if all(_suits(each, form_after(each.steps)) for each in inputs)
+        )
+        if isinstance(found := next(suiting, None) or self._import(version, form_after), str):
+            raise NotNative(found)
+        return found
+
+    def _import(self, version: Version, form_after: FormAfter) -> Import | str:
+        faults: list[Exception] = []
+
+        def noting_faults(steps: Sequence[Any]) -> Form:
+            try:
+                return form_after(steps)
+            except Exception as error:
+                faults.append(error)
+                raise
+
+        saved, version.saved = version.saved, {}
+        builder = Builder(self._classes, self._n_jobs, form_after=noting_faults, saved=saved)
+        try:
+            found: Import | str = Import(self._member.estimator, builder)
         except Exception as error:
-            # Another version of the library, a damaged model or too little memory: its own code knows best.
-            found = f"it could not be imported: {error}"
-        self._check_unchanged(version, saved)
-        version.imports[kind] = found
-        for other in (
-            map(Kind._make, product([False, True], [False, True], [kind.errors]))
-            if isinstance(found, Import)
-            else ()
-        ):
-            if all(getattr(other, name) == getattr(kind, name) for name in found.graph.depends_on):  # type: ignore[union-attr]
-                version.imports.setdefault(other, found)
+            found = why_not(error)
+        if faults:
+            # They are the input's, and say nothing about the model on other input.
+            raise faults[0]
+        # Another thread may have changed it during the import, and may change it back before the next call.
+        before = version.state if has_other_threads() else None
+        if before and state_of(self._member.estimator, saved, self._n_jobs).digest != before.digest:
+            self._version = Version(None, {})
+            raise RuntimeError("it changed while it was being imported")
+        version.imports.append((builder.inputs, found))
+        return found
+
+
+def _suits(features: Features, form: Form) -> bool:
+    return all(getattr(form, name) == value for name, value in features.asked.items())

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from .. import _fastvote_core as core
 from .._members.calling import Member
-from .._members.known import Known
+from .._members.registry import Known
 
 if TYPE_CHECKING:
     from .models import NativeModel
-    from .stepped import NativeSteps
 
 # "numbers" are a model's raw scores, its probabilities or its predicted values.
 Holds = Literal["features", "sparse", "numbers", "labels", "nothing"]
@@ -26,6 +25,17 @@ class NotNative(Exception):
 def require(condition: object, reason: str) -> None:
     if not condition:
         raise NotNative(reason)
+
+
+def why_not(error: Exception) -> str:
+    """Any other error comes of another version of a library, a damaged model or too little memory."""
+    return str(error) if isinstance(error, NotNative) else f"it could not be imported: {error}"
+
+
+def importer(package: Literal["importers", "steps"], name: str) -> Callable[..., Any]:
+    """The function that the registry names."""
+    module, function = name.split(".")
+    return getattr(import_module(f"{__package__}.{package}.{module}"), function)
 
 
 @dataclass(eq=False)
@@ -46,12 +56,14 @@ class Node:
 
     def build(self, n_jobs: int | None) -> core.Op:
         if self.built is None:
-            data, by_address = self.data, list[Any]()
-            digest = core.digest(data, None, by_address)[0]
-            self.key = (self.op, object() if by_address else digest)
-            self.built = core.Op(self.op, data, n_jobs)
-            # The op has its own copy of the arrays.
-            self.data = {name: value for name, value in data.items() if isinstance(value, (int, float, str))}
+            # Forests are large, and two are seldom equal.
+            self.key = object() if "tree" in self.op else (self.op, core.digest(self.data)[0])
+            self.built = core.Op({self.op: self.data}, n_jobs)
+            if self.op != "ensemble":
+                # The op has its own copy of the arrays.
+                self.data = {
+                    name: own for name, own in self.data.items() if isinstance(own, int | float | str)
+                }
         return self.built
 
 
@@ -70,8 +82,6 @@ class Host:
     # What can run in its place: a model that is imported on first use, or other nodes of this graph.
     model: "NativeModel | None" = None
     stand_in: Node | None = None
-    # For a model's input: what runs its `native_chain`.
-    native_steps: "NativeSteps | None" = None
     # Why nothing can run in its place.
     reason: str | None = None
     # If its own code only works on the values of a predictor, that one's `plan`.
@@ -86,14 +96,10 @@ class Host:
         before = self.input.chain() if self.input else []
         return before if self.method in ("X", "rows") else [*before, self]
 
-    def native_chain(self) -> "list[Host]":
-        """The last of the steps that make its value, as far back as they have a native form."""
-        chain = self.chain()
-        return chain[max((at + 1 for at, step in enumerate(chain) if step.reason), default=0) :]
-
-    @cached_property
-    def reads_X(self) -> bool:
-        return len(self.chain()) == 1
+    @property
+    def splits(self) -> bool:
+        """Whether its own code may be given some of the rows."""
+        return self.known is not None and self.known.splits
 
 
 Value = Node | Host

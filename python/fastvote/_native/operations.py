@@ -93,13 +93,7 @@ def merge_linear(nodes: Sequence[Node]) -> None:
 
 
 def one_hot(labels: Node) -> Node:
-    return Node(
-        "ensemble",
-        (labels,),
-        vote_data("majority", [1], labels.width, classifies=True, tie_break="first"),
-        "numbers",
-        labels.width,
-    )
+    return ensemble("majority", [1], [labels], labels.width)
 
 
 def side_by_side(values: Sequence[Any]) -> Node:
@@ -174,11 +168,17 @@ UNTEMPERED = Temper()
 
 
 def vote_data(
-    rule: str, weights: Any, width: int, *, classifies: bool, tie_break: str, temper: Temper = UNTEMPERED
+    rule: str,
+    weights: Any,
+    width: int,
+    *,
+    classifies: bool,
+    tie_break: str = "first",
+    temper: Temper = UNTEMPERED,
 ) -> dict[str, Any]:
     """A vote, as the extension reads it."""
     data = {"rule": rule, "weights": np.array(weights, np.float64), "width": width, "classifies": classifies}
-    return data | {"average_breaks_ties": tie_break == "average", **temper._asdict()}
+    return data | {"average_breaks_ties": tie_break == "average", "temper": tuple(temper)}
 
 
 def ensemble(
@@ -192,10 +192,14 @@ def ensemble(
     labels: bool = False,
     temper: Temper = UNTEMPERED,
 ) -> Node:
-    data = vote_data(rule, weights, width, classifies=classifies, tie_break=tie_break, temper=temper) | {
-        "labels": labels
-    }
+    vote = vote_data(rule, weights, width, classifies=classifies, tie_break=tie_break, temper=temper)
+    data = {"vote": vote, "labels": labels}
     return Node("ensemble", tuple(voters), data, "labels" if labels else "numbers", width)
+
+
+def straight(low: float, high: float) -> dict[str, np.ndarray]:
+    """The curve that rises evenly from 0 to 1 between two scores."""
+    return {"xs": np.array([low, high], float), "ys": np.array([0.0, 1.0])}
 
 
 def voters(predictions: Sequence[Prediction], rule: str, *, with_probabilities: bool = False) -> list[Any]:

@@ -1,5 +1,6 @@
 """An estimator's whole state as a digest, to tell whether it has changed or is the same as another's."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,3 +64,33 @@ def state_of(estimator: Any, saved: Saved | None = None, n_jobs: int | None = 1)
 
     digest, work = core.digest(estimator, content, held, readers, n_jobs)
     return State(digest, seconds + work * _SECONDS_A_BYTE, held)
+
+
+def written(booster: object, saved: Saved) -> Any:
+    """A booster as its library writes it out. One that is shared was written a moment ago, to compare it."""
+    hidden = saved[id(booster)][1] if id(booster) in saved else library(booster).hidden_state(booster)
+    assert hidden is not None
+    return hidden[0]
+
+
+class Readings:
+    """What was read from shared members: how to read each thing again, and what it was."""
+
+    def __init__(self) -> None:
+        self._noted: list[tuple[Callable[[], object], object]] = []
+        self._held: list[object] = []
+
+    def note(self, read: Callable[[], Any]) -> Any:
+        self._noted.append((read, found := read()))
+        return found
+
+    def note_data(self, read: Callable[[], object]) -> None:
+        """For containers and arrays, which count by their content. Other objects count by their address."""
+        self._noted.append((lambda: core.digest(read())[0], core.digest(read(), None, self._held)[0]))
+
+    def note_state(self, estimator: object, state: State) -> None:
+        self._noted.append((lambda: state_of(estimator).digest, state.digest))
+        self._held += state.held
+
+    def are_current(self) -> bool:
+        return all(read() == before for read, before in self._noted)

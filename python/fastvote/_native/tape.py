@@ -13,13 +13,16 @@ from .. import _fastvote_core as core
 from .nodes import Holds, Node, NotNative, require
 
 _ACTIONS = {name: number for number, name in enumerate(core.INSTRUCTIONS)}
-_SORTS = {"U": "text", "b": "bool", "i": "int", "u": "int", "f": "float"}
+_SORTS = {"U": "text", "b": "bool", "i": "integer", "u": "integer", "f": "float"}
 
 
-class Recipe(NamedTuple):
+class Feed(NamedTuple):
     """How a table becomes a model's features."""
 
-    # For a frame: what reads its columns, and something that is equal for equal readers.
+    # What is read from the table, and how many columns of it.
+    holds: Holds
+    width: int
+    # For a frame or records: what reads their columns, and something that is equal for equal readers.
     reader: core.Reader | None = None
     key: Hashable = None
     # What follows, if anything.
@@ -33,6 +36,10 @@ class Tape:
         self._width, self.length = width, 0
         # Whether it is exact only for tables that are laid out in memory as this one is.
         self.depends_on_layout = False
+        # Sets of the table's columns. It is exact only while each is all integers, or is not, as here.
+        self.integer_sets: set[tuple[int, ...]] = set()
+        # A frame's integers from this size on are refused.
+        self.integer_limit = 2.0**53
         self._rows: list[tuple[np.ndarray, ...]] = []
         self._inputs: list[dict[str, Any]] = []
         # The inputs that are read as plain numbers, by their position and whether a gap is refused.
@@ -44,6 +51,10 @@ class Tape:
         """Roughly its work for a row."""
         return self.length + 20 * len(self._inputs)
 
+    @property
+    def reads_columns(self) -> bool:
+        return self._width is None
+
     def copy(self) -> "Tape":
         twin = Tape(self._width)
         twin.length, twin._rows, twin._inputs = self.length, self._rows.copy(), self._inputs.copy()
@@ -51,6 +62,7 @@ class Tape:
             self._plain.copy(),
             {name: own.copy() for name, own in self._tables.items()},
         )
+        twin.integer_sets = self.integer_sets
         return twin
 
     def numbers(self, positions: np.ndarray, refuses_gaps: np.ndarray) -> np.ndarray:
@@ -76,18 +88,19 @@ class Tape:
         self.length += len(x)
         return np.arange(self.length - len(x), self.length)
 
-    def table(self, name: str, data: dict[str, Any]) -> int:
+    def table(self, name: str, data: dict[str, Any] | np.ndarray) -> int:
         self._tables[name].append(data)
         return len(self._tables[name]) - 1
 
     def node(self, x: Node, results: Any, holds: Holds, **more: Any) -> Node:
         rows = [np.concatenate(parts) for parts in zip(*self._rows)] or [np.empty(0)] * 5
-        data: dict[str, Any] = dict(zip(("actions", "x", "y", "c", "d"), rows)) | self._tables
+        instructions = dict(zip(("actions", "x", "y", "c", "d"), rows)) | self._tables
         plain = {"categories": np.full(len(results), -1), "values": np.zeros(len(results))}
-        data |= {"features": x.width, "results": np.array(results, np.int64), "form": holds} | plain | more
+        outputs = {"results": np.array(results, np.int64), "holds": holds} | plain | more
+        data = {"features": x.width, "instructions": instructions, "outputs": outputs}
         return Node("steps", (x,), data, holds, len(results))
 
-    def recipe(self, results: np.ndarray, holds: Holds, **more: Any) -> Recipe:
+    def feed(self, results: np.ndarray, holds: Holds, **more: Any) -> Feed:
         width = len(self._inputs) if self._width is None else self._width
         require(0 < width <= core.MAX_DENSE_FEATURES, f"it reads {width} columns")
         untouched = not self.length and holds == "features" and np.array_equal(results, ~np.arange(width))
@@ -98,8 +111,9 @@ class Tape:
             if steps is not None:
                 steps.build(1)
             if self._width is not None:
-                return Recipe(steps=steps)
-            return Recipe(core.Reader(self._inputs), core.digest(self._inputs)[0], steps)
+                return Feed("features", width, steps=steps)
+            data = {"features": self._inputs, "integer_limit": self.integer_limit}
+            return Feed("features", width, core.Reader(data), core.digest(data)[0], steps)
         except ValueError as error:
             raise NotNative(str(error)) from None
 

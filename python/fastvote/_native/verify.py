@@ -1,6 +1,6 @@
 """Compares an import with the model's own code."""
 
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,80 +9,92 @@ from scipy import sparse
 from .. import _fastvote_core as core
 from .._members import outputs
 from .._members.calling import Member, guard
-from .build import Listing
-from .inputs import Feed, Table, holds
-from .model_graph import ModelGraph
-from .nodes import Node
+from .._members.registry import listed
+from .features import Features
+from .listing import Listing
+from .nodes import Node, Prediction, Value
 from .operations import vote_data
+from .tape import Feed
 
 _ROWS, _MOST_VALUES = 48, 40_000
 # A model of more features than this is tried on sparse rows, if it takes those.
 _SPARSE_FEATURES = 1000
+# From each input node to how the table becomes its value.
+Feeds = Callable[[Node], Feed]
+# For each output: a model's own probabilities or values, and perhaps its labels.
+Answers = list[tuple[np.ndarray, ...]]
 
 
-def probe_rows(graph: ModelGraph, dtype: type) -> tuple[Feed, Any]:
+def probe_rows(features: Features) -> tuple[Any, Any]:
     """Rows made to show a wrong import: as numbers, and as the model's own code takes them."""
-    count = min(_ROWS, max(4, _MOST_VALUES // graph.x.width))
-    rows: np.ndarray = graph.probes[0](count, np.random.default_rng(0)).astype(dtype, copy=False)
-    if not all(check.data.get("accepts_nan", True) for check in graph.checks):
+    width, input_format = features.node.width, features.format
+    count, dtype = (
+        min(_ROWS, max(4, _MOST_VALUES // width)),
+        "f4" if features.asked.get("is_float32") else "f8",
+    )
+    rows = features.probes[0](count, np.random.default_rng(0)).astype(dtype, copy=False)
+    # They hold on to the model's arrays.
+    features.probes.clear()
+    if not all(check.data.get("accepts_nan", True) for check in features.checks):
         rows = np.nan_to_num(rows)
-    if not graph.input_format.dense or (graph.x.width > _SPARSE_FEATURES and graph.input_format.sparse):
+    if not input_format.dense or (width > _SPARSE_FEATURES and input_format.sparse):
         matrix = sparse.csr_matrix(np.where(abs(rows) > 1e-30, rows, 0))
-        return Table(matrix).feed(graph.input_format), matrix
-    if not graph.input_format.names and not graph.input_format.hashed:
-        return Feed(rows), rows
+        return matrix, matrix
+    if not input_format.names and not input_format.hashed:
+        return rows, rows
     named = rows.astype(object)
-    for feature, names in graph.input_format.names.items():
+    for feature, names in input_format.names.items():
         named[:, feature] = [names[int(code)] if code < len(names) else np.nan for code in rows[:, feature]]
-    for feature in graph.input_format.hashed:
+    for feature in input_format.hashed:
         named[:, feature] = made_up = [str(row % 7) for row in range(len(rows))]
         rows[:, feature] = core.category_hashes(made_up)
-    return Feed(rows), named
+    return rows, named
+
+
+def own_answers(
+    model: object, reference: object, X: object, classes: list[np.ndarray] | None, labels: bool
+) -> Answers:
+    """`reference` computes them for the model. Labels never come without the outputs, which show more."""
+    member = Member("", reference)
+    with guard(model):
+        found = outputs.ask(member, X, classes, labels=False)
+        if not labels:
+            return [(each,) for each in found]
+        if listed(model).predicts_largest or not hasattr(reference, "predict_proba"):
+            return [(each, each.argmax(axis=1)) for each in found]
+        return list(zip(found, outputs.ask(member, X, classes, labels=True)))
 
 
 def compared(
-    graph: ModelGraph, nodes: list[Node], member: Member, classes: list[np.ndarray] | None, feed: Feed, X: Any
-) -> tuple[bool, float]:
-    """Whether each output's node, reading the feed, has what the model says of X; and the share that is
-    doubted.
-    """
-    with guard(member.estimator):
-        answers = outputs.ask(
-            member._replace(estimator=graph.reference), X, classes, labels=nodes[0].holds == "labels"
-        )
-    agrees, doubted = zip(
-        *(
-            _compared(graph, node, feed, own, classes is None)
-            for node, own in zip(nodes, answers, strict=True)
-        )
-    )
-    return all(agrees), max(doubted)
+    checks: Sequence[Node],
+    predictions: Sequence[Prediction],
+    answers: Answers,
+    feeds: Feeds,
+    table: core.Table,
+) -> tuple[bool, np.ndarray]:
+    """Whether the nodes give these answers on the table; and which rows the last of them doubts."""
+    agrees = True
+    for prediction, own in zip(predictions, answers, strict=True):
+        for node, expected in zip(prediction, own):
+            assert isinstance(node, Node)
+            native, doubted = run_alone([*checks, node], feeds, table)
+            expected = expected.reshape(native.shape)
+            # Relative to the outputs' spread, to mean the same in any unit; and a few roundings more.
+            tolerance, rounding = (1e-6, 5e-7) if node.float32 else (1e-9, 1e-13)
+            spread = np.ptp(expected) if prediction.labels is None else float(node.holds != "labels")
+            close = abs(native - expected) <= tolerance * spread + rounding * abs(expected)
+            agrees &= bool(close[~doubted].all())
+    return agrees, doubted
 
 
-def _compared(
-    graph: ModelGraph, node: Node, feed: Feed, own: np.ndarray, regression: bool
-) -> tuple[bool, float]:
-    is_label = node.holds == "labels"
-    native, doubted = run_alone([*graph.checks, node], feed, len(own))
-    own = own.reshape(native.shape)
-    # Relative to the outputs' spread, so that it means the same in any unit; and a few roundings more.
-    tolerance, rounding = (1e-6, 5e-7) if node.float32 else (1e-9, 1e-13)
-    spread = np.ptp(own) if regression else float(not is_label)
-    close = abs(native - own) <= tolerance * spread + rounding * abs(own)
-    close[doubted] = True
-    return bool(close.all()), float(doubted.mean())
-
-
-def run_alone(nodes: list[Node], feed: Feed, rows: int) -> tuple[np.ndarray, np.ndarray]:
+def run_alone(nodes: Sequence[Node], feeds: Feeds, table: core.Table) -> tuple[np.ndarray, np.ndarray]:
     """The last node's value, and for each row whether any node doubts it."""
-    listing, places, node = Listing(1), dict[Any, int](), nodes[-1]
-    *_, place = (
-        listing.add(each, partial(listing.fed, 0, holds(feed.given), feed.steps), places) for each in nodes
-    )
-    is_label = node.holds == "labels"
-    vote = vote_data(
-        "majority" if is_label else "average", [1], node.width, classifies=is_label, tie_break="first"
-    )
-    values = np.empty((rows, 1 if is_label else node.width), np.int64 if is_label else np.float64)
-    unfinished = listing.program([place], vote, "members").run([feed.given], np.arange(node.width), values)
-    return values, np.isin(np.arange(rows), [] if unfinished is None else unfinished[:, 0])
+    listing, places, is_label = Listing(1), dict[Value, int](), nodes[-1].holds == "labels"
+    *_, place = (listing.add(each, lambda x: listing.fed(0, feeds(x))[-1], places) for each in nodes)
+    vote = vote_data("majority" if is_label else "average", [1], nodes[-1].width, classifies=is_label)
+    model = listing.model([place], vote, [(place, list(range(len(listing.entries))))])
+    values, _, doubts = model.predict("members", table.rows, [table])
+    doubted = np.zeros(table.rows, bool)
+    for own in doubts:
+        doubted[own.rows] = True
+    return values, doubted

@@ -17,15 +17,20 @@ from .._members.libraries import class_key, library
 from .._native.state import OPEN_PACKAGES
 
 
-def is_held_elsewhere(estimators: Iterable[Any], owner: Any) -> bool:
-    """`owner` is the ensemble. The caller must hold no other reference to the estimators."""
+def is_held_elsewhere(estimators: Iterable[Any], entries: Iterable[Any], owner: Any) -> bool:
+    """`owner` is the ensemble, and `entries` its containers that lead to the estimators.
+
+    The caller must hold no other reference to any of them.
+    """
     objects, references = _reachable([owner])
     inside = _reachable(estimators)[0].keys() & objects.keys()
     inside -= {id(part) for each in objects.values() for part in library(each).held_harmlessly(each)}
     # It is held just as the others are, so its count is what this function itself adds.
     objects[0] = []
     counts = {key: sys.getrefcount(value) - references[key] for key, value in objects.items()}
-    return any(counts[key] > counts[0] for key in inside if not isinstance(objects[key], tuple))
+    # A tuple cannot be edited, and may be a constant that others have too.
+    watched = {key for key in inside if not isinstance(objects[key], tuple)} | set(map(id, entries))
+    return any(counts[key] > counts[0] for key in watched & counts.keys())
 
 
 def _reachable(roots: Iterable[Any]) -> tuple[dict[int, Any], Counter[int]]:

@@ -1,15 +1,16 @@
 """What `prediction_plan()` returns."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from .._members.calling import Member
+from .._members.calling import Member, quietly, with_openmp
+from .._native.models import Version
 from .._native.nodes import Host, NotNative, Value
+from .._native.tables import USUAL_FORM
 from .profile import Profile
-from .programs import hosts_of
 from .settings import Settings
+from .vote import hosts_of
 
 
 def _details(reason: str | None, handed_back: int, share: float | None) -> str:
@@ -50,13 +51,16 @@ class MemberPlan:
     reason: str | None = None
     steps: int = 0  # The steps that run before it, with the preprocessor's.
     shared_steps: int = 0  # Those of them that run once for several members.
-    # Whether all its code is known to work row by row. If not, it gets all of X at once.
+    # Whether all its code is verified. If not, it gets all of X at once.
     row_by_row: bool = True
     shared: bool = False  # Whether something outside the ensemble may hold it, and so change it.
     step_plans: tuple[StepPlan, ...] = ()
     one_hot: bool = False  # Whether it has no probabilities, so that its label counts as a probability of 1.
     handed_back: int = 0  # As in a `StepPlan`, like the share. Both are without the steps'.
     share: float | None = None
+    # How many of the rows that were handed back were refused. The others were too close to call.
+    refused: int = 0
+    refusal: str | None = None  # What was wrong with the first of them, and in which column.
 
     __module__ = "fastvote"
 
@@ -65,7 +69,8 @@ class MemberPlan:
         return self.runs == "native"
 
     def __str__(self) -> str:
-        notes = "; it has no probabilities, so its label counts as one-hot" * self.one_hot
+        notes = f"; it refused {self.refused:,} of them, as {self.refusal}" * bool(self.refusal)
+        notes += "; it has no probabilities, so its label counts as one-hot" * self.one_hot
         notes += "; it has unverified code, which gets all rows at once" * (not self.row_by_row)
         line = f"{self.name}: {self.runs}{_details(self.reason, self.handed_back, self.share)}{notes}"
         return "\n".join([line, *(f"  after {step}" for step in self.step_plans)])
@@ -109,7 +114,7 @@ def _member_plan(
     steps = {
         step: _step_plan(step, host, reasons[host], profile) for host in hosts for step in host.chain()[:-1]
     }
-    return MemberPlan(
+    plan = MemberPlan(
         member.name,
         "own code" if reason else "native",
         reason,
@@ -119,9 +124,18 @@ def _member_plan(
         member.shared or any(step.member.shared for step in steps),
         tuple(steps.values()),
         reads_chances and not hasattr(member.estimator, "predict_proba"),
-        0 if reason or profile is None else max(profile.rows[host] * (not host.inner_plan) for host in hosts),
-        None if profile is None else sum(map(profile.share, hosts)),
     )
+    if profile is None:
+        return plan
+    plan = replace(plan, share=sum(map(profile.share, hosts)))
+    if reason:
+        return plan
+    rows, refused = (
+        set[int]().union(*(profile.handed_back[host] for host in hosts)),
+        max(profile.refused[host] for host in hosts),
+    )
+    refusal = next(filter(None, map(profile.refusals.get, hosts)), None)
+    return replace(plan, handed_back=len(rows), refused=min(refused, len(rows)), refusal=refusal)
 
 
 def _step_plan(step: Host, model: Host, models_reason: str | None, profile: Profile | None) -> StepPlan:
@@ -129,12 +143,11 @@ def _step_plan(step: Host, model: Host, models_reason: str | None, profile: Prof
     if reason is None and (profile is None or (step, model) not in profile.native_steps):
         if models_reason:
             reason = "its model runs its own code"
-        elif model.input is None or step not in model.input.native_chain():
+        elif any(later.reason for later in model.chain()[model.chain().index(step) : -1]):
             reason = "a later step runs its own code"
         elif profile is not None:
-            reasons = (profile.reasons.get(each) for each in (step, step.input, model.input))
-            reason = next(filter(None, reasons), "another member needs its output")
-    handed_back = 0 if reason or profile is None else profile.rows[step]
+            reason = profile.reasons.get(step)
+    handed_back = 0 if reason or profile is None else len(profile.handed_back[step])
     name, share = type(step.member.estimator).__name__, None if profile is None else profile.share(step)
     return StepPlan(name, "own code" if reason else "native", reason, step.users, handed_back, share)
 
@@ -144,15 +157,20 @@ def _why_not_native(host: Host, profile: Profile | None) -> str | None:
         return host.inner_plan()[0].reason
     if host.model is None:
         return host.reason
+    if profile is not None and (host in profile.native_models or host in profile.reasons):
+        return None if host in profile.native_models else profile.reasons[host]
+    if (version := with_openmp(host.model.version, None)) is None:
+        return "it cannot be checked for changes"
     if profile is not None:
-        reasons = (profile.reasons.get(each) for each in (host, host.input))
-        return (
-            None if host in profile.native_models else next(filter(None, reasons), "it is not given a table")
-        )
-    version = host.model.version(math.inf)
-    assert version is not None
+        return "so few rows do not repay checking it for changes"
     try:
-        host.model.read(version, host.method, None)
+        with_openmp(_try_import, host, version)
     except NotNative as why:
         return str(why)
     return None
+
+
+def _try_import(host: Host, version: Version) -> None:
+    assert host.model is not None
+    with quietly():
+        host.model.imported(version, lambda _: USUAL_FORM).check_on_probes(host.method)

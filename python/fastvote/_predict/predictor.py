@@ -6,30 +6,39 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 import numpy as np
+from scipy import sparse
+from sklearn import get_config
 
 from .._arrays.lazy import is_dask
 from .._members.calling import Member
 from .._members.columns import Columns
-from .._members.known import known
-from .._members.records import RecordFormat, Records, are_records
+from .._members.records import Records
+from .._members.registry import known
 from .._members.rows import is_multi_indexed
 from .._native.graph import Graph, Models
 from .._native.nodes import Host, Node, Value
 from .._native.operations import voters
+from .._native.tables import open_table
 from .batch import Batch
+from .hand_back import finished
+from .inputs import Inputs
 from .lazy import predict_lazily
+from .linking import Voters
 from .plan import PredictionPlan, plan_of
 from .profile import Profile
-from .programs import Programs
-from .record_format import reads_dicts, record_format
 from .schedule import run_all
 from .settings import Settings
-from .shortcuts import Shortcuts
+from .vote import Vote
+
+# For each output, the one or two arrays that a request writes.
+Arrays = Sequence[Sequence[Any]]
+_READ_BY_CORE = frozenset([np.ndarray, dict, list])
 
 
 class _Compiled(NamedTuple):
     graph: Graph
-    programs: dict[str, Programs]
+    # By request. Those that read the same of each member have the same.
+    votes: dict[str, Vote]
 
 
 class Predictor:
@@ -45,17 +54,15 @@ class Predictor:
         checks_columns: bool = True,
     ) -> None:
         self._members, self._settings, self._columns = members, settings, columns
-        self._checks_columns = checks_columns
         self._voters = [member for member in members if member.weight > 0]
         self._preprocessor = preprocessor
-        # Those that get X itself, and all that run.
-        self._readers = [each.estimator for each in ([preprocessor] if preprocessor else self._voters)]
         self._everyone = [*self._voters, *filter(None, [preprocessor])]
         self._is_private = not any(member.shared for member in self._everyone)
-        self._record_format: RecordFormat | None = None
+        readers = [preprocessor] if preprocessor else self._voters
+        self._inputs = Inputs(readers, columns or Columns(""), checks_columns and columns is not None)
         self._compiled: _Compiled | None = None
-        self._models: Models = {}
-        self._shortcuts = Shortcuts()
+        # By request, once they have a model that needs no Python.
+        self._direct: dict[str, Vote] = {}
         self._token: str | None = None
         # What the extension writes for each class: the label itself or, where it cannot, its position.
         classes = settings.classes or []
@@ -68,74 +75,98 @@ class Predictor:
         ]
 
     def predict_proba(self, X: Any) -> Any:
-        if (out := self._shortcuts.run("combined", X)) is not None:
-            return out
-        if is_dask(X):
+        if (outs := self._fill("combined", X)) is None:
             return self._lazily("predict_proba" if self._settings.classes else "predict", X)
-        outs = [out for (out,) in self._fill("combined", X)]
-        return outs if len(outs) > 1 else outs[0]
+        return outs[0][0] if len(outs) == 1 else [own[0] for own in outs]
 
     def predict(self, X: Any) -> np.ndarray:
-        if (classes := self._settings.classes) is None:
-            return self.predict_proba(X)
-        if (out := self._shortcuts.run("labels", X)) is not None:
-            return out if self._writes_labels else classes[0][out]
-        if is_dask(X):
+        classes = self._settings.classes
+        if (outs := self._fill("labels" if classes else "combined", X)) is None:
             return self._lazily("predict", X)
-        written = [out for (out,) in self._fill("labels", X)]
+        if classes is None or self._writes_labels:
+            return outs[0][0]
         if len(classes) == 1:
-            return written[0] if self._writes_labels else classes[0][written[0]]
-        labels = np.empty((len(written[0]), len(classes)), common_dtype(classes))
-        for output, (own, positions) in enumerate(zip(classes, written)):
-            labels[:, output] = own[positions]
+            return classes[0][outs[0][0]]
+        labels = np.empty((len(outs[0][0]), len(classes)), common_dtype(classes))
+        for output, (own, written) in enumerate(zip(classes, outs)):
+            labels[:, output] = own[written[0]]
         return labels
 
     def predict_with_std(self, X: Any) -> tuple[np.ndarray, ...]:
-        return self._lazily("predict_with_std", X) if is_dask(X) else tuple(self._fill("spread", X)[0])
+        outs = self._fill("spread", X)
+        return self._lazily("predict_with_std", X) if outs is None else tuple(outs[0][:2])
 
     def transform(self, X: Any) -> np.ndarray:
-        if is_dask(X):
+        if (outs := self._fill("members", X)) is None:
             return self._lazily("transform", X)
-        outs = [out for (out,) in self._fill("members", X)]
         if len(outs) == 1:
-            return outs[0]
-        by_member = [out.reshape(len(out), len(self._voters), -1) for out in outs]
-        return np.concatenate(by_member, axis=2).reshape(len(outs[0]), -1)
+            return outs[0][0]
+        by_member = [own[0].reshape(len(own[0]), len(self._voters), -1) for own in outs]
+        return np.concatenate(by_member, axis=2).reshape(len(outs[0][0]), -1)
 
-    def labels_and_probabilities(self, X: Any) -> list[np.ndarray]:
+    def labels_and_probabilities(self, X: Any) -> Sequence[np.ndarray]:
         """Under the majority rule: `transform`, and what it would be under any other."""
-        return self._fill("each", X)[0]
+        return self._run("each", X)[0]
 
     def conformed(self, X: Any) -> Any:
-        """X with its columns checked."""
-        if self._columns is None or not self._checks_columns:
-            return X
-        if are_records(X):
-            if self._record_format is None or not self._is_private:
-                self._record_format = record_format(self._readers, self._columns)
-            if self._record_format is not None:
-                return Records(X, self._record_format)
-            if self._columns.count is not None and not any(map(reads_dicts, self._readers)):
-                raise ValueError(
-                    f"X is made of dicts, but this {self._columns.title} was fitted on columns without "
-                    "names; fit it on a frame, or pass an array"
-                )
-        return self._columns.conformed(X, self._readers)
+        """X as the members are to get it."""
+        return self._inputs.conformed(X)
 
     def plan(self, X: Any = None) -> PredictionPlan:
-        if X is None:
-            return plan_of(
-                self._members,
-                voters(self._current().graph.predictions, self._settings.rule),
-                self._settings,
-            )
         if is_dask(X):
             raise TypeError("prediction_plan needs rows in memory; compute a part of X, and pass that")
-        X = self.conformed(X)
-        compiled = self._current()
+        compiled, profile = self._current(), None if X is None else Profile()
+        if X is not None:
+            self._run("combined", X, compiled, profile)
         values = voters(compiled.graph.predictions, self._settings.rule)
-        self._run("combined", compiled, X, X, profile := Profile())
         return plan_of(self._members, values, self._settings, profile)
+
+    def _fill(self, request: str, X: Any) -> Arrays | None:
+        """None for a Dask collection. Where nothing can have changed, a known kind of X goes to its model."""
+        vote = self._direct.get(request)
+        if vote is not None and (
+            vote.container is None or vote.container == get_config()["transform_output"]
+        ):
+            try:
+                outcome = vote.direct.predict(request, X if type(X) in _READ_BY_CORE else open_table(X))
+            except ValueError:
+                # The long way names the member.
+                outcome = None
+            if outcome is not None:
+                if outcome[2] is not None:
+                    doubts, linked, table = outcome[2]
+                    read = X if table is None or type(X) is np.ndarray else self._inputs.records(X, table)
+                    finished(linked, request, Batch(self._current().graph.X, read), (*outcome[:2], doubts))
+                return (outcome,)
+        return None if is_dask(X) else self._run(request, X)
+
+    def _run(
+        self, request: str, given: Any, compiled: _Compiled | None = None, profile: Profile | None = None
+    ) -> Arrays:
+        read = self._inputs.conformed(given)
+        X, compiled = self._inputs.padded(read), compiled or self._current()
+        source, vote = compiled.graph.X, self._vote(request, compiled)
+        for check in source.checks:
+            check(X)
+        whole = Batch(source, X, profile)
+        if is_multi_indexed(X) and any(host.chain()[0].known is None for host in vote.hosts):
+            # A long table of time series has more rows than samples, and must not be cut.
+            whole.rows = None
+        results = run_all(vote, request.replace("each", "members"), whole)
+        # An array gets a warning on each call where names are expected.
+        warns = isinstance(X, np.ndarray) or sparse.issparse(X)
+        warns = warns and self._columns is not None and self._columns.names is not None
+        is_as_given = X is given or (type(X) is Records and self._inputs.reader is not None)
+        if (
+            self._is_private
+            and is_as_given
+            and not (warns or self._settings.verbose)
+            and len(results) == 1
+            and whole.table(source)
+        ):
+            vote.make_direct(results[0][1], self._inputs.reader)
+            self._direct[request] = vote
+        return [outs if X is read else [out[:-1] for out in outs] for outs, _ in results]
 
     def _lazily(self, method: str, X: Any) -> Any:
         # Unknown code may pickle the same before and after a change, so only a private member vouches for
@@ -151,25 +182,24 @@ class Predictor:
 
     def _current(self) -> _Compiled:
         """The graph of the members as they are now."""
-        compiled = self._compiled
-        if compiled is None or not (self._is_private or compiled.graph.is_current()):
-            settings = self._settings
+        compiled, settings = self._compiled, self._settings
+        if compiled is None or not compiled.graph.readings.are_current():
+            earlier: Models = {} if compiled is None else compiled.graph.models
             graph = Graph(
                 self._voters,
+                self._preprocessor,
                 settings.classes,
                 self._columns,
-                self._models,
+                earlier,
                 native=settings.native,
                 n_jobs=settings.n_jobs,
-                predictor=partial(_alone, Settings(None, "average", n_jobs=settings.n_jobs)),
-                preprocessor=self._preprocessor,
+                predictor_of=partial(_alone, Settings(None, "average", n_jobs=settings.n_jobs)),
             )
             compiled = self._compiled = _Compiled(graph, {})
-            self._models = graph.models
         return compiled
 
-    def _programs(self, request: str, compiled: _Compiled) -> Programs:
-        if request not in compiled.programs:
+    def _vote(self, request: str, compiled: _Compiled) -> Vote:
+        if request not in compiled.votes:
             settings, predictions = self._settings, compiled.graph.predictions
             both = request == "each" or (request == "labels" and settings.tie_break == "average")
             values = voters(predictions, settings.rule, with_probabilities=both)
@@ -178,35 +208,11 @@ class Predictor:
                     _labels_beside(each.outputs, each.labels) for each in predictions
                 ]
             names, _, weights, _ = zip(*self._voters)
-            compiled.programs[request] = Programs(
-                request.replace("each", "members"), values, names, weights, settings
+            alike = (each for each in [*compiled.votes.values()] if each.voters.values == values)
+            compiled.votes[request] = next(alike, None) or Vote(
+                Voters(values, names, weights), settings, self._written
             )
-        return compiled.programs[request]
-
-    def _fill(self, request: str, X: Any) -> list[list[np.ndarray]]:
-        """For each output, the arrays that the request writes."""
-        given, X = X, self.conformed(X)
-        return self._run(request, self._current(), given, X)
-
-    def _run(
-        self, request: str, compiled: _Compiled, given: Any, X: Any, profile: Profile | None = None
-    ) -> list[list[np.ndarray]]:
-        source, programs = compiled.graph.X, self._programs(request, compiled)
-        for check in source.checks:
-            check(X)
-        whole = Batch(source, X, self._settings.n_jobs, profile)
-        if is_multi_indexed(X) and any(host.chain()[0].known is None for host in programs.hosts):
-            # A long table of time series has more rows than samples, and must not be cut.
-            whole.rows = None
-        results, run = run_all(programs, whole, self._written if request == "labels" else None)
-        if self._is_private and run is not None and request in ("combined", "labels"):
-            # Arrays get a warning where names are expected.
-            warns = type(X) is np.ndarray and self._columns is not None and self._columns.names is not None
-            if not warns and (X is given or type(X) is Records):
-                natives = [whole.native(host) for host in programs.hosts]
-                classes = self._written[0] if self._written else None
-                self._shortcuts.note(request, given, X, natives, run, classes, results[0][0])
-        return results
+        return compiled.votes[request]
 
 
 def _alone(settings: Settings, member: Member) -> Predictor:
@@ -220,7 +226,13 @@ def _labels_beside(outputs: Value, labels: Value | None) -> Value | None:
         one_hot = not hasattr(labels.member.estimator, "predict_proba")
         same = outputs.member.estimator is labels.member.estimator
         if same and width > 1 and (one_hot or (facts is not None and facts.predicts_largest)):
-            return Node("label", (outputs,), {"width": width}, "labels", width)
+            return Node(
+                "label",
+                (outputs,),
+                {"width": width, "zero_is_positive": False, "tie_margin": 0.0},
+                "labels",
+                width,
+            )
     return labels
 
 

@@ -4,17 +4,16 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._native.nodes import Host
 from .batch import Batch
-from .programs import Programs, Run
+from .linking import Linked, Voters
 from .settings import Settings
+from .vote import Vote
 
 _BATCH_BYTES = 16 << 20
 _BATCH_SECONDS = 0.4
@@ -23,50 +22,53 @@ _FEW_ROWS = 128
 _FIRST_ROWS, _MOST_ROWS = 4096, 1 << 20
 
 
-# For each output, the arrays that a request writes; and the run, if one did it all.
-Results = tuple[list[list[np.ndarray]], Run | None]
+# For each output: the arrays that a request writes, and the last model that ran.
+Results = list[tuple[list[np.ndarray], Linked]]
 
 
-def run_all(programs: Programs, whole: Batch, written: Sequence[np.ndarray] | None) -> Results:
-    """`written` has what to write for each output's classes. By default, their positions."""
-    if (whole.rows or 0) > _FIRST_ROWS and programs.settings.batch_size is None:
-        _run_unknown_code(programs.hosts, whole, programs.settings)
-    return _run_in_batches(programs, whole, written)
+def run_all(vote: Vote, request: str, whole: Batch) -> Results:
+    if (whole.rows or 0) > _FIRST_ROWS and vote.settings.batch_size is None:
+        _run_unknown_code(vote, whole)
+    return _run_in_batches(vote, request, whole)
 
 
-def _run_in_batches(programs: Programs, whole: Batch, written: Sequence[np.ndarray] | None = None) -> Results:
-    classes = programs.settings.classes
-    tables: Sequence[Any] = written or [np.arange(len(own)) for own in classes or ()] or (None,)
-    results: list[list[np.ndarray]] = []
+def _run_in_batches(vote: Vote, request: str, whole: Batch) -> Results:
+    results: Results = []
+    for rows, batch in _parts(vote, whole):
+        for output, (linked, outcome) in enumerate(vote.run(request, batch)):
+            made = [each for each in outcome[:2] if each is not None]
+            if rows is None:
+                results.append((made, linked))
+                continue
+            if output == len(results):
+                results.append(
+                    ([np.empty((whole.rows or 0, *own.shape[1:]), own.dtype) for own in made], linked)
+                )
+            for out, own in zip(results[output][0], made):
+                out[rows] = own[: rows.stop - rows.start]
+    return results
 
-    def allocate(output: int, rows: slice | None, width: int) -> list[np.ndarray]:
-        if output == len(results):
-            forms = programs.row_forms(width, getattr(tables[output], "dtype", None))
-            results.append([np.empty((whole.rows or 0, *shape), dtype) for shape, dtype in forms])
-        return results[output] if rows is None else [out[rows] for out in results[output]]
 
-    for rows, batch in _parts(programs.hosts, whole, programs.settings):
-        for output, table in enumerate(tables):
-            run = programs.fill(batch, output, table, partial(allocate, output, rows))
-    return results, run if rows is None and len(tables) == 1 else None
-
-
-def _run_unknown_code(hosts: Sequence[Host], whole: Batch, settings: Settings) -> None:
+def _run_unknown_code(vote: Vote, whole: Batch) -> None:
     """Takes each member with unknown code to its end, so that only one's steps are in memory at a time."""
-    readers = Counter(step for host in hosts for step in host.chain())
-    for host in hosts:
+    readers, settings = Counter(step for host in vote.hosts for step in host.chain()), vote.settings
+    for host in vote.hosts:
         chain = host.chain()
         unknown = [at for at, node in enumerate(chain) if node.known is None]
         if not unknown:
             continue
         if host.known is None:
-            if whole.native(host) is None:
-                whole.value(host)
-        elif len(hosts) > 2:
+            whole.value(host)
+        elif len(vote.hosts) > 2 and _is_large(whole.value(chain[unknown[-1]])):
             is_label = host.method == "labels"
             alone = Settings(host.classes, "majority" if is_label else "average", n_jobs=settings.n_jobs)
-            results = _run_in_batches(Programs("members", [host], [host.member.name], [1.0], alone), whole)[0]
-            whole.keep(host, [out[:, 0].astype(np.uint32) if is_label else out for (out,) in results])
+            own = vote.alone.setdefault(host, Vote(Voters([host], [host.member.name], [1.0]), alone))
+            results = _run_in_batches(own, "members", whole)
+            # Its slack is lost on the way, so the most that an import is allowed stands for it.
+            noise = 0.0 if is_label or not results[0][1].noise else max(4 * results[0][1].noise, 1e-9)
+            whole.keep(
+                host, [out[:, 0].astype(np.uint32) if is_label else out for (out,), _ in results], noise
+            )
         # A tie-break may come back for the steps' outputs.
         if whole.has(host) and settings.tie_break == "first":
             for step in chain[unknown[0] : -1]:
@@ -75,23 +77,45 @@ def _run_unknown_code(hosts: Sequence[Host], whole: Batch, settings: Settings) -
                     whole.forget(step)
 
 
-def _parts(hosts: Sequence[Host], whole: Batch, settings: Settings) -> Iterator[tuple[slice | None, Batch]]:
-    rows, size, verbose = whole.rows or 0, settings.batch_size, settings.verbose
-    # The extension answers Ctrl-C by itself, but a progress bar moves only between batches.
-    if rows <= (size or _FEW_ROWS) or (not verbose and all(_needs_no_batches(host, whole) for host in hosts)):
+def _is_large(X: object) -> bool:
+    values = X.nnz if sparse.issparse(X) else math.prod(getattr(X, "shape", [math.inf]))  # type: ignore[attr-defined]
+    return 8 * values > _BATCH_BYTES // 2
+
+
+def _parts(vote: Vote, whole: Batch) -> Iterator[tuple[slice | None, Batch]]:
+    rows, size, verbose = whole.rows or 0, vote.settings.batch_size, vote.settings.verbose
+    most = size or (
+        _FEW_ROWS
+        if rows <= _FEW_ROWS
+        else _most_rows(vote.hosts, whole, sum(map(len, vote.settings.classes or ())) or 1)
+    )
+    if rows <= (size or min(most, _FIRST_ROWS)):
         yield None, whole
         return
-    most = size or _most_rows(hosts, whole, sum(map(len, settings.classes or ())) or 1)
-    if size is None and rows <= min(most, _FIRST_ROWS):
+    sources = _native_sources(vote, whole)
+    # The extension answers Ctrl-C by itself, but a progress bar moves only between batches.
+    if sources is not None and not verbose and not any(whole.table(each).needs_copying for each in sources):  # type: ignore[union-attr]
         yield None, whole
         return
     for part in _batches(rows, most, paced=size is None, verbose=verbose):
-        yield part, whole.part(part, runs_unknown=size is not None)
+        # The user's own batches are what their members get, with not a row more.
+        yield (
+            part,
+            whole.typed_part(part)
+            if sources is None and size is None
+            else whole.part(part, runs_any=size is not None),
+        )
 
 
-def _needs_no_batches(host: Host, whole: Batch) -> bool:
-    """Whether it has answered already, or is native and reads X where it lies."""
-    return whole.has(host) or (whole.reads_in_place(host) and whole.native(host, from_X=True) is not None)
+def _native_sources(vote: Vote, whole: Batch) -> set[Host] | None:
+    """The tables that the native models read; None if some own code has yet to run."""
+    left = [host for host in vote.hosts if not whole.has(host)]
+    if any(host.model is None or any(step.reason for step in host.chain()[:-1]) for host in left):
+        return None
+    # Should a step turn out to need its own code, that gets only these few rows.
+    natives = vote.route(whole.typed_part(slice(0, 2))).route.natives
+    sources = {native.source for native in natives.values()}
+    return sources if len(natives) == len(left) and not any(each.chain() for each in sources) else None
 
 
 def _most_rows(hosts: Sequence[Host], whole: Batch, width: int) -> int:
@@ -102,7 +126,7 @@ def _most_rows(hosts: Sequence[Host], whole: Batch, width: int) -> int:
         features = 2 * X.nnz // X.shape[0]
     # What a step makes may be sparse, so its width counts only so far.
     made = {
-        host.input: getattr(host.member.estimator, "n_features_in_", 0) for host in hosts if not host.reads_X
+        host.input: getattr(host.member.estimator, "n_features_in_", 0) for host in hosts if host.chain()[1:]
     }
     columns = features + sum(min(count or 0, 1000) for count in made.values()) + (len(hosts) + 1) * width
     return max(min(_BATCH_BYTES // (8 * columns), _MOST_ROWS), min(_BATCH_BYTES // (2 * columns), 2048), 1)
@@ -118,7 +142,7 @@ def _batches(rows: int, most: int, *, paced: bool, verbose: bool) -> Iterator[sl
     try:
         while start < rows:
             began, stop = perf_counter(), min(start + size, rows)
-            # No row is left alone, since its sums could get other last bits: see `Known.sums_rows`.
+            # No row is left alone, since NumPy would sum it in another order.
             stop -= rows - stop == 1 and size > 2
             yield slice(start, stop)
             if paced:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._native.build import Listing
+from .._native.listing import Listing
 from .._native.operations import vote_data
 from .settings import Settings
 
@@ -39,6 +39,7 @@ def vote_on(
         tie_break=settings.tie_break,
         temper=settings.temper,
     )
-    outs = np.empty(shape), np.empty(shape[0], np.intp) if classifies else np.empty(shape)
-    listing.program(voters, vote, "both" if classifies else "spread").run(given, np.arange(width), *outs)
-    return outs
+    model = listing.model(voters, vote)
+    first, second, _ = model.predict("both" if classifies else "spread", shape[0], given)
+    assert second is not None
+    return first.reshape(shape), second if classifies else second.reshape(shape)

@@ -39,15 +39,33 @@ pub struct Neighbours {
     cost: f64,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    features: usize,
+    points: Tensor,
+    /// For each point, its class or its values.
+    targets: Tensor,
+    classifies: bool,
+    width: usize,
+    k: usize,
+    manhattan: bool,
+    by_distance: bool,
+    relative_error: f64,
+    cancelling_error: f64,
+    #[serde(default)]
+    absolute_error: f64,
+}
+
 impl Neighbours {
-    pub fn new(data: &Data, workers: Workers) -> Result<Self> {
-        let (features, width, values) = (features(data)?, width(data)?, data.array::<f64>("points")?);
+    pub fn new(spec: Spec, tensors: &Tensors, workers: Workers) -> Result<Self> {
+        let (features, width, values) =
+            (features(spec.features)?, width(spec.width)?, tensors.flat::<f64>(spec.points)?);
         let count = values.len() / features;
         ensure!(count * features == values.len() && count < 1 << 31, "points of the wrong shape");
         ensure!(values.iter().all(|x| x.abs() < 1e100), "points that are not finite");
-        let (k, relative) = (data.count("k", count.min(MAX_NEIGHBOURS))?, data.number("relative_error")?);
-        let (cancelling, absolute) =
-            (data.number("cancelling_error")?, data.number_or("absolute_error", 0.0)?);
+        let (k, relative) = (at_most(spec.k, count.min(MAX_NEIGHBOURS), "k")?, spec.relative_error);
+        let (cancelling, absolute) = (spec.cancelling_error, spec.absolute_error);
         ensure!(
             k > 0
                 && (0.0..0.01).contains(&relative)
@@ -55,14 +73,14 @@ impl Neighbours {
                 && (0.0..1e100).contains(&absolute),
             "a setting out of range"
         );
-        let points = Points::new(&values, features, data.flag("manhattan")?, workers)?;
+        let points = Points::new(&values, features, spec.manhattan, workers)?;
         let places = points.order.iter().map(|&point| point as usize);
-        let targets = if data.has("classes") {
-            let classes = data.positions("classes", width)?;
+        let targets = if spec.classifies {
+            let classes = tensors.positions(spec.targets, width)?;
             ensure!(classes.len() == count, "classes of the wrong shape");
             Targets::Classes(places.map(|point| classes[point]).collect())
         } else {
-            let targets = data.finite("targets", Some(count * width))?;
+            let targets = tensors.finite(spec.targets, Some(count * width))?;
             Targets::Values(places.flat_map(|point| &targets[point * width..][..width]).copied().collect())
         };
         let blank = Nearest {
@@ -83,7 +101,7 @@ impl Neighbours {
         let scanning =
             (count * (features + 3 + k / 8)) as f64 / 24.0 * if points.manhattan { 2.0 } else { 1.0 };
         let scan = (scanning < searching).then(|| Scan::new(&values, &points));
-        let (by_distance, cost) = (data.flag("by_distance")?, scanning.min(searching) + 100.0 * k as f64);
+        let (by_distance, cost) = (spec.by_distance, scanning.min(searching) + 100.0 * k as f64);
         Ok(Self { points, scan, targets, width, by_distance, blank, cancelling, absolute, cost })
     }
 
@@ -103,7 +121,7 @@ impl Neighbours {
                 row.iter_mut().zip(tile).for_each(|(x, lanes)| *x = lanes[lane]);
                 let mut length: f64 = row.iter().map(|x| x * x).sum();
                 if length.is_nan() || length > 1e100 {
-                    (doubts[lane], length) = (1, 0.0);
+                    (doubts[lane], length) = (REFUSAL, 0.0);
                     row.fill(0.0);
                 }
                 nearest.found.clear();

@@ -1,9 +1,9 @@
 //! What each instruction does to a tile's lanes, and where its result is kept.
 
 use super::super::prelude::*;
-use super::projection::Projection;
+use super::projection::{self, Projection};
 use crate::program::tiles::{Lanes, TILE};
-use crate::program::vocabulary::{Sort, Vocabulary, is_refused};
+use crate::program::vocabulary::{self, Sort, Vocabulary, is_refused};
 
 /// `x` is the first register, `y` the second, and `c` and `d` are the constants.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,11 +38,12 @@ enum Action {
     Stage,
     Project,
     Component,
-    /// These have no result. They doubt a row whose `x` is NaN; is above `c` in size; is that small but not
-    /// zero; might round to another float32 if it moved by `c`; or is within `d` of an item of list `c`.
+    /// These have no result. They refuse a row whose `x` is NaN, is above `c` in size, or is that small but not zero.
     Present,
     Within,
     Clear,
+    /// These find a row too close to call if `x` might round to another float32 when it moves by `c`, or is within
+    /// `d` of an item of list `c`.
     Steady,
     Apart,
 }
@@ -63,6 +64,19 @@ const ACTIONS: [Action; 25] = {
 pub enum Place {
     Feature(u32),
     Slot(u32),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    actions: Tensor,
+    x: Tensor,
+    y: Tensor,
+    c: Tensor,
+    d: Tensor,
+    vocabularies: Vec<vocabulary::Spec>,
+    lists: Vec<Tensor>,
+    projections: Vec<projection::Spec>,
 }
 
 pub struct Registers<'a> {
@@ -91,18 +105,22 @@ pub struct Tables {
 }
 
 impl Tables {
-    pub fn new(data: &Data) -> Result<Self> {
-        let list = |list: &Data| {
-            let items = list.array::<f64>("items")?.into_owned();
+    pub fn new(spec: &Spec, tensors: &Tensors) -> Result<Self> {
+        let list = |&list: &Tensor| {
+            let items = tensors.flat::<f64>(list)?.into_owned();
             ensure!(!items.is_empty(), "an empty list");
             Ok(items)
         };
         let projections: Vec<_> =
-            data.list("projections")?.iter().map(Projection::new).collect::<Result<_>>()?;
+            spec.projections.iter().map(|own| Projection::new(own, tensors)).collect::<Result<_>>()?;
         let most = |size: fn(&Projection) -> usize| projections.iter().map(size).max().unwrap_or(0);
         Ok(Self {
-            vocabularies: data.list("vocabularies")?.iter().map(Vocabulary::new).collect::<Result<_>>()?,
-            lists: data.list("lists")?.iter().map(list).collect::<Result<_>>()?,
+            vocabularies: spec
+                .vocabularies
+                .iter()
+                .map(|own| Vocabulary::new(own, tensors))
+                .collect::<Result<_>>()?,
+            lists: spec.lists.iter().map(list).collect::<Result<_>>()?,
             staging: (most(Projection::inputs), most(Projection::outputs)),
             projections,
         })
@@ -125,14 +143,25 @@ pub struct Instruction {
     c: f64,
     d: f64,
     slot: usize,
+    /// The feature that `x` is made from.
+    pub origin: usize,
 }
 
-/// The instructions, the place of each of the `results`, and the number of slots. A slot is used again once
+/// Where a register is, and the feature that it is made from.
+type Traced = (Place, usize);
+
+/// The instructions, each of the `results`, and the number of slots. A slot is used again once
 /// nothing needs its value, which keeps them in the first cache.
-pub fn read(data: &Data, features: usize, tables: &Tables) -> Result<(Vec<Instruction>, Vec<Place>, usize)> {
-    let actions = data.positions("actions", ACTIONS.len())?;
-    let (xs, ys, results) = (data.array::<i64>("x")?, data.array::<i64>("y")?, data.array::<i64>("results")?);
-    let (cs, ds, count) = (data.array::<f64>("c")?, data.array::<f64>("d")?, actions.len());
+pub fn read(
+    spec: &Spec,
+    tensors: &Tensors,
+    results: &[i64],
+    features: usize,
+    tables: &Tables,
+) -> Result<(Vec<Instruction>, Vec<Traced>, usize)> {
+    let actions = tensors.positions(spec.actions, ACTIONS.len())?;
+    let (xs, ys) = (tensors.flat::<i64>(spec.x)?, tensors.flat::<i64>(spec.y)?);
+    let (cs, ds, count) = (tensors.flat::<f64>(spec.c)?, tensors.flat::<f64>(spec.d)?, actions.len());
     ensure!([xs.len(), ys.len(), cs.len(), ds.len()] == [count; 4], "instructions of unequal length");
     let mut last_read: Vec<usize> = (0..count).collect();
     let reads = (0..count).flat_map(|at| [(at, xs[at]), (at, ys[at])]);
@@ -144,8 +173,8 @@ pub fn read(data: &Data, features: usize, tables: &Tables) -> Result<(Vec<Instru
     }
     let (mut instructions, mut free, mut slots) = (Vec::<Instruction>::new(), Vec::new(), 0);
     let place = |done: &[Instruction], register: i64| match usize::try_from(register) {
-        Ok(at) => Place::Slot(done[at].slot as u32),
-        Err(_) => Place::Feature(!register as u32),
+        Ok(at) => (Place::Slot(done[at].slot as u32), done[at].origin),
+        Err(_) => (Place::Feature(!register as u32), !register as usize),
     };
     for (at, &action) in actions.iter().enumerate() {
         let (action, c) = (ACTIONS[action], cs[at]);
@@ -158,7 +187,7 @@ pub fn read(data: &Data, features: usize, tables: &Tables) -> Result<(Vec<Instru
             _ => None,
         };
         ensure!(choices.is_none_or(|count| (0.0..count as f64).contains(&c)), "a table that does not exist");
-        let (x, y) = (place(&instructions, xs[at]), place(&instructions, ys[at]));
+        let ((x, origin), (y, _)) = (place(&instructions, xs[at]), place(&instructions, ys[at]));
         for register in [xs[at], ys[at]].into_iter().filter_map(|register| usize::try_from(register).ok()) {
             if last_read[register] == at {
                 last_read[register] = count;
@@ -168,7 +197,7 @@ pub fn read(data: &Data, features: usize, tables: &Tables) -> Result<(Vec<Instru
         let slot = free.pop().unwrap_or(slots);
         slots = slots.max(slot + 1);
         free.extend((last_read[at] == at).then_some(slot));
-        instructions.push(Instruction { action, x, y, c, d: ds[at], slot });
+        instructions.push(Instruction { action, x, y, c, d: ds[at], slot, origin });
     }
     let results = results.iter().map(|&register| place(&instructions, register)).collect();
     Ok((instructions, results, slots))
@@ -189,8 +218,8 @@ fn pairs(x: &Lanes, y: &Lanes, of: impl Fn(f64, f64) -> f64) -> Lanes {
 }
 
 #[inline(always)]
-pub fn doubt(x: &[f64], refused: &mut [u64; TILE], when: impl Fn(f64) -> bool) {
-    refused.iter_mut().zip(x).for_each(|(refused, &x)| *refused |= u64::from(when(x)));
+pub fn doubt(x: &[f64], doubts: &mut [u64; TILE], of: impl Fn(f64) -> u8) {
+    doubts.iter_mut().zip(x).for_each(|(doubt, &x)| *doubt |= u64::from(of(x)));
 }
 
 /// It stays scalar, since gathers are slower, and leaves the spare lanes at zero.
@@ -210,7 +239,7 @@ impl Instruction {
         registers: &mut Registers,
         staging: &mut [Lanes],
         rows: usize,
-        refused: &mut [u64; TILE],
+        doubts: &mut [u64; TILE],
     ) {
         let (x, y, c, d) = (registers.get(self.x), registers.get(self.y), self.c, self.d);
         let is_c = |x: f64| (x == c) | (x.is_nan() & c.is_nan());
@@ -233,7 +262,7 @@ impl Instruction {
             Action::Code => {
                 let vocabulary = &tables.vocabularies[c as usize];
                 let codes = looked_up(&x[..rows], |x| vocabulary.of_number(x, Sort::Float));
-                doubt(&codes, refused, is_refused);
+                doubt(&codes, doubts, |code| refuse_if(is_refused(code)));
                 codes
             }
             Action::Item => {
@@ -243,17 +272,17 @@ impl Instruction {
             Action::Stage => return staging[c as usize] = *x,
             Action::Project => {
                 let (inputs, outputs) = staging.split_at_mut(tables.staging.0);
-                return tables.projections[c as usize].run(simd, inputs, outputs, refused);
+                return tables.projections[c as usize].run(simd, inputs, outputs, doubts);
             }
             Action::Component => staging[tables.staging.0 + c as usize],
-            Action::Present => return doubt(x, refused, f64::is_nan),
-            Action::Within => return doubt(x, refused, |x| x.abs() > c),
-            Action::Clear => return doubt(x, refused, |x| (x.abs() <= c) & (x != 0.0)),
-            Action::Steady => return doubt(x, refused, |x| (x - c) as f32 != (x + c) as f32),
+            Action::Present => return doubt(x, doubts, |x| refuse_if(x.is_nan())),
+            Action::Within => return doubt(x, doubts, |x| refuse_if(x.abs() > c)),
+            Action::Clear => return doubt(x, doubts, |x| refuse_if((x.abs() <= c) & (x != 0.0))),
+            Action::Steady => return doubt(x, doubts, |x| close_if((x - c) as f32 != (x + c) as f32)),
             Action::Apart => {
                 let cuts = &tables.lists[c as usize];
                 let next = |x: f64| cuts.get(cuts.partition_point(|&cut| cut < x - d));
-                return doubt(&x[..rows], refused, |x| next(x).is_some_and(|&cut| cut <= x + d));
+                return doubt(&x[..rows], doubts, |x| close_if(next(x).is_some_and(|&cut| cut <= x + d)));
             }
         };
     }

@@ -11,7 +11,7 @@ pub use self::instructions::NAMES as INSTRUCTIONS;
 use self::instructions::{Instruction, Registers, Tables};
 use self::outputs::Outputs;
 use super::prelude::*;
-use crate::program::tiles::{TILE, Tiles};
+use crate::program::tiles::{Lanes, TILE, Tiles};
 
 pub struct Steps {
     features: usize,
@@ -20,13 +20,33 @@ pub struct Steps {
     /// The results that are needed at one time, at most.
     slots: usize,
     outputs: Outputs,
+    /// The feature that each output is made from.
+    origins: Vec<usize>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    features: usize,
+    instructions: instructions::Spec,
+    outputs: outputs::Spec,
 }
 
 impl Steps {
-    pub fn new(data: &Data, _: Workers) -> Result<Self> {
-        let (features, tables) = (features(data)?, Tables::new(data)?);
-        let (instructions, results, slots) = instructions::read(data, features, &tables)?;
-        Ok(Self { features, instructions, tables, slots, outputs: Outputs::new(data, results)? })
+    pub fn new(spec: Spec, tensors: &Tensors) -> Result<Self> {
+        let (features, tables) = (features(spec.features)?, Tables::new(&spec.instructions, tensors)?);
+        let results = tensors.flat(spec.outputs.results)?;
+        let (instructions, results, slots) =
+            instructions::read(&spec.instructions, tensors, &results, features, &tables)?;
+        let (places, origins) = results.into_iter().unzip();
+        Ok(Self {
+            features,
+            instructions,
+            tables,
+            slots,
+            origins,
+            outputs: Outputs::new(spec.outputs, tensors, places)?,
+        })
     }
 
     #[simd]
@@ -40,16 +60,13 @@ impl Steps {
         let (slots, staging) = (slots.take(self.slots)?, spare.take(self.tables.staged())?);
         self.outputs.start(&mut out)?;
         for (at, tile) in tiles.iter().enumerate() {
-            let (mut registers, mut refused) = (Registers { tile, slots }, [0u64; TILE]);
+            let (mut registers, mut doubts) = (Registers { tile, slots }, [0u64; TILE]);
             let rows = TILE.min(tiles.rows - at * TILE);
             for instruction in &self.instructions {
-                instruction.run(simd, &self.tables, &mut registers, staging, rows, &mut refused);
+                instruction.run(simd, &self.tables, &mut registers, staging, rows, &mut doubts);
             }
-            self.outputs.write(&registers, at, rows, &mut out, &mut refused);
-            out.doubts[at * TILE..]
-                .iter_mut()
-                .zip(&refused)
-                .for_each(|(doubt, &own)| *doubt = u8::from(own != 0));
+            self.outputs.write(&registers, at, rows, &mut out, &mut doubts);
+            out.doubts[at * TILE..].iter_mut().zip(&doubts).for_each(|(doubt, &own)| *doubt = own as u8);
         }
         Ok(())
     }
@@ -66,6 +83,21 @@ impl Op for Steps {
 
     fn entries(&self) -> usize {
         self.outputs.entries()
+    }
+
+    fn origin(&self, feature: usize) -> Option<usize> {
+        Some(self.origins[feature])
+    }
+
+    fn culprit(&self, tile: &[Lanes], lane: usize) -> Option<usize> {
+        let (mut slots, mut staging) =
+            (vec![[0.0; TILE]; self.slots], vec![[0.0; TILE]; self.tables.staged()]);
+        let (mut registers, mut doubts) = (Registers { tile, slots: &mut slots }, [0; TILE]);
+        let refuses = |own: &&Instruction| {
+            dispatch!(level(), simd => own.run(simd, &self.tables, &mut registers, &mut staging, TILE, &mut doubts));
+            doubts[lane] as u8 & REFUSAL != 0
+        };
+        self.instructions.iter().find(refuses).map(|own| own.origin)
     }
 
     fn run(&self, inputs: &Inputs, out: Output, scratch: &mut Scratch) -> Result<()> {

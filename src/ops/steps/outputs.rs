@@ -7,6 +7,7 @@ use super::super::prelude::*;
 use super::instructions::{Place, Registers};
 use crate::float::any_outside;
 use crate::program::tiles::{Lanes, TILE, scatter};
+use crate::program::values::Holds;
 
 struct Column {
     place: Place,
@@ -36,25 +37,38 @@ pub struct Outputs {
     off: f64,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    /// The register of each column.
+    pub results: Tensor,
+    categories: Tensor,
+    values: Tensor,
+    holds: Holds,
+    #[serde(default)]
+    row_major: bool,
+    #[serde(default)]
+    off: f64,
+}
+
 impl Outputs {
-    pub fn new(data: &Data, places: Vec<Place>) -> Result<Self> {
+    pub fn new(spec: Spec, tensors: &Tensors, places: Vec<Place>) -> Result<Self> {
         let (categories, values, width) =
-            (data.array::<i64>("categories")?, data.array::<f64>("values")?, places.len());
-        let name = data.text("form")?;
-        let most = if name == "features" { MAX_DENSE_FEATURES } else { MAX_FEATURES };
-        ensure!(width <= most && (width > 0 || name == "nothing"), "it makes {width} features");
+            (tensors.flat::<i64>(spec.categories)?, tensors.flat::<f64>(spec.values)?, places.len());
+        let most = if spec.holds == Holds::Features { MAX_DENSE_FEATURES } else { MAX_FEATURES };
+        ensure!(width <= most && (width > 0 || spec.holds == Holds::Nothing), "it makes {width} features");
         ensure!([categories.len(), values.len()] == [width; 2], "columns of unequal length");
         ensure!(categories.iter().all(|&category| category < MAX_FEATURES as i64), "too many categories");
         let hot = |at: usize| (categories[at] >= 0).then(|| (categories[at] as f64, values[at]));
         let columns: Vec<_> = (0..width).map(|at| Column { place: places[at], hot: hot(at) }).collect();
-        let form = match name {
-            "features" => Form::Tiles(columns, data.flag("row_major")?),
-            "numbers" => Form::Numbers(columns),
-            "sparse" => Form::Sparse(entries(&columns)),
-            "nothing" => Form::Nothing,
-            _ => return Err(Error::Invalid(format!("unknown form '{name}'"))),
+        let form = match spec.holds {
+            Holds::Features => Form::Tiles(columns, spec.row_major),
+            Holds::Numbers => Form::Numbers(columns),
+            Holds::Sparse => Form::Sparse(entries(&columns)),
+            Holds::Nothing => Form::Nothing,
+            Holds::Labels => return Err(Error::Invalid("steps give no labels".into())),
         };
-        Ok(Self { form, width, off: data.number_or("off", 0.0)? })
+        Ok(Self { form, width, off: spec.off })
     }
 
     pub fn shape(&self) -> Shape {
@@ -106,7 +120,7 @@ impl Outputs {
         at: usize,
         rows: usize,
         out: &mut Output,
-        refused: &mut [u64; TILE],
+        doubts: &mut [u64; TILE],
     ) {
         match (&self.form, &mut out.layout, &mut out.sparse) {
             (Form::Tiles(columns, _), Some(layout), _) => {
@@ -128,14 +142,15 @@ impl Outputs {
                 }
             }
             (Form::Sparse(entries), _, Some(block)) => {
-                for (lane, refused) in refused.iter_mut().enumerate().take(rows) {
+                for (lane, doubt) in doubts.iter_mut().enumerate().take(rows) {
                     let entry = |entry: &Entry| match entry {
                         Entry::Plain(place, column) => (*column, registers.get(*place)[lane]),
                         Entry::Hot(place, all) => {
                             all[(registers.get(*place)[lane] as u32 as usize).min(all.len() - 1)]
                         }
                     };
-                    *refused |= u64::from(!block.write_row(at * TILE + lane, entries.iter().map(entry)));
+                    *doubt |=
+                        u64::from(refuse_if(!block.write_row(at * TILE + lane, entries.iter().map(entry))));
                 }
             }
             _ => {}

@@ -11,9 +11,17 @@ pub struct MedianOfTrees {
     median: Combiner,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    forest: super::Spec,
+    weights: Tensor,
+}
+
 impl MedianOfTrees {
-    pub fn new(data: &Data, workers: Workers) -> Result<Self> {
-        let (forest, weights) = (Forest::new(data, workers)?, data.array::<f64>("weights")?);
+    pub fn new(spec: Spec, tensors: &Tensors, workers: Workers) -> Result<Self> {
+        let (forest, weights) =
+            (Forest::new(spec.forest, tensors, workers)?, tensors.flat::<f64>(spec.weights)?);
         let finite = matches!(&forest.values, Values::Float64(all) if all.iter().all(|x| x.abs() < 1e300));
         ensure!(finite && forest.leaf_width == 1 && forest.divisor == 1.0, "its trees have no median");
         ensure!(forest.base.iter().all(|&base| base == 0.0), "its trees have no median");

@@ -25,8 +25,9 @@ use self::keys::{Block, Keys};
 use self::leaves::BATCH;
 use self::levels::{Levels, Narrowing};
 use self::masks::{CHUNK, Masks};
-pub use self::median::MedianOfTrees;
+pub use self::median::{MedianOfTrees, Spec as MedianSpec};
 use self::source::Source;
+pub use self::source::Spec;
 use self::table::{Directory, Table};
 use self::walk::Walks;
 use super::prelude::*;
@@ -86,8 +87,9 @@ pub struct Forest {
 }
 
 impl Forest {
-    pub fn new(data: &Data, workers: Workers) -> Result<Self> {
-        Self::build(&Source::read(data)?, features(data)?, None, workers)
+    pub fn new(spec: Spec, tensors: &Tensors, workers: Workers) -> Result<Self> {
+        let features = features(spec.features)?;
+        Self::build(&Source::read(spec, tensors)?, features, None, workers)
     }
 
     fn outputs(&self) -> usize {

@@ -4,11 +4,13 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
 use ndarray::{CowArray, Ix1, aview1, s};
+use serde::Deserialize;
 
 use super::tree::Tree;
 use crate::error::{Error, MAX_CLASSES, Result, ensure};
+use crate::model::tensors::{Tensor, Tensors};
 use crate::pool::Workers;
-use crate::program::data::{Data, Number};
+use crate::program::array::Number;
 
 /// Parallel arrays over the nodes of some trees, end to end. They may be fields of a library's own records.
 ///
@@ -52,78 +54,128 @@ pub struct Source<'a> {
     pub missing_within: HashMap<usize, f64>,
 }
 
-/// A list of `{at, values}` as a map.
-fn by_position(data: &Data, name: &str) -> Result<BTreeMap<usize, Vec<f64>>> {
-    let entry = |entry: &Data| {
-        let values = entry.array::<f64>("values")?.into_owned();
-        ensure!(values.iter().all(|x| x.is_finite()), "a category that is not finite");
-        Ok((entry.count("at", u32::MAX as usize)?, values))
-    };
-    data.list(name)?.iter().map(entry).collect()
+/// Some numbers for the node or the feature `at`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Listed {
+    at: u32,
+    values: Tensor,
 }
 
-/// One of the nodes' arrays. If it is not given, it is the field `at` this place in the `layout` of some records.
-fn field<'a, T: Number>(data: &Data<'a>, name: &str, at: usize) -> Result<CowArray<'a, T, Ix1>> {
-    if data.has(name) {
-        return data.vector(name);
-    }
-    let in_records = |words: &'a [i64], layout: &[i64]| {
-        let items = |bytes: &i64| {
-            usize::try_from(*bytes)
-                .ok()
-                .filter(|bytes| bytes % size_of::<T>() == 0)
-                .map(|bytes| bytes / size_of::<T>())
+/// The `feature`, `threshold`, `left`, `right` and `missing_left` of some nodes.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "snake_case")]
+enum Fields {
+    Arrays([Tensor; 5]),
+    /// A library's own records as 64-bit words; the byte at which each field lies in one, and the size of one.
+    Records {
+        words: Tensor,
+        starts: [usize; 5],
+        size: usize,
+    },
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NodesSpec {
+    fields: Fields,
+    values: Tensor,
+    #[serde(default)]
+    categories: Vec<Listed>,
+    /// If the nodes are those of several trees: the size of each, and its score.
+    trees: Option<[Tensor; 2]>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    pub features: usize,
+    trees: Vec<NodesSpec>,
+    base: Vec<f64>,
+    leaf_width: usize,
+    divisor: f64,
+    #[serde(default)]
+    float32_input: bool,
+    #[serde(default)]
+    float32_sums: bool,
+    #[serde(default)]
+    probabilities: bool,
+    #[serde(default)]
+    absent_is_missing: bool,
+    #[serde(default)]
+    sparse: bool,
+    #[serde(default)]
+    known_categories: Vec<Listed>,
+    #[serde(default)]
+    missing_within: Vec<Listed>,
+}
+
+fn by_position(listed: &[Listed], tensors: &Tensors) -> Result<BTreeMap<usize, Vec<f64>>> {
+    let entry = |entry: &Listed| {
+        let values = tensors.flat::<f64>(entry.values)?.into_owned();
+        ensure!(values.iter().all(|x| x.is_finite()), "a category that is not finite");
+        Ok((entry.at as usize, values))
+    };
+    listed.iter().map(entry).collect()
+}
+
+impl Fields {
+    fn get<'a, T: Number>(&self, at: usize, tensors: &Tensors<'a>) -> Result<CowArray<'a, T, Ix1>> {
+        let (words, start, size) = match *self {
+            Self::Arrays(arrays) => return tensors.vector(arrays[at]),
+            Self::Records { words, starts, size } => (tensors.flat::<i64>(words)?, starts[at], size),
         };
-        let (all, start, step) =
-            (bytemuck::cast_slice(words), items(layout.get(at)?)?, items(layout.last()?)?);
-        (start < step && step <= all.len()).then(|| aview1(all).slice_move(s![start..;step]).into())
-    };
-    let found = match data.array("words")? {
-        Cow::Borrowed(words) => in_records(words, &data.array("layout")?),
-        Cow::Owned(_) => None,
-    };
-    found.ok_or_else(|| Error::Invalid(format!("its records have no '{name}'")))
+        let item = size_of::<T>();
+        match words {
+            Cow::Borrowed(words)
+                if start % item == 0 && size % item == 0 && start < size && size <= 8 * words.len() =>
+            {
+                Ok(aview1(bytemuck::cast_slice(words)).slice_move(s![start / item..;size / item]).into())
+            }
+            _ => Err(Error::Invalid("records that lack a field".into())),
+        }
+    }
 }
 
 impl<'a> TreeNodes<'a> {
-    fn read(data: &Data<'a>) -> Result<Self> {
-        let left = field(data, "left", 2)?;
-        let trees = match data.has("sizes") {
-            true => {
+    fn read(spec: &NodesSpec, tensors: &Tensors<'a>) -> Result<Self> {
+        let left = spec.fields.get(2, tensors)?;
+        let trees = match spec.trees {
+            Some([sizes, outputs]) => {
                 let (sizes, outputs) =
-                    (data.positions("sizes", left.len() + 1)?, data.positions("outputs", MAX_CLASSES)?);
+                    (tensors.positions(sizes, left.len() + 1)?, tensors.positions(outputs, MAX_CLASSES)?);
                 ensure!(sizes.len() == outputs.len(), "node arrays of unequal length");
                 sizes.into_iter().zip(outputs).collect()
             }
-            false => vec![(left.len(), 0)],
+            None => vec![(left.len(), 0)],
         };
         Ok(Self {
-            feature: field(data, "feature", 0)?,
-            threshold: field(data, "threshold", 1)?,
+            feature: spec.fields.get(0, tensors)?,
+            threshold: spec.fields.get(1, tensors)?,
             left,
-            right: field(data, "right", 3)?,
-            missing_left: field(data, "missing_left", 4)?,
-            values: data.array("values")?,
-            categories: by_position(data, "categories")?,
+            right: spec.fields.get(3, tensors)?,
+            missing_left: spec.fields.get(4, tensors)?,
+            values: tensors.flat(spec.values)?,
+            categories: by_position(&spec.categories, tensors)?,
             trees,
         })
     }
 }
 
 impl<'a> Source<'a> {
-    pub fn read(data: &Data<'a>) -> Result<Self> {
-        let near_zero = by_position(data, "missing_within")?;
+    pub fn read(spec: Spec, tensors: &Tensors<'a>) -> Result<Self> {
+        let near_zero = by_position(&spec.missing_within, tensors)?;
         Ok(Self {
-            nodes: data.list("trees")?.iter().map(TreeNodes::read).collect::<Result<_>>()?,
-            base: data.array("base")?.into_owned(),
-            leaf_width: data.count("leaf_width", MAX_CLASSES)?,
-            divisor: data.number_or("divisor", 1.0)?,
-            float32_input: data.flag("float32_input")?,
-            float32_sums: data.flag("float32_sums")?,
-            probabilities: data.flag("probabilities")?,
-            absent_is_missing: data.flag("absent_is_missing")?,
-            sparse: data.flag("sparse")?,
-            known_categories: by_position(data, "known_categories")?,
+            nodes: spec.trees.iter().map(|own| TreeNodes::read(own, tensors)).collect::<Result<_>>()?,
+            base: spec.base,
+            leaf_width: spec.leaf_width,
+            divisor: spec.divisor,
+            float32_input: spec.float32_input,
+            float32_sums: spec.float32_sums,
+            probabilities: spec.probabilities,
+            absent_is_missing: spec.absent_is_missing,
+            sparse: spec.sparse,
+            known_categories: by_position(&spec.known_categories, tensors)?,
             missing_within: near_zero.into_iter().map(|(at, size)| (at, size.iter().sum())).collect(),
         })
     }

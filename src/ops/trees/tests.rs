@@ -6,8 +6,10 @@ use ndarray::{Array2, aview1};
 use super::build::Traversal;
 use super::source::TreeNodes;
 use super::*;
+use crate::combine::Mode;
 use crate::engine::vote::Vote;
-use crate::program::data::Array;
+use crate::ops::label::{self, Label};
+use crate::program::array::Array;
 use crate::program::table::Table;
 use crate::program::tiles::Layout;
 use crate::program::values::Slot;
@@ -199,14 +201,12 @@ fn a_forest_that_only_gives_a_label_spares_settled_rows_its_last_trees() {
         leaf.copy_from_slice(if rng.u8(..6) == 0 { &[1.0, 0.0] } else { &[0.0, 1.0] });
     }
     let forest: Arc<dyn Op> = Arc::new(build(&trees, 2, true, None).unwrap());
-    let settings = [("width", 2.0), ("classifies", 1.0)].map(|(name, value)| (name, Data::Number(value)));
-    let mut settings = Vec::from(settings);
-    settings.extend([("rule", Data::Text("majority")), ("weights", Data::List(vec![Data::Number(1.0)]))]);
-    let settings = Data::Map(settings);
-    let label = crate::ops::build("label", &settings, Workers::SERIAL).unwrap();
+    let label =
+        Arc::new(Label::new(label::Spec { width: 2, zero_is_positive: false, tie_margin: 0.0 }).unwrap());
+    let vote = Vote::plain("majority", &[1.0], &[], 2, Mode::Probabilities).unwrap();
     let nodes =
         [Node::Given(Shape::Features(FEATURES)), Node::Op(forest.clone(), vec![0]), Node::Op(label, vec![1])];
-    let program = Program::new(&nodes, vec![2], Vote::new(&settings).unwrap(), Request::Labels).unwrap();
+    let program = Program::new(&nodes, vec![2], Arc::new(vote), Request::Labels).unwrap();
     let Work::Run(planned, _) = &program.stages[0].steps[1].work else { unreachable!() };
 
     let table = Array2::from_shape_fn((rows, FEATURES), |(row, _)| {

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from ..._members.columns import AsArray
+from ..builder import Builder
 from ..fields import attributes, only
-from ..model_graph import ModelGraph
-from ..nodes import Node, Prediction, require
+from ..nodes import Node, Prediction, Value, require
 from ..operations import aligned, averaged
 from .sklearn_trees import are_plain_trees, averaged_trees, read_trees
 
@@ -20,7 +21,7 @@ _ATTRIBUTES = attributes(
 )
 
 
-def _bagging(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+def import_bagging(model: Any, builder: Builder, x: Value) -> Prediction:
     only(vars(model), _ATTRIBUTES)
     estimators, classifies, features = model.estimators_, is_classifier(model), model.n_features_in_
     require(len(estimators) == model.n_estimators, "its number of estimators has been set since its fit")
@@ -32,18 +33,24 @@ def _bagging(model: Any, graph: ModelGraph, x: Node) -> Prediction:
         for tree, (_, columns) in zip(trees, parts):
             tree.feature = columns[tree.feature.clip(0)]
         # Its workers each sum their own trees, which rounds differently.
-        return averaged_trees(model, trees, graph, x, tie_margin=0.0 if model.n_jobs in (None, 1) else 1e-12)
+        return averaged_trees(
+            model, trees, builder, builder.features(x), tie_margin=0.0 if model.n_jobs in (None, 1) else 1e-12
+        )
     predictions = []
     for estimator, columns in parts:
         whole = np.array_equal(columns, np.arange(features))
-        own = x if whole else Node("columns", (x,), {"features": features, "picked": columns}, "features", 0)
-        prediction = graph.convert(estimator, own)
+        if isinstance(x, Node):
+            own: Value = (
+                x
+                if whole
+                else Node("columns", (x,), {"features": features, "picked": columns}, "features", 0)
+            )
+        else:
+            own = builder.transform(AsArray(columns, takes_nan=True), x)
+        prediction = builder.convert_part(estimator, own)
         predictions.append(
             aligned(prediction, estimator.classes_, model.n_classes_) if classifies else prediction
         )
-        graph.input_format.sparse &= whole
-    graph.reads_an_array(x, features, nan=True)
+        builder.input.format.sparse &= whole
+    builder.input.reads_an_array(x, features, nan=True)
     return averaged(predictions)
-
-
-IMPORTERS = {("sklearn", f"Bagging{kind}"): _bagging for kind in ("Classifier", "Regressor")}

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn import calibration
 
-from ..._members.known import exact_class
+from ..._members.registry import exact_class
+from ..builder import Builder
 from ..fields import attributes, names, only
-from ..model_graph import ModelGraph
-from ..nodes import Node, Prediction, require
+from ..nodes import Node, Prediction, Value, require
 from ..operations import affine, averaged, best, curves, decision_scores, link, noise_of, picked
 
 _ATTRIBUTES = attributes("calibrated_classifiers_ cv ensemble estimator method")
@@ -22,14 +22,14 @@ _CALIBRATORS = {
 _LOGITS = hasattr(calibration, "_get_calibration_logits")
 
 
-def _calibrated(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+def import_calibrated(model: Any, builder: Builder, x: Value) -> Prediction:
     only(vars(model), _ATTRIBUTES)
     require(len(model.classes_) > 1, "it has one class")
-    folds = [_fold(fold, model.classes_, graph, x) for fold in model.calibrated_classifiers_]
+    folds = [_fold(fold, model.classes_, builder, x) for fold in model.calibrated_classifiers_]
     return averaged([Prediction(each, best(each)) for each in folds])
 
 
-def _fold(fold: Any, classes: np.ndarray, graph: ModelGraph, x: Node) -> Node:
+def _fold(fold: Any, classes: np.ndarray, builder: Builder, x: Value) -> Node:
     only(vars(fold), _FOLD)
     estimator, method, calibrators = fold.estimator, fold.method, fold.calibrators
     require(
@@ -37,13 +37,13 @@ def _fold(fold: Any, classes: np.ndarray, graph: ModelGraph, x: Node) -> Node:
         "its calibrators are custom",
     )
     require(np.array_equal(estimator.classes_, classes), "one of its folds lacks a class")
-    inner, binary = graph.convert(estimator, x), len(classes) == 2
+    inner, binary = builder.convert_part(estimator, x), len(classes) == 2
     if hasattr(estimator, "decision_function") and not (_LOGITS and hasattr(estimator, "predict_proba")):
         scores, soft = decision_scores(inner, len(classes)), False
     else:
         assert isinstance(inner.outputs, Node)
         scores, soft = picked(inner.outputs, [1]) if binary else inner.outputs, True
-    options: dict[str, Any] = {"noise": noise_of(inner.outputs if soft else scores)}
+    options: dict[str, Any] = {"noise": noise_of(inner.outputs if soft else scores), "of_probabilities": soft}
     if soft and _LOGITS and method != "isotonic":
         options["clip"] = np.finfo(np.float32 if scores.float32 else np.float64).eps
     if method == "sigmoid":
@@ -61,6 +61,3 @@ def _fold(fold: Any, classes: np.ndarray, graph: ModelGraph, x: Node) -> Node:
     if binary:
         scores = affine([(scores, np.array([[-1.0, 1.0]]))], [1, 0], noise=options["noise"] / 2)
     return curves(scores, [{"power": power, "offset": 0 if _LOGITS else 1e-12}] * len(classes), **options)
-
-
-IMPORTERS = {("sklearn", "CalibratedClassifierCV"): _calibrated}

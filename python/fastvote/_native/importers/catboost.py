@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..._members.libraries import is_from
+from ..builder import Builder
 from ..fields import attributes, names, only, require_version
 from ..formats import InputFormat
-from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import affine, predicts
+from ..state import written
 from .catboost_categories import with_categories
 from .trees import TreeNodes, Trees
 
@@ -34,7 +35,7 @@ _VALUE_LINKS = {"RawFormulaVal": "identity", "Exponent": "exp"}
 _MOST_LEAVES = 1 << 22
 
 
-def _catboost(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+def import_catboost(model: Any, builder: Builder, x: Node) -> Prediction:
     require_version("CatBoost")
     only(vars(model), _ATTRIBUTES)
     require(
@@ -56,10 +57,10 @@ def _catboost(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     (scale, bias), features, made = export["scale_and_bias"], x, list[Any]()
     width = len(bias)
     if categories:
-        _require_every_table(model, len(export.get("ctr_data", ())), graph)
-        graph.input_format = InputFormat(hashed=tuple(each["flat_feature_index"] for each in categories))
+        _require_every_table(model, len(export.get("ctr_data", ())), builder)
+        builder.input.format = InputFormat(hashed=tuple(each["flat_feature_index"] for each in categories))
         count = len(floats) + len(categories)
-        graph.accept(x, count, lambda _, rng: rng.normal(size=(14, count)), nan=True)
+        builder.input.accept(x, count, lambda _, rng: rng.normal(size=(14, count)), nan=True)
         features, made = with_categories(export, x)
     # By `split_index`: the feature, the border, and whether NaN goes left. The last is for leaves.
     splits = [
@@ -86,11 +87,11 @@ def _catboost(model: Any, graph: ModelGraph, x: Node) -> Prediction:
         sizes=np.array([*map(len, indices)]),
         outputs=[0] * len(layouts),
     )
-    graph.call_seconds, graph.cycle_seconds = 3e-4, 1e-10
+    builder.input.call_seconds, builder.input.cycle_seconds = 3e-4, 1e-10
     form = Trees(
         [trees], [0.0] * width, features.width if categories else len(floats), width, float32_input=True
     )
-    sums = form.scores(graph, features, nan=True)
+    sums = form.scores(builder, features, nan=True)
     scores = affine([(sums, scale * np.eye(width))], bias, noise=1e-15)
     prediction = predicts(scores, link or "", classifies=classifies, tie_margin=1e-14)
     if link == "logistic":
@@ -98,12 +99,12 @@ def _catboost(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     return prediction
 
 
-def _require_every_table(model: Any, exported: int, graph: ModelGraph) -> None:
+def _require_every_table(model: Any, exported: int, builder: Builder) -> None:
     """The export names a table of statistics without its cut of the target, so one may replace another."""
 
     def tables(model: Any) -> int:
         # The binary form has a tag, the size of the trees, the trees, and then the number of tables.
-        saved = graph.written(model)[0]
+        saved = written(model, builder.saved)[0]
         return int.from_bytes(saved[8 + int.from_bytes(saved[4:8], "little") :][:4], "little")
 
     if tables(model) > exported:
@@ -141,6 +142,3 @@ def _nested(root: dict[str, Any], width: int) -> _Layout:
             nodes += node["left"], node["right"]
     values = [np.broadcast_to(node.get("value", 0.0), width) for node in nodes]
     return splits, np.array(places), np.array(left), np.array(values)
-
-
-IMPORTERS = {("catboost", f"CatBoost{kind}"): _catboost for kind in ("Classifier", "Regressor")}

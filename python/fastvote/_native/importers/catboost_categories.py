@@ -29,7 +29,7 @@ def with_categories(export: dict[str, Any], x: Node) -> tuple[Node, list[tuple[i
     combinations = [
         {
             "parts": [{"feature": each["flat_feature_index"], "value": value}],
-            "values": [0, 1],
+            "values": np.array([0.0, 1.0]),
             "width": 1,
         }
         for each in categories
@@ -54,7 +54,7 @@ def with_categories(export: dict[str, Any], x: Node) -> tuple[Node, list[tuple[i
         width += len(own)
     splits += [(columns[at], border) for at, each in enumerate(statistics) for border in each["borders"]]
     data = {"features": x.width, "combinations": combinations}
-    data["categorical"] = [each["flat_feature_index"] for each in categories]
+    data["categorical"] = np.array([each["flat_feature_index"] for each in categories])
     return Node("counters", (x,), data, "features", width), splits
 
 

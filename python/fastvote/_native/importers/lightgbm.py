@@ -7,11 +7,12 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from ... import _fastvote_core as core
+from ..builder import Builder
 from ..fields import attributes, names, only, require_version
 from ..formats import InputFormat, Vocabulary
-from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import affine, averaged, predicts
+from ..state import written
 from .references import with_one_job
 from .trees import TreeNodes, Trees, link_for
 
@@ -63,24 +64,24 @@ def _parameter_names() -> dict[str, str]:
     }
 
 
-def _lightgbm(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+def import_lightgbm(model: Any, builder: Builder, x: Node) -> Prediction:
     require_version("LightGBM")
     booster, others = model.booster_, model._other_params
     only(vars(model).keys() - others.keys(), _ATTRIBUTES)
-    text = text_of(booster, None, graph)
+    text = text_of(booster, None, builder)
     # The model's text lists the parameters of training. Any other that LightGBM knows may be for prediction.
     training = text[text.rindex("\nparameters:") :]
     for name, value in others.items():
         main = _parameter_names().get(name)
         require(not value or main in (None, "seed") or f"[{main}: " in training, f"it sets {name}")
-    if model is graph.reference:
-        graph.reference = with_one_job(model)
-    return read_models([text], booster.pandas_categorical, graph, x, classifies=is_classifier(model))
+    if model is builder.input.reference:
+        builder.input.reference = with_one_job(model)
+    return read_models([text], booster.pandas_categorical, builder, x, classifies=is_classifier(model))
 
 
-def text_of(booster: Any, rounds: int | None, graph: ModelGraph) -> str:
+def text_of(booster: Any, rounds: int | None, builder: Builder) -> str:
     """The model with this many rounds; by default, up to its best."""
-    texts, best = graph.written(booster)
+    texts, best = written(booster, builder.saved)
     require(_START in texts[0], "it has no trees")
     trees = "".join(text[text.find(_START) : text.rfind(_END)] for text in texts)
     count = (rounds or max(best, 0)) * booster.num_model_per_iteration()
@@ -90,7 +91,7 @@ def text_of(booster: Any, rounds: int | None, graph: ModelGraph) -> str:
 
 
 def read_models(
-    texts: list[str], categories: Any, graph: ModelGraph, x: Node, *, classifies: bool
+    texts: list[str], categories: Any, builder: Builder, x: Node, *, classifies: bool
 ) -> Prediction:
     """The mean of boosters that were trained on the same pandas categories."""
     vocabularies = [{name: float(code) for code, name in enumerate(names)} for names in categories or ()]
@@ -99,16 +100,16 @@ def read_models(
         require(len(positions) == len(vocabularies), "its categorical columns differ")
         return dict(zip(positions, vocabularies))
 
-    graph.input_format, graph.call_seconds = (
+    builder.input.format, builder.input.call_seconds = (
         InputFormat(in_order, integers_as_float32=True, sparse=not vocabularies, sparse_nan=True),
         4e-4,
     )
-    graph.cycle_seconds = 6e-9
-    predictions = [read_model(text, graph, x, classifies=classifies) for text in texts]
+    builder.input.cycle_seconds = 6e-9
+    predictions = [read_model(text, builder, x, classifies=classifies) for text in texts]
     return averaged(predictions) if len(predictions) > 1 else predictions[0]
 
 
-def read_model(text: str, graph: ModelGraph, x: Node, *, classifies: bool) -> Prediction:
+def read_model(text: str, builder: Builder, x: Node, *, classifies: bool) -> Prediction:
     start, end = text.find(_START), text.rfind(_END)
     require(start > 0, "it has no trees")
     head = dict(line.partition("=")[::2] for line in text[:start].split("\n") if line)
@@ -119,13 +120,13 @@ def read_model(text: str, graph: ModelGraph, x: Node, *, classifies: bool) -> Pr
         objective in _LINKS and "sqrt" not in options, f"its objective is {' '.join([objective, *options])}"
     )
     outputs = int(head["num_tree_per_iteration"])
-    trees, zero_is_missing = _trees(text[start : end if end > 0 else None], outputs, graph.n_jobs)
+    trees, zero_is_missing = _trees(text[start : end if end > 0 else None], outputs, builder.n_jobs)
     form = Trees([trees], [0.0] * outputs, int(head["max_feature_idx"]) + 1)
     form.divisor = len(trees.sizes) // outputs if "average_output" in head else 1
     form.missing_within = {feature: [_ZERO] for feature in zero_is_missing}
     scale = float(dict(option.partition(":")[::2] for option in options).get("sigmoid", 1))
-    scores = form.scores(graph, x, nan=True, huge=True)
-    next(check for check in reversed(graph.checks) if check.op == "check").data["tiny"] = _ZERO
+    scores = form.scores(builder, x, nan=True, huge=True)
+    next(check for check in reversed(builder.input.checks) if check.op == "check").data["tiny"] = _ZERO
     prediction = predicts(
         scores,
         link_for(_LINKS[objective], objective, classifies=classifies),
@@ -200,6 +201,3 @@ def _trees(text: str, outputs: int, n_jobs: int | None) -> tuple[TreeNodes, set[
         outputs=np.arange(len(counts)) % outputs,
     )
     return trees, zero
-
-
-IMPORTERS = {("lightgbm", "LGBMClassifier"): _lightgbm, ("lightgbm", "LGBMRegressor"): _lightgbm}

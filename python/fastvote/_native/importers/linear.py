@@ -5,13 +5,12 @@ from typing import Any, cast
 import numpy as np
 from scipy import sparse
 
-from ..._members.known import LINEAR_REGRESSORS
 from ..._members.libraries import library
+from ..builder import Builder
 from ..fields import attributes, only
 from ..formats import InputFormat
-from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
-from ..operations import affine, curves, label, noise_of, one_hot, picked, predicts
+from ..operations import affine, curves, label, noise_of, one_hot, picked, predicts, straight
 from .probes import unsaturated
 
 # Past these, BLAS's product with a dense X is the faster.
@@ -55,7 +54,7 @@ _QUADRATIC = _DISCRIMINANT | attributes("reg_param rotations_")
 
 
 def linear_scores(
-    graph: ModelGraph, x: Node, coefficients: Any, intercepts: Any, binarize: float | None = None
+    builder: Builder, x: Node, coefficients: Any, intercepts: Any, binarize: float | None = None
 ) -> Node:
     """`X @ coefficients.T + intercepts`."""
     require(not sparse.issparse(coefficients), "its coefficients are sparse")
@@ -66,51 +65,49 @@ def linear_scores(
         stacked, *passed = cast(tuple[Node, ...], x.inputs)
         terms = [(stacked, matrix[:, : stacked.width].T)]
         terms += [
-            (linear_scores(graph, each, matrix[:, stacked.width :], 0), np.eye(outputs)) for each in passed
+            (linear_scores(builder, each, matrix[:, stacked.width :], 0), np.eye(outputs)) for each in passed
         ]
         scores = affine(terms, intercepts, noise=0 if stacked.float32 else noise_of(stacked))
         require(
             not scores.float32 or abs(terms[0][1]).sum(axis=0).max() < 30, "it magnifies float32 rounding"
         )
         return scores
-    require(matrix.dtype != np.float32 or not graph.has_float32_input(), "it computes in float32")
-    graph.accept(x, features, unsaturated(matrix), carries=binarize is None)
+    require(matrix.dtype != np.float32 or not builder.input.are_float32(), "it computes in float32")
+    builder.input.accept(x, features, unsaturated(matrix), carries=binarize is None)
     small = features <= _MAX_FEATURES and matrix.size <= _MAX_COEFFICIENTS
-    graph.input_format = InputFormat(sparse=binarize is None or binarize >= 0, dense=small)
+    builder.input.format = InputFormat(sparse=binarize is None or binarize >= 0, dense=small)
     data = {"features": features, "coefficients": matrix, "intercepts": np.broadcast_to(intercepts, outputs)}
     scores = Node("linear", (x,), data | {"binarize": binarize}, "numbers", outputs)
-    return graph.carried(scores, lambda errors: abs(matrix) @ errors)
+    return builder.input.carried(scores, lambda errors: abs(matrix) @ errors)
 
 
-def _classifier(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+def import_classifier(model: Any, builder: Builder, x: Node) -> Prediction:
     only(vars(model), _DISCRIMINANT if hasattr(model, "priors_") else _LOGISTIC)
     binary = len(model.classes_) == 2
     # Before scikit-learn 1.8, these settings changed how scores became probabilities.
     scheme = getattr(model, "multi_class", "auto")
     require(scheme != ("multinomial" if binary else "ovr"), f"it uses multi_class={scheme!r}")
     require(binary or getattr(model, "solver", None) != "liblinear", "it is one-versus-rest")
-    scores = linear_scores(graph, x, model.coef_, model.intercept_)
+    scores = linear_scores(builder, x, model.coef_, model.intercept_)
     return predicts(scores, "logistic" if binary else "softmax", classifies=True)
 
 
-def _by_margin(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+def import_by_margin(model: Any, builder: Builder, x: Node) -> Prediction:
     only(vars(model), _MARGINS)
     require(library(model).label_count(model) == 1, "it predicts several labels")
     require(len(model.classes_) > 1, "it has one class")
-    scores = linear_scores(graph, x, model.coef_, model.intercept_)
+    scores = linear_scores(builder, x, model.coef_, model.intercept_)
     labels = label(scores)
     if not hasattr(model, "predict_proba"):
         return Prediction(one_hot(labels), labels, scores)
-    curve = {"log_loss": {"slope": -1, "offset": 0}, "modified_huber": {"xs": [-1, 1], "ys": [0, 1]}}[
-        model.loss
-    ]
+    curve = {"log_loss": {"slope": -1, "offset": 0}, "modified_huber": straight(-1, 1)}[model.loss]
     return Prediction(curves(scores, [curve] * scores.width, uniform=True), labels, scores)  # type: ignore[list-item]
 
 
-def _quadratic(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+def import_quadratic(model: Any, builder: Builder, x: Node) -> Prediction:
     only(vars(model), _QUADRATIC)
     means = model.means_
-    require(means.dtype != np.float32 or not graph.has_float32_input(), "it computes in float32")
+    require(means.dtype != np.float32 or not builder.input.are_float32(), "it computes in float32")
     classes = [
         {
             "mean": mean,
@@ -119,7 +116,7 @@ def _quadratic(model: Any, graph: ModelGraph, x: Node) -> Prediction:
         }
         for mean, axes, sizes, prior in zip(means, model.rotations_, model.scalings_, model.priors_)
     ]
-    graph.accept(x, means.shape[1], lambda _, rng: rng.dirichlet(np.ones(len(means)), 8) @ means)
+    builder.input.accept(x, means.shape[1], lambda _, rng: rng.dirichlet(np.ones(len(means)), 8) @ means)
     scores = Node("quadratic", (x,), {"features": x.width, "classes": classes}, "numbers", len(classes))
     prediction = predicts(scores, "softmax", classifies=True)
     if len(classes) != 2:
@@ -127,27 +124,13 @@ def _quadratic(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     return prediction._replace(scores=picked(scores, np.array([[-1.0], [1.0]])))
 
 
-def _regressor(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+def import_regressor(model: Any, builder: Builder, x: Node) -> Prediction:
     only(vars(model), _REGRESSOR)
-    return predicts(linear_scores(graph, x, model.coef_, model.intercept_), "identity", classifies=False)
+    return predicts(linear_scores(builder, x, model.coef_, model.intercept_), "identity", classifies=False)
 
 
-def _generalized(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+def import_generalized(model: Any, builder: Builder, x: Node) -> Prediction:
     only(vars(model), _GENERALIZED)
     # The parameters may have been set since, but this is what predicts.
     function = {"IdentityLink": "identity", "LogLink": "exp"}[type(model._base_loss.link).__name__]
-    return predicts(linear_scores(graph, x, model.coef_, model.intercept_), function, classifies=False)
-
-
-IMPORTERS = {
-    ("sklearn", name): importer
-    for listed, importer in [
-        (LINEAR_REGRESSORS, _regressor),
-        ("GammaRegressor PoissonRegressor TweedieRegressor", _generalized),
-        ("LinearDiscriminantAnalysis LogisticRegression LogisticRegressionCV", _classifier),
-        ("LinearSVC PassiveAggressiveClassifier Perceptron RidgeClassifier RidgeClassifierCV", _by_margin),
-        ("SGDClassifier", _by_margin),
-        ("QuadraticDiscriminantAnalysis", _quadratic),
-    ]
-    for name in listed.split()
-}
+    return predicts(linear_scores(builder, x, model.coef_, model.intercept_), function, classifies=False)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ..builder import Builder
 from ..fields import attributes, only
-from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import predicts
 from .linear import linear_scores
@@ -17,33 +17,33 @@ _COUNTING = attributes(
 )
 
 
-def _multinomial(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+def import_multinomial(model: Any, builder: Builder, x: Node) -> Prediction:
     only(vars(model), _COUNTING)
-    scores = linear_scores(graph, x, model.feature_log_prob_, model.class_log_prior_)
+    scores = linear_scores(builder, x, model.feature_log_prob_, model.class_log_prior_)
     return predicts(scores, "log_softmax", classifies=True)
 
 
-def _complement(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+def import_complement(model: Any, builder: Builder, x: Node) -> Prediction:
     only(vars(model), _COUNTING)
-    return predicts(linear_scores(graph, x, model.feature_log_prob_, 0), "log_softmax", classifies=True)
+    return predicts(linear_scores(builder, x, model.feature_log_prob_, 0), "log_softmax", classifies=True)
 
 
-def _bernoulli(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+def import_bernoulli(model: Any, builder: Builder, x: Node) -> Prediction:
     only(vars(model), _COUNTING)
     threshold, absent = model.binarize, np.log(1 - np.exp(model.feature_log_prob_))
     exact = threshold is None or float(np.float32(threshold)) == threshold
-    require(exact or not graph.has_float32_input(), "it compares in float32")
+    require(exact or not builder.input.are_float32(), "it compares in float32")
     intercepts = model.class_log_prior_ + absent.sum(axis=1)
-    scores = linear_scores(graph, x, model.feature_log_prob_ - absent, intercepts, threshold)
-    if x is graph.x:
-        graph.probes[-1] = lambda _, rng: (threshold or 0) + rng.integers(2, size=(4, x.width))
+    scores = linear_scores(builder, x, model.feature_log_prob_ - absent, intercepts, threshold)
+    if x is builder.input.node:
+        builder.input.probes[-1] = lambda _, rng: (threshold or 0) + rng.integers(2, size=(4, x.width))
     return predicts(scores, "log_softmax", classifies=True)
 
 
-def _gaussian(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+def import_gaussian(model: Any, builder: Builder, x: Node) -> Prediction:
     only(vars(model), _GAUSSIAN)
     means, variances = model.theta_, model.var_
-    float32 = means.dtype == np.float32 and graph.has_float32_input()
+    float32 = means.dtype == np.float32 and builder.input.are_float32()
     require(not float32 or model.class_prior_.dtype == np.float32, "it mixes float types")
     with np.errstate(divide="ignore"):
         # In the model's own type, class by class, for the member's own rounding.
@@ -54,7 +54,7 @@ def _gaussian(model: Any, graph: ModelGraph, x: Node) -> Prediction:
         middles = means[rng.integers(len(means), size=(2, 8))].mean(axis=0)
         return middles + rng.normal(size=middles.shape) * np.sqrt(variances.min(axis=0))
 
-    graph.accept(x, means.shape[1], between_classes)
+    builder.input.accept(x, means.shape[1], between_classes)
     data = {
         "features": x.width,
         "means": means,
@@ -64,11 +64,3 @@ def _gaussian(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     }
     scores = Node("gaussian", (x,), data, "numbers", len(means), float32)
     return predicts(scores, "log_softmax", classifies=True, float32=float32)
-
-
-IMPORTERS = {
-    ("sklearn", "BernoulliNB"): _bernoulli,
-    ("sklearn", "ComplementNB"): _complement,
-    ("sklearn", "GaussianNB"): _gaussian,
-    ("sklearn", "MultinomialNB"): _multinomial,
-}

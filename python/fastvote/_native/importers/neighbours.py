@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 
+from ..builder import Builder
 from ..fields import attributes, only
-from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import predicts
 from .probes import like_rows
@@ -23,7 +23,7 @@ _MOST_FILLED = 20
 _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1}
 
 
-def _neighbours(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+def import_neighbours(model: Any, builder: Builder, x: Node) -> Prediction:
     only(vars(model), _ATTRIBUTES)
     brute, classifies, power = (
         model._fit_method == "brute",
@@ -40,27 +40,28 @@ def _neighbours(model: Any, graph: ModelGraph, x: Node) -> Prediction:
             np.prod(points.shape) <= min(_MOST_FILLED * points.nnz, 1 << 24),
             "it was fitted on very sparse rows",
         )
-        points, graph.input_format.fills_sparse = points.toarray(), True
-    features, narrow = points.shape[1], points.dtype == np.float32 and graph.has_float32_input()
-    graph.accept(x, features, like_rows(points), carries=True)
-    graph.call_seconds, graph.cycle_seconds, graph.probe_is_typical = 3e-4, 5e-10, True
+        points, builder.input.format.fills_sparse = points.toarray(), True
+    features, narrow = points.shape[1], points.dtype == np.float32 and builder.input.are_float32()
+    builder.input.accept(x, features, like_rows(points), carries=True)
+    builder.input.call_seconds, builder.input.cycle_seconds, builder.input.probe_is_typical = (
+        3e-4,
+        5e-10,
+        True,
+    )
     rounding = (2 + features**0.5) * float(np.finfo(np.float32 if narrow else np.float64).eps)
     data = {"features": features, "points": points, "k": model.n_neighbors, "manhattan": power == 1}
     # Brute search expands the square of a difference, so its error grows with the row's distance from zero.
     # It does that in float64, except for the squares of sparse rows.
     cancelling = rounding if is_sparse else (2 + features**0.5) * float(np.finfo(np.float64).eps)
     data |= {"relative_error": 2 * rounding, "cancelling_error": 4 * cancelling * (brute and power == 2)}
-    if graph.errors.size and power == 1:
-        data["absolute_error"] = graph.errors.sum()
-    elif graph.errors.size:
+    if builder.input.errors.size and power == 1:
+        data["absolute_error"] = builder.input.errors.sum()
+    elif builder.input.errors.size:
         # A row that moves by m moves a squared distance d by 2 m sqrt(d), at most m (d / s + s) for any s.
-        moved, size = np.linalg.norm(graph.errors), np.linalg.norm(points.std(axis=0)) / 4
+        moved, size = np.linalg.norm(builder.input.errors), np.linalg.norm(points.std(axis=0)) / 4
         data |= {"relative_error": 2 * rounding + moved / size, "absolute_error": moved * (size + moved)}
     width = len(model.classes_) if classifies else model._y[0].size
-    data |= {"classes" if classifies else "targets": model._y, "width": width}
+    data |= {"targets": model._y, "classifies": classifies, "width": width}
     float32 = model._y.dtype == np.float32
     scores = Node("neighbours", (x,), data | {"by_distance": model.weights == "distance"}, "numbers", width)
     return predicts(scores, "identity", classifies=classifies, float32=float32)
-
-
-IMPORTERS = {("sklearn", f"KNeighbors{kind}"): _neighbours for kind in ("Classifier", "Regressor")}

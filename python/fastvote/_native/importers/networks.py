@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from ..builder import Builder
 from ..fields import attributes, only
 from ..formats import InputFormat
-from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import predicts
 from .probes import unsaturated
@@ -24,23 +24,20 @@ _ATTRIBUTES = attributes(
 )
 
 
-def _network(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+def import_network(model: Any, builder: Builder, x: Node) -> Prediction:
     only(vars(model), _ATTRIBUTES)
     first, classifies = model.coefs_[0], is_classifier(model)
-    require(first.dtype != np.float32 or not graph.has_float32_input(), "it computes in float32")
+    require(first.dtype != np.float32 or not builder.input.are_float32(), "it computes in float32")
     if classifies:
         require(model._label_binarizer.y_type_ in ("binary", "multiclass"), "it predicts several labels")
         require(len(model.classes_) > 1, "it has one class")
-    graph.accept(x, len(first), unsaturated(first.T / len(first) ** 0.5), carries=True)
-    graph.input_format, graph.call_seconds = InputFormat(sparse=True), 6e-5
+    builder.input.accept(x, len(first), unsaturated(first.T / len(first) ** 0.5), carries=True)
+    builder.input.format, builder.input.call_seconds = InputFormat(sparse=True), 6e-5
     layers = [
         {"weights": weights, "biases": biases} for weights, biases in zip(model.coefs_, model.intercepts_)
     ]
     data = {"features": len(first), "activation": model.activation, "layers": layers}
     scores = Node("network", (x,), data, "numbers", model.n_outputs_)
     # No activation is steeper than 1.
-    scores = graph.carried(scores, lambda errors: reduce(np.matmul, map(abs, model.coefs_), errors))
+    scores = builder.input.carried(scores, lambda errors: reduce(np.matmul, map(abs, model.coefs_), errors))
     return predicts(scores, model.out_activation_, classifies=classifies, tie_margin=1e-14)
-
-
-IMPORTERS = {("sklearn", f"MLP{kind}"): _network for kind in ("Classifier", "Regressor")}

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..model_graph import Probe
+from ..features import Probe
 
 _MOST_ROWS = 24
 

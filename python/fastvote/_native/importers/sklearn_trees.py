@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 
-from ..._members.known import exact_class
+from ..._members.registry import exact_class
+from ..builder import Builder
 from ..fields import attributes, names, only
 from ..formats import InputFormat
-from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import predicts
 from .encoded_categories import listed_in, read_encoder
@@ -122,7 +122,7 @@ def read_trees(estimators: Sequence[Any], known: Listed | None = None) -> list[T
         ]
     types, starts = zip(*(record.fields[_FIELDS[name]] for name in TreeRecords.FIELDS))
     require(types == (*TreeRecords.FIELDS.values(),), "its nodes have other types")
-    layout = np.array([*starts, record.itemsize])
+    layout = [*starts, record.itemsize]
     return [TreeRecords(each["nodes"].view(np.int64), layout, each["values"]) for each in states]
 
 
@@ -154,7 +154,7 @@ def _categories(nodes: np.ndarray, known: Listed) -> Listed:
     return found
 
 
-def _forest(model: Any, graph: ModelGraph, x: Node) -> Prediction | list[Prediction]:
+def import_forest(model: Any, builder: Builder, x: Node) -> Prediction | list[Prediction]:
     estimators = getattr(model, "estimators_", [model])
     only(vars(model), _FOREST if hasattr(model, "estimators_") else _TREE)
     known, input_format = read_encoder(
@@ -167,19 +167,19 @@ def _forest(model: Any, graph: ModelGraph, x: Node) -> Prediction | list[Predict
             own = list(map(copy, trees))
             for tree in own:
                 tree.values = tree.values[:, output, :classes]
-            predictions.append(averaged_trees(model, own, graph, x, known=known))
+            predictions.append(averaged_trees(model, own, builder, x, known=known))
     else:
-        if model is graph.reference:
-            graph.reference = quick_forest(model)
-        predictions = [averaged_trees(model, trees, graph, x, known=known)]
-    graph.input_format = input_format if known else graph.input_format
+        if model is builder.input.reference:
+            builder.input.reference = quick_forest(model)
+        predictions = [averaged_trees(model, trees, builder, x, known=known)]
+    builder.input.format = input_format if known else builder.input.format
     return predictions if len(predictions) > 1 else predictions[0]
 
 
 def averaged_trees(
     model: Any,
     trees: list[TreeNodes],
-    graph: ModelGraph,
+    builder: Builder,
     x: Node,
     *,
     tie_margin: float = 0.0,
@@ -189,10 +189,13 @@ def averaged_trees(
     width = trees[0].values[0].size
     form = Trees(trees, [0.0] * width, model.n_features_in_, width, len(trees), float32_input=True)
     form.probabilities, form.known_categories = classifies, known or {}
-    graph.input_format, graph.call_seconds = InputFormat(sparse=True), 4e-5 + 2e-5 * (len(trees) - 1)
+    builder.input.format, builder.input.call_seconds = (
+        InputFormat(sparse=True),
+        4e-5 + 2e-5 * (len(trees) - 1),
+    )
     nan = get_tags(first).input_tags.allow_nan and first.monotonic_cst is None
     require(nan or not known, "it refuses unseen categories")
-    scores = form.scores(graph, x, nan=nan)
+    scores = form.scores(builder, x, nan=nan)
     return predicts(scores, "identity", classifies=classifies, tie_margin=tie_margin)
 
 
@@ -207,7 +210,7 @@ def _boosted(model: Any, scores: Node, *, zero_is_positive: bool = False) -> Pre
     )
 
 
-def _gradient_boosting(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+def import_gradient_boosting(model: Any, builder: Builder, x: Node) -> Prediction:
     from sklearn.ensemble._gb import _init_raw_predictions
 
     only(vars(model), _BOOSTING)
@@ -223,12 +226,12 @@ def _gradient_boosting(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     if constant:
         row = np.zeros((1, model.n_features_in_), np.float32)
         base = _init_raw_predictions(row, start, model._loss, is_classifier(model))[0].tolist()
-    graph.input_format, graph.call_seconds = InputFormat(sparse=True), 1e-4
-    scores = Trees([trees], base, model.n_features_in_, float32_input=True).scores(graph, x, nan=False)
+    builder.input.format, builder.input.call_seconds = InputFormat(sparse=True), 1e-4
+    scores = Trees([trees], base, model.n_features_in_, float32_input=True).scores(builder, x, nan=False)
     return _boosted(model, scores, zero_is_positive=True)
 
 
-def _hist_gradient_boosting(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+def import_hist_gradient_boosting(model: Any, builder: Builder, x: Node) -> Prediction:
     only(vars(model), _HISTOGRAM)
     require(isinstance(model.loss, str), "it has a custom loss")
     features, encoder = np.arange(model.n_features_in_), None
@@ -236,15 +239,15 @@ def _hist_gradient_boosting(model: Any, graph: ModelGraph, x: Node) -> Predictio
         # Its nodes index the columns after the categorical ones have been moved to the front.
         features = np.argsort(~model.is_categorical_, kind="stable")
         encoder = model._preprocessor.named_transformers_["encoder"]
-    known, graph.input_format = read_encoder(encoder, model.is_categorical_)
+    known, builder.input.format = read_encoder(encoder, model.is_categorical_)
     trees = _hist_trees(model._predictors, features, known)
-    if model is graph.reference:
-        graph.reference = on_one_thread(model)
+    if model is builder.input.reference:
+        builder.input.reference = on_one_thread(model)
     base = np.ravel(model._baseline_prediction).tolist()
-    graph.call_seconds = 2e-4 + 5e-6 * len(trees.sizes)
+    builder.input.call_seconds = 2e-4 + 5e-6 * len(trees.sizes)
     form = Trees([trees], base, model.n_features_in_, known_categories=known)
     # Its encoder of categories refuses infinity.
-    return _boosted(model, form.scores(graph, x, nan=True, huge=not known))
+    return _boosted(model, form.scores(builder, x, nan=True, huge=not known))
 
 
 def _hist_trees(stages: list[list[Any]], features: np.ndarray, known: Listed) -> TreeNodes:
@@ -267,17 +270,3 @@ def _hist_trees(stages: list[list[Any]], features: np.ndarray, known: Listed) ->
         sizes=sizes,
         outputs=[output for stage in stages for output in range(len(stage))],
     )
-
-
-IMPORTERS = {
-    ("sklearn", family + kind): importer
-    for kind in ("Classifier", "Regressor")
-    for family, importer in [
-        ("DecisionTree", _forest),
-        ("ExtraTree", _forest),
-        ("RandomForest", _forest),
-        ("ExtraTrees", _forest),
-        ("GradientBoosting", _gradient_boosting),
-        ("HistGradientBoosting", _hist_gradient_boosting),
-    ]
-} | {("imblearn", "BalancedRandomForestClassifier"): _forest}

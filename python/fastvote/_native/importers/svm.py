@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 
+from ..builder import Builder
 from ..fields import attributes, only
 from ..formats import InputFormat
-from ..model_graph import ModelGraph
 from ..nodes import Node, Prediction, require
 from ..operations import affine, label, one_hot, predicts
 from .probes import like_rows
@@ -24,7 +24,7 @@ _ATTRIBUTES = attributes(
 )
 
 
-def _decisions(model: Any, graph: ModelGraph, x: Node) -> Node:
+def _decisions(model: Any, builder: Builder, x: Node) -> Node:
     """One for each pair of classes, with libsvm's sign."""
     only(vars(model), _ATTRIBUTES)
     vectors, counts, intercepts = model.support_vectors_, model._n_support, model._intercept_
@@ -36,11 +36,11 @@ def _decisions(model: Any, graph: ModelGraph, x: Node) -> Node:
     if not is_classifier(model):
         counts = np.array([vectors.shape[0], 0])
     features = vectors.shape[1]
-    graph.accept(x, features, like_rows(vectors), carries=model.kernel in ("linear", "rbf"))
-    graph.input_format = InputFormat(
+    builder.input.accept(x, features, like_rows(vectors), carries=model.kernel in ("linear", "rbf"))
+    builder.input.format = InputFormat(
         sparse=model._sparse, dense=not model._sparse or model.kernel == "linear"
     )
-    graph.call_seconds, graph.cycle_seconds = 1e-4, 5e-9
+    builder.input.call_seconds, builder.input.cycle_seconds = 1e-4, 5e-9
     data = {"features": features, "intercepts": intercepts}
     if model.kernel == "linear":
         own = np.split(np.arange(vectors.shape[0]), np.cumsum(counts)[:-1])
@@ -50,26 +50,26 @@ def _decisions(model: Any, graph: ModelGraph, x: Node) -> Node:
         ]
         data |= {"coefficients": np.array(planes), "magnitudes": abs(weights).max(axis=0) @ abs(vectors)}
         scores = Node("linear", (x,), data, "numbers", len(intercepts))
-        return graph.carried(scores, lambda errors: abs(np.array(planes)) @ errors)
+        return builder.input.carried(scores, lambda errors: abs(np.array(planes)) @ errors)
     data |= {"function": model.kernel, "gamma": model._gamma, "offset": model.coef0, "degree": model.degree}
     data |= {"counts": counts, "coefficients": weights, "vectors": vectors}
     if sparse.issparse(vectors):
-        data |= {"vectors": vectors.data, "columns": vectors.indices, "starts": vectors.indptr}
+        data |= {"vectors": vectors.data, "sparse": (vectors.indices, vectors.indptr)}
     scores = Node("kernel", (x,), data, "numbers", len(intercepts))
     # The steepest slope of one Gaussian.
     steepest = np.sqrt(2 * abs(model._gamma) / np.e)
-    return graph.carried(
+    return builder.input.carried(
         scores, lambda errors: abs(weights).max(axis=0).sum() * steepest * np.linalg.norm(errors)
     )
 
 
-def _classifier(model: Any, graph: ModelGraph, x: Node) -> Prediction:
-    decisions, classes = _decisions(model, graph, x), len(model.classes_)
+def import_classifier(model: Any, builder: Builder, x: Node) -> Prediction:
+    decisions, classes = _decisions(model, builder, x), len(model.classes_)
     by_pair = model.decision_function_shape != "ovr"
     require(not (model.break_ties and by_pair), "it breaks ties between pairs, which it refuses")
 
-    def of_pairs(gives: str, **more: Any) -> Node:
-        return Node("pairs", (decisions,), {"gives": gives, "width": classes, **more}, "numbers", classes)
+    def of_pairs(gives: object) -> Node:
+        return Node("pairs", (decisions,), {"gives": gives, "width": classes}, "numbers", classes)
 
     scores = (
         affine([(decisions, -np.ones((1, 1)))])
@@ -81,15 +81,10 @@ def _classifier(model: Any, graph: ModelGraph, x: Node) -> Prediction:
     labels = label(scores if model.break_ties and classes > 2 else of_pairs("votes"))
     if not hasattr(model, "predict_proba"):
         return Prediction(one_hot(labels), labels, scores)
-    return Prediction(of_pairs("probabilities", slopes=model._probA, offsets=model._probB), labels, scores)
+    return Prediction(
+        of_pairs({"probabilities": {"slopes": model._probA, "offsets": model._probB}}), labels, scores
+    )
 
 
-def _regressor(model: Any, graph: ModelGraph, x: Node) -> Prediction:
-    return predicts(_decisions(model, graph, x), "identity", classifies=False)
-
-
-IMPORTERS = {
-    ("sklearn", start + name): importer
-    for start in ("", "Nu")
-    for name, importer in [("SVC", _classifier), ("SVR", _regressor)]
-}
+def import_regressor(model: Any, builder: Builder, x: Node) -> Prediction:
+    return predicts(_decisions(model, builder, x), "identity", classifies=False)

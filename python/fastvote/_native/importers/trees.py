@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..model_graph import ModelGraph
+from ..builder import Builder
 from ..nodes import Node, require
 from ..tape import Tape
 
@@ -55,6 +55,11 @@ class TreeNodes:
         self.missing_left, self.values, self.sizes, self.outputs = missing_left, values, sizes, outputs
         self.categories = _by_position(categories) if categories else []
 
+    def data(self) -> dict[str, Any]:
+        fields = {"arrays": [self.feature, self.threshold, self.left, self.right, self.missing_left]}
+        trees = None if self.sizes is None else (self.sizes, np.asarray(self.outputs))
+        return {"fields": fields, "values": self.values, "categories": self.categories, "trees": trees}
+
     def first_nodes(self, count: int) -> Any:
         """An index of about so many nodes, which come first in some of the trees."""
         if self.sizes is None:
@@ -72,8 +77,15 @@ class TreeRecords(TreeNodes):
     FIELDS: ClassVar = {"feature": "i8", "threshold": "f8", "left": "i8", "right": "i8", "missing_left": "u1"}
     sizes, categories = None, []
 
-    def __init__(self, words: np.ndarray, layout: np.ndarray, values: np.ndarray) -> None:
+    def __init__(self, words: np.ndarray, layout: list[int], values: np.ndarray) -> None:
         self.words, self.layout, self.values = words, layout, values
+
+    def data(self) -> dict[str, Any]:
+        # Bagging gives its trees other features.
+        if "feature" in vars(self):
+            return super().data()
+        records = {"words": self.words, "starts": self.layout[:-1], "size": self.layout[-1]}
+        return {"fields": {"records": records}, "values": self.values}
 
     def __getattr__(self, name: str) -> np.ndarray:
         if name not in self.FIELDS:
@@ -102,22 +114,20 @@ class Trees:
     known_categories: Listed = field(default_factory=dict)  # Any other is missing.
     missing_within: Listed = field(default_factory=dict)  # A value this near zero is missing.
 
-    def scores(self, graph: ModelGraph, x: Node, *, nan: bool, huge: bool = False) -> Node:
-        graph.accept(x, self.features, partial(self._probe, nan), nan=nan, huge=huge, carries=True)
-        if graph.errors.size:
-            graph.checks.append(self._margins(x, graph.errors))
-        graph.input_format.sparse &= not self.known_categories and not any(
+    def scores(self, builder: Builder, x: Node, *, nan: bool, huge: bool = False) -> Node:
+        builder.input.accept(x, self.features, partial(self._probe, nan), nan=nan, huge=huge, carries=True)
+        if builder.input.errors.size:
+            builder.input.checks.append(self._margins(x, builder.input.errors))
+        builder.input.format.sparse &= not self.known_categories and not any(
             tree.categories for tree in self.trees
         )
         listed = {name: _by_position(getattr(self, name)) for name in ("known_categories", "missing_within")}
-        return Node(
-            "trees",
-            (x,),
-            vars(self) | listed | {"sparse": graph.has_sparse_input()},
-            "numbers",
-            len(self.base),
-            self.float32_sums,
+        data = (
+            vars(self)
+            | listed
+            | {"trees": [each.data() for each in self.trees], "sparse": builder.input.are_sparse()}
         )
+        return Node("trees", (x,), data, "numbers", len(self.base), self.float32_sums)
 
     def _margins(self, x: Node, errors: np.ndarray) -> Node:
         """Doubts the rows where the features' errors could change a split."""
@@ -129,9 +139,7 @@ class Trees:
         else:
             features = np.concatenate([np.where(tree.left < 0, -1, tree.feature) for tree in self.trees])
             cuts = np.concatenate([tree.threshold for tree in self.trees])
-            lists = [
-                tape.table("lists", {"items": np.unique([*cuts[features == at], np.inf])}) for at in blurred
-            ]
+            lists = [tape.table("lists", np.unique([*cuts[features == at], np.inf])) for at in blurred]
             tape.add("apart", ~blurred, c=lists, d=errors[blurred])
         return tape.node(x, [], "nothing")
 

@@ -1,24 +1,22 @@
 """Estimators that pass X on to others. What is inside is judged part by part."""
 
 from copy import copy
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._members.calling import with_openmp
 from ..._members.columns import Columns, count_outputs, picks_by_name
-from ..._members.known import PLAIN_WRAPPERS, THRESHOLDS, known
+from ..._members.entries import is_drop
 from ..._members.labels import are_codes
 from ..._members.libraries import is_from
 from ..._members.outputs import own_classes
+from ..._members.registry import known
 from ..._members.wrappers import Opened, opened, unwrapped
+from ..builder import Builder
 from ..fields import attributes, only
-from ..nodes import Host, Node, NotNative, Prediction, require
+from ..nodes import Host, Node, NotNative, Prediction, Value, require
 from ..operations import affine, ensemble, label, one_hot, voters
-
-if TYPE_CHECKING:
-    from ..graph import Graph
 
 _TARGET = attributes(
     "check_inverse func inverse_func regressor regressor_ transformer transformer_ _training_dim"
@@ -35,15 +33,15 @@ def _inside(wrapper: Any) -> Opened:
     return inside
 
 
-def _plain(wrapper: Any, graph: "Graph", x: Host) -> Prediction:
+def import_plain(wrapper: Any, builder: Builder, x: Value) -> Prediction:
     inside = _inside(wrapper)
     for step in inside.steps:
-        x = graph.transform(step, x)
-    return graph.convert(inside.inner, x)
+        x = builder.transform(step, x)
+    return builder.convert(inside.inner, x)
 
 
-def _one_output(graph: "Graph") -> None:
-    require(graph.classes is not None and len(graph.classes) == 1, "the ensemble predicts several labels")
+def _one_output(builder: Builder) -> None:
+    require(builder.classes is not None and len(builder.classes) == 1, "the ensemble predicts several labels")
 
 
 def _labels_of(estimator: Any) -> list[Any] | None:
@@ -51,17 +49,17 @@ def _labels_of(estimator: Any) -> list[Any] | None:
     return own and own[0].tolist()
 
 
-def _encoded(wrapper: Any, graph: "Graph", x: Host) -> Prediction:
-    _one_output(graph)
+def import_encoded(wrapper: Any, builder: Builder, x: Value) -> Prediction:
+    _one_output(builder)
     inner, codes = _inside(wrapper).inner, np.arange(len(wrapper.classes_))
-    own = graph.read(_labels_of, inner)
+    own = builder.read(_labels_of, inner)
     require(
         own is None or (len(own) == len(codes) and are_codes(np.array(own))),
         "its model's classes are no codes",
     )
-    with graph.relabelled(codes):
-        prediction = graph.convert(inner, x)
-    return graph.align(prediction, wrapper.classes_)
+    with builder.relabelled([codes]):
+        prediction = builder.convert(inner, x)
+    return builder.align(prediction, wrapper.classes_)
 
 
 def _threshold_of(wrapper: Any) -> tuple[int, float] | None:
@@ -77,78 +75,82 @@ def _threshold_of(wrapper: Any) -> tuple[int, float] | None:
     return 1 if label is None else classes.index(label), 0.5 if threshold == "auto" else float(threshold)
 
 
-def _thresholded(wrapper: Any, graph: "Graph", x: Host) -> Prediction:
-    _one_output(graph)
-    classes, whole = np.array(graph.read(_labels_of, wrapper)), graph.own_code(wrapper, x)
-    with graph.relabelled(classes):
-        inner = graph.convert(_inside(wrapper).inner, x)
-    decides = graph.read(_threshold_of, wrapper)
+def import_thresholded(wrapper: Any, builder: Builder, x: Value) -> Prediction:
+    _one_output(builder)
+    classes = np.array(builder.read(_labels_of, wrapper))
+    with builder.relabelled([classes]):
+        inner = builder.convert(_inside(wrapper).inner, x)
+    decides = builder.read(_threshold_of, wrapper)
     # The rows on the threshold go to the wrapper's own code, which must be able to take them alone.
-    if decides is None or not graph.native or known(wrapper) is None:
-        return Prediction(graph.align(inner, classes).outputs, whole.labels)
+    if decides is None or not builder.native or builder.read(known, wrapper) is None:
+        return Prediction(builder.align(inner, classes).outputs, builder.own_code(wrapper, x).labels)
     labels = Node("threshold", (inner.outputs,), dict(zip(("positive", "threshold"), decides)), "labels", 2)
-    native = graph.align(Prediction(inner.outputs, labels), classes)
-    return Prediction(native.outputs, graph.with_stand_in(whole.labels, native.labels))
+    native = builder.align(Prediction(inner.outputs, labels), classes)
+    return builder.standing_in(wrapper, x, native, outputs=False)
 
 
-def _ensemble(inner: Any, graph: "Graph", x: Host) -> Prediction:
-    graph.read_data(inner._settings_as_data)
+def import_ensemble(inner: Any, builder: Builder, x: Value) -> Prediction:
+    builder.read_data(inner._settings_as_data)
     try:
         members, settings, preprocessor = inner._voters(), inner._settings(), inner._preprocessor()
     except ValueError as error:
         raise NotNative(str(error)) from None
-    require(graph.native and settings.native and settings.batch_size is None, "it has settings of its own")
+    require(builder.native and settings.native and settings.batch_size is None, "it has settings of its own")
     weights, rule = [member.weight for member in members], settings.rule
     columns: Columns | None = Columns.of(inner)
-    if not all(picks_by_name(member.estimator) for member in inner._readers()):
+    given = x
+    if isinstance(x, Host) and not all(picks_by_name(member.estimator) for member in inner._readers()):
         x.checks.append(Columns.of(inner).check)
     if preprocessor is not None:
-        x, columns = graph.transform(preprocessor.estimator, x), None
-    if graph.classes is None:
+        x, columns = builder.transform(preprocessor.estimator, x), None
+    if builder.classes is None:
         width = inner._n_outputs or _targets(inner)
-        predictions = [graph.convert_member(member.estimator, columns, x) for member in members]
+        predictions = [builder.convert_member(member.estimator, columns, x) for member in members]
         result = Prediction(ensemble(rule, weights, voters(predictions, rule), width, classifies=False))
     else:
-        _one_output(graph)
-        with graph.relabelled(inner.classes_):
-            predictions = [graph.convert_member(member.estimator, columns, x) for member in members]
+        _one_output(builder)
+        with builder.relabelled([inner.classes_]):
+            predictions = [builder.convert_member(member.estimator, columns, x) for member in members]
         width, tie_break = len(inner.classes_), settings.tie_break
         deciders = voters(predictions, rule, with_probabilities=tie_break == "average")
         outputs = ensemble(rule, weights, voters(predictions, rule), width, temper=settings.temper)
         labels = ensemble(rule, weights, deciders, width, tie_break=tie_break, labels=True)
-        result = graph.align(Prediction(outputs, labels), inner.classes_)
+        result = builder.standing_in(inner, given, builder.align(Prediction(outputs, labels), inner.classes_))
     return result
 
 
-def _theirs(vote: Any, graph: "Graph", x: Host) -> Prediction:
+def import_theirs(vote: Any, builder: Builder, x: Value) -> Prediction:
     """scikit-learn's own voting ensembles. Their members predict codes."""
     only(vars(vote), _VOTING)
-    require(graph.native and graph.read(partial(known, in_batches=False), vote), "it has unverified members")
+    require(builder.native and builder.read(known, vote), "it has unverified members")
     members = vote.estimators_
-    weights = np.ones(len(members)) if vote.weights is None else np.array(vote._weights_not_none, float)
+    given = np.ones(len(vote.estimators)) if vote.weights is None else vote.weights
+    weights = np.array(
+        [weight for (_, each), weight in zip(vote.estimators, given) if not is_drop(each)], float
+    )
     require(len(weights) == len(members) and (weights > 0).all(), "it has weights that are not positive")
-    if graph.classes is None:
-        values = [graph.convert(each, x).outputs for each in members]
+    if builder.classes is None:
+        values = [builder.convert(each, x).outputs for each in members]
         return Prediction(ensemble("average", weights.tolist(), values, 1, classifies=False))
-    _one_output(graph)
-    classes, whole, codes = vote.le_.classes_, graph.own_code(vote, x), np.arange(len(vote.le_.classes_))
+    _one_output(builder)
+    classes, codes = vote.le_.classes_, np.arange(len(vote.le_.classes_))
     require(
-        len(codes) > 1 and all(graph.read(_labels_of, each) == codes.tolist() for each in members),
+        len(codes) > 1 and all(builder.read(_labels_of, each) == codes.tolist() for each in members),
         "its members' classes are no codes",
     )
-    with graph.relabelled(codes):
-        parts = [graph.convert(each, x) for each in members]
+    with builder.relabelled([codes]):
+        parts = [builder.convert(each, x) for each in members]
     if vote.voting == "soft":
         outputs = ensemble(
             "average", weights.tolist(), voters(parts, "average"), len(codes), classifies=False
         )
         # Its own code settles the rows where rounding decides, also that of members in float32.
-        native = graph.align(Prediction(outputs, label(outputs, 1e-6)), classes)
-        return Prediction(native.outputs, graph.with_stand_in(whole.labels, native.labels))
+        native = builder.align(Prediction(outputs, label(outputs, 1e-6)), classes)
+        return builder.standing_in(vote, x, native)
     labels = label(
         affine([(part.labels, weight * np.eye(len(codes))) for part, weight in zip(parts, weights)])
     )
-    return graph.align(Prediction(one_hot(labels), labels), classes)
+    return builder.align(Prediction(one_hot(labels), labels), classes)
 
 
 class _Regressor(NamedTuple):
@@ -161,17 +163,18 @@ class _Regressor(NamedTuple):
         return self.predictor.predict(X).astype(self.dtype, copy=False)
 
 
-def _transformed_target(wrapper: Any, graph: "Graph", x: Host) -> Prediction:
+def import_transformed_target(wrapper: Any, builder: Builder, x: Value) -> Prediction:
     """Its own code applies its function, whatever that is, to a native model's values."""
     only(vars(wrapper), _TARGET)
     require(
-        graph.native and graph.classes is None and hasattr(wrapper, "regressor_"), "it is no fitted regressor"
+        builder.native and builder.classes is None and hasattr(wrapper, "regressor_"),
+        "it is no fitted regressor",
     )
     model, twin = unwrapped(wrapper)[1], copy(wrapper)
-    require(known(model, in_batches=False), f"{type(model).__name__} has no native form")
-    predictor = graph.predictor(wrapper.regressor_)
+    require(known(model), f"{type(model).__name__} has no native form")
+    predictor = builder.predictor(wrapper.regressor_)
     twin.regressor_ = _Regressor(predictor, np.float32 if is_from(model, "xgboost") else np.float64)
-    prediction = graph.own_code(twin, x)
+    prediction = builder.own_code(twin, x)
     assert isinstance(prediction.outputs, Host)
     prediction.outputs.inner_plan = predictor.plan
     return prediction
@@ -183,17 +186,3 @@ def _targets(inner: Any) -> int:
     verified = [member for member in members if known(member)]
     require(verified, "its number of targets is not known")
     return with_openmp(count_outputs, verified[0])
-
-
-IMPORTERS = {
-    **dict.fromkeys(PLAIN_WRAPPERS, _plain),
-    **dict.fromkeys(THRESHOLDS, _thresholded),
-    ("fastvote", "EncodedLabels"): _encoded,
-    ("sklearn", "TransformedTargetRegressor"): _transformed_target,
-    **{("sklearn", f"Voting{kind}"): _theirs for kind in ("Classifier", "Regressor")},
-    **{
-        ("fastvote", f"Voting{kind}{cv}"): _ensemble
-        for kind in ("Classifier", "Regressor")
-        for cv in ("", "CV")
-    },
-}

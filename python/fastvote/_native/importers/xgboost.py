@@ -1,20 +1,20 @@
 """XGBoost, from its binary JSON format."""
 
 import math
-from contextlib import suppress
 from functools import cache
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
 from ... import _fastvote_core as core
+from ..._members.booster_categories import xgboost_categories
+from ..builder import Builder
 from ..fields import attributes, names, only, require_version
 from ..formats import InputFormat, Vocabulary
-from ..model_graph import ModelGraph
-from ..nodes import Node, NotNative, Prediction, require
+from ..nodes import Node, Prediction, require
 from ..operations import predicts
+from ..state import written
 from .trees import TreeNodes, Trees, link_for
 
 _LINKS = {
@@ -51,17 +51,17 @@ _TREE = names(
 )
 
 
-def _xgboost(model: Any, graph: ModelGraph, x: Node) -> Prediction:
+def import_xgboost(model: Any, builder: Builder, x: Node) -> Prediction:
     require_version("XGBoost")
     only(vars(model), _ATTRIBUTES)
     require(not callable(model.objective), "it has a custom objective")
     require(model.booster != "gblinear", "its booster is gblinear")
     require(model.missing is None or math.isnan(model.missing), f"it reads {model.missing} as missing")
-    return read_model(model.get_booster(), graph, x, classifies=is_classifier(model))
+    return read_model(model.get_booster(), builder, x, classifies=is_classifier(model))
 
 
-def read_model(booster: Any, graph: ModelGraph, x: Node, *, classifies: bool) -> Prediction:
-    learner = core.read_ubjson(bytes(graph.written(booster)), "trees")["learner"]
+def read_model(booster: Any, builder: Builder, x: Node, *, classifies: bool) -> Prediction:
+    learner = core.read_ubjson(bytes(written(booster, builder.saved)), "trees")["learner"]
     outer, objective, shape = (
         learner["gradient_booster"],
         learner["objective"]["name"],
@@ -97,7 +97,7 @@ def read_model(booster: Any, graph: ModelGraph, x: Node, *, classifies: bool) ->
         require(encodings or not positions, "it has not stored its categories' names")
         return {position: _vocabulary(encodings[position]) for position in positions}
 
-    graph.input_format, graph.call_seconds = (
+    builder.input.format, builder.input.call_seconds = (
         InputFormat(
             by_position,
             refuses_unseen=True,
@@ -110,33 +110,21 @@ def read_model(booster: Any, graph: ModelGraph, x: Node, *, classifies: bool) ->
     )
     link = link_for(link, objective, classifies=classifies)
     form = Trees([trees], base, int(shape["num_feature"]), float32_input=True, float32_sums=True)
-    form.absent_is_missing, graph.cycle_seconds = True, 1e-9
-    sums = form.scores(graph, x, nan=True)
+    form.absent_is_missing, builder.input.cycle_seconds = True, 1e-9
+    sums = form.scores(builder, x, nan=True)
     if objective == "reg:quantileerror" and outputs > 1:
         # Newer versions sort each row's quantiles, which changes only the rows where they cross.
         return Prediction(
-            Node("link", (sums,), {"function": "ascending", "width": outputs}, "numbers", outputs, True)
+            Node(
+                "link",
+                (sums,),
+                {"function": "ascending", "scale": 1, "width": outputs, "float32": True},
+                "numbers",
+                outputs,
+                True,
+            )
         )
     return predicts(sums, link, classifies=classifies, float32=True, tie_margin=1e-6)
-
-
-def category_names(booster: Any) -> dict[int, list[Any]]:
-    """By position, the categories of each feature that has them."""
-    positions = [at for at, kind in enumerate(booster.feature_types or ()) if kind == "c"]
-    if not positions:
-        return {}
-    outer = core.read_ubjson(bytes(booster.save_raw("ubj")), "trees")["learner"]["gradient_booster"]
-    if not (encodings := outer.get("gbtree", outer)["model"].get("cats", {}).get("enc")):
-        raise ValueError(
-            "an XGBoost model from before version 3.1 has not stored its categories, so it cannot read "
-            "records; pass a frame with the categories that it was trained on"
-        )
-    found: dict[int, list[Any]] = {}
-    for at in positions:
-        found[at] = []
-        with suppress(NotNative):
-            found[at] = list(_vocabulary(encodings[at]))
-    return found
 
 
 def _margin(score: np.float32, link: str) -> float:
@@ -147,12 +135,9 @@ def _margin(score: np.float32, link: str) -> float:
 
 
 def _vocabulary(encoding: dict[str, Any]) -> Vocabulary:
-    listed = np.asarray(encoding["values"]).tolist()
-    if "offsets" in encoding:
-        # XGBoost counts characters but stores bytes, so what it matches is no longer the name.
-        require(all(0 < byte < 128 for byte in listed), "a category's name is not ASCII")
-        listed = [bytes(listed[start:end]).decode() for start, end in pairwise(encoding["offsets"])]
-    return {name: float(code) for code, name in enumerate(listed)}
+    listed = xgboost_categories(encoding)
+    require(listed is not None, "a category's name is not ASCII")
+    return {name: float(code) for code, name in enumerate(listed or ())}
 
 
 def _trees(saved: dict[str, Any], outputs: Any, weights: Any) -> TreeNodes:
@@ -190,10 +175,3 @@ def _trees(saved: dict[str, Any], outputs: Any, weights: Any) -> TreeNodes:
         sizes=sizes,
         outputs=outputs,
     )
-
-
-IMPORTERS = {
-    ("xgboost", family + kind): _xgboost
-    for family in ("XGB", "XGBRF")
-    for kind in ("Classifier", "Regressor")
-}

@@ -53,7 +53,7 @@ def _registers(step: Any, sheet: Sheet, numbers: np.ndarray, takes_unknown: bool
         yield sheet.encoded(position, mapping, own[-1] if takes_unknown else core.REFUSED)
 
 
-def _one_hot(step: Any, sheet: Sheet, _: Any) -> np.ndarray:
+def import_one_hot(step: Any, sheet: Sheet, _: Any) -> np.ndarray:
     matrix, takes_unknown = _asked(step, sparse_output=True)
     widths, entries = np.array(step._n_features_outs), matrix.tocoo()
     features = np.repeat(np.arange(len(widths)), widths)
@@ -66,7 +66,7 @@ def _one_hot(step: Any, sheet: Sheet, _: Any) -> np.ndarray:
     return columns
 
 
-def _by_value(step: Any, sheet: Sheet, _: Any) -> np.ndarray:
+def import_by_value(step: Any, sheet: Sheet, _: Any) -> np.ndarray:
     values, takes_unknown = _asked(step)
     values, count = values.astype(np.float64), len(sheet.columns)
     if values.shape[1] == count:
@@ -74,8 +74,5 @@ def _by_value(step: Any, sheet: Sheet, _: Any) -> np.ndarray:
     # A target encoder has a column for each class.
     rows = np.tile(np.arange(len(values))[:, None], count)
     codes = np.repeat([*_registers(step, sheet, rows, takes_unknown)], values.shape[1] // count)
-    lists = [sheet.tape.table("lists", {"items": own}) for own in values.T]
+    lists = [sheet.tape.table("lists", own) for own in values.T]
     return computed(sheet.tape.add("item", codes, c=lists))
-
-
-IMPORTERS = {"OneHotEncoder": _one_hot, "OrdinalEncoder": _by_value, "TargetEncoder": _by_value}

@@ -18,7 +18,7 @@ _ATTRIBUTES = attributes(
 )
 
 
-def _imputer(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
+def import_imputer(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
     only(vars(step), _ATTRIBUTES)
     require(not sheet.is_sparse, "it fills a sparse matrix")
     width, dtype, twin = len(sheet.columns), dtype_of(output), for_arrays(step, add_indicator=False)
@@ -42,7 +42,12 @@ def _imputer(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
     require(asked.type(missing[0]).item() == missing[0] or missing[0] is math.nan, "it compares in float32")
     registers = sheet.plain(sheet.checked(nan=missing[0] is math.nan))["register"]
     filled = sheet.tape.add("replace", registers[kept], c=missing[0], d=fills)
-    return computed([*filled, *sheet.tape.add("equals", registers[marked], c=missing[0])])
+    columns = computed([*filled, *sheet.tape.add("equals", registers[marked], c=missing[0])])
+    if step.strategy not in ("mean", "median"):
+        # These keep integers as they are.
+        sheet.depends_on_integers(sheet.columns)
+        columns["origin"][: len(kept)] = sheet.columns["origin"][kept]
+    return columns
 
 
 def _of_objects(
@@ -67,6 +72,3 @@ def _of_objects(
         else:
             columns["fills"][at] = (*(columns["fills"][at] or ()), *pairs)
     return np.concatenate([columns[list(fills)], computed(marks)])
-
-
-IMPORTERS = {"SimpleImputer": _imputer}

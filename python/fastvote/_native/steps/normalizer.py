@@ -67,7 +67,7 @@ def _order(step: Any, sheet: Sheet, output: Any, dtype: type) -> Callable[[Add, 
     raise NotNative("its sums are in an unknown order")
 
 
-def _normalizer(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
+def import_normalizer(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
     only(vars(step), _ATTRIBUTES)
     tape, float32 = sheet.tape, is_float32(output)
     x, dtype = sheet.plain(sheet.checked(nan=False))["register"], np.float32 if float32 else np.float64
@@ -85,6 +85,3 @@ def _normalizer(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
     # A row that is next to zero stays as it is.
     norm = tape.add("floor", norm, c=5e-324 if sheet.is_sparse else 10 * np.finfo(dtype).eps, d=1)
     return computed(sheet.rounded(tape.add("quotient", x, norm), float32))
-
-
-IMPORTERS = {"Normalizer": _normalizer}

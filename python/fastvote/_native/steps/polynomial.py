@@ -14,7 +14,7 @@ _ATTRIBUTES = attributes(
 )
 
 
-def _polynomial(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
+def import_polynomial(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
     only(vars(step), _ATTRIBUTES)
     require(not sheet.is_sparse, "it multiplies sparse columns")
     require(step._n_out_full <= core.MAX_DENSE_FEATURES, "it makes too many features")
@@ -31,6 +31,3 @@ def _polynomial(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
         rest, firsts = [registers[term[1:]] for term in new], features[[term[0] for term in new]]
         registers |= zip(new, sheet.rounded(sheet.tape.add("product", rest, firsts), float32))
     return computed([registers[term] for term in terms])
-
-
-IMPORTERS = {"PolynomialFeatures": _polynomial}

@@ -19,16 +19,22 @@ _ATTRIBUTES = attributes(
 _REACH = 8
 
 
-def _projection(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
+def _offset(step: Any) -> float:
+    """Roughly the length of the mean row, which TruncatedSVD does not keep."""
+    squares, variances = step.singular_values_**2, step.explained_variance_
+    # A singular value's square is the rows' count times the sum of a variance and a mean's square.
+    rows = np.min(squares[variances > 0] / variances[variances > 0])
+    return float(np.sqrt(max(squares.sum() / rows - variances.sum(), 0)))
+
+
+def import_projection(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
     only(vars(step), _ATTRIBUTES)
     matrix, tape = step.components_, sheet.tape
     require(not is_float32(output) and matrix.dtype == np.float64, "it computes in float32")
     x, (outputs, inputs) = sheet.plain(sheet.checked(nan=False))["register"], matrix.shape
     mean, eps = getattr(step, "mean_", np.zeros(inputs)), np.finfo(float).eps
-    # TruncatedSVD keeps no mean, so the sample shows how long a row is.
-    sample = sheet.sample.toarray() if sheet.is_sparse else np.asarray(sheet.sample, float)
     spread = np.sqrt(step.explained_variance_.sum() / max(step.explained_variance_ratio_.sum(), 0.01))
-    usual = spread if hasattr(step, "mean_") else max(spread, np.median(np.linalg.norm(sample, axis=1)))
+    usual = spread if hasattr(step, "mean_") else np.hypot(spread, _offset(step))
     longest = 2 ** np.ceil(np.log2(np.linalg.norm(mean) + _REACH * usual))
     require(0 < longest < 1e100, "it was fitted on a constant")
     tape.add("stage", x, c=np.arange(inputs))
@@ -42,6 +48,3 @@ def _projection(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
             "divide", columns, np.sqrt(step.explained_variance_).clip(eps), False
         )
     return columns
-
-
-IMPORTERS = {"PCA": _projection, "TruncatedSVD": _projection}

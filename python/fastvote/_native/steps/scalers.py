@@ -47,7 +47,7 @@ def _clipped(sheet: Sheet, columns: np.ndarray, ends: Any, float32: bool) -> np.
     return columns
 
 
-def _standard(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
+def import_standard(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
     float32 = is_float32(output)
     centre, scale = (
         step.mean_ if step.with_mean else None,
@@ -58,28 +58,20 @@ def _standard(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
     return _standardized(step, sheet, float32, centre, scale)
 
 
-def _robust(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
+def import_robust(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
     centre = step.center_ if step.with_centering else None
     return _standardized(step, sheet, is_float32(output), centre, step.scale_ if step.with_scaling else None)
 
 
-def _max_abs(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
+def import_max_abs(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
     float32 = is_float32(output)
     columns = _standardized(step, sheet, float32, None, step.scale_)
     return _clipped(sheet, columns, (-1, 1), float32) if getattr(step, "clip", False) else columns
 
 
-def _min_max(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
+def import_min_max(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
     only(vars(step), _ATTRIBUTES)
     float32 = is_float32(output)
     columns = sheet.apply("scale", sheet.checked(nan=True, inexact=True), step.scale_, float32)
     columns = sheet.apply("shift", columns, step.min_, float32)
     return _clipped(sheet, columns, step.feature_range, float32) if step.clip else columns
-
-
-IMPORTERS = {
-    "MaxAbsScaler": _max_abs,
-    "MinMaxScaler": _min_max,
-    "RobustScaler": _robust,
-    "StandardScaler": _standard,
-}

@@ -1,7 +1,7 @@
 """A step's input or output, column by column, as registers of a tape."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import copy
 from typing import Any, NamedTuple
 
@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from ... import _fastvote_core as core
-from ..._members.rows import frame_library
-from ..frames import OBJECTS, ColumnKind
+from ..._members.rows import frame_library, names_of
 from ..nodes import require
+from ..tables import OBJECTS, ColumnKind
 from ..tape import Tape, vocabulary_data
 
 # What a gap in a column is by the time that it reaches a step. NA is pandas', which some steps make NaN.
@@ -25,6 +25,8 @@ COLUMN = np.dtype(
     [
         # A *raw* column is still the table's at position `source`, and has no register yet. Else this is -1.
         ("source", np.int64),
+        # The table's column whose number type it still has in the own code. Else -1.
+        ("origin", np.int64),
         ("gap", np.int8),
         # For a raw one, what imputers have replaced: pairs of a value and its fill. None if nothing.
         ("fills", object),
@@ -40,7 +42,7 @@ COLUMN = np.dtype(
 
 def computed(registers: Any, error: Any = 0.0) -> np.ndarray:
     columns = np.zeros(len(registers), COLUMN)
-    columns["source"], columns["fills"], columns["category"] = -1, None, -1
+    columns["source"], columns["origin"], columns["fills"], columns["category"] = -1, -1, None, -1
     columns["register"], columns["error"] = registers, error
     return columns
 
@@ -48,7 +50,8 @@ def computed(registers: Any, error: Any = 0.0) -> np.ndarray:
 def raw(gaps: Any) -> np.ndarray:
     """All of a table's columns."""
     columns = computed(np.zeros(len(gaps), np.int64))
-    columns["source"], columns["gap"] = np.arange(len(gaps)), gaps
+    columns["source"] = columns["origin"] = np.arange(len(gaps))
+    columns["gap"] = gaps
     return columns
 
 
@@ -101,6 +104,17 @@ class Sheet(NamedTuple):
     @property
     def is_frame(self) -> bool:
         return frame_library(self.sample) is not None
+
+    def positions(self, names: Iterable[object]) -> list[int]:
+        """Those of a frame's columns."""
+        found = {name: at for at, name in enumerate(names_of(self.sample))}
+        require(len(found) == len(self.columns), "X has two columns of one name")
+        return [found[name] for name in names]
+
+    def depends_on_integers(self, columns: np.ndarray) -> None:
+        """Notes that the own code treats these columns differently where all of them are integers."""
+        if self.kinds and (origins := columns["origin"][columns["origin"] >= 0].tolist()):
+            self.tape.integer_sets.add(tuple(origins))
 
     def kind(self, column: np.void) -> ColumnKind | None:
         """That of a frame's raw column."""
@@ -169,6 +183,7 @@ class Sheet(NamedTuple):
         keeps_zeros = action != "shift" and bool(np.isfinite(constants).all() and constants.all())
         require(keeps_zeros or not self.is_sparse, "it scales by zero or NaN")
         columns = columns.copy() if keeps_zeros else self.plain(columns)
+        columns["origin"] = -1
         hot, blurred = columns["category"] >= 0, columns["error"] > 0
         require(not (float32 and blurred.any()), "it rounds what is not exact")
         columns["register"][~hot] = self.rounded(

@@ -16,6 +16,7 @@ use super::cuts::{Cuts, LANES};
 use super::pivots::TILES;
 use crate::buffer::Buffer;
 use crate::error::Result;
+use crate::program::doubt::refuse_if;
 use crate::program::sparse::SparseRows;
 use crate::program::tiles::{Lanes, TILE, Tiles};
 use crate::simd::has_avx512;
@@ -301,14 +302,14 @@ fn float_keys<S: Simd>(simd: S, values: &Lanes, keys: &mut KeyLanes) {
 }
 
 impl Column {
-    /// Turns ranks into category keys. Libraries differ on a fraction or an infinity, so those are doubtful.
+    /// Turns ranks into category keys. Libraries differ on a fraction or an infinity, so those are refused.
     #[inline(always)]
     fn categorize(&self, values: &[f64], keys: &mut KeyLanes, doubts: &mut [u8]) {
         let (unlisted, missing) = (self.cuts.len as u32 + u32::from(self.closed), self.cuts.len as u32 + 1);
         for ((key, &x), doubt) in keys.iter_mut().zip(values).zip(doubts) {
             let number = select_unpredictable(self.cuts.get(*key) == x, *key, unlisted);
             *key = select_unpredictable(x.is_nan(), missing, number);
-            *doubt |= u8::from(x.is_infinite() | (!self.closed & !x.is_nan() & (f64::from(x as i32) != x)));
+            *doubt |= refuse_if(x.is_infinite() | (!self.closed & !x.is_nan() & (f64::from(x as i32) != x)));
         }
     }
 }
