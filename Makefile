@@ -26,7 +26,7 @@ ifeq ($(shell uname),Linux)
 PORTABLE := --zig --compatibility manylinux2014
 endif
 
-.PHONY: demo test pytest lint docs bench soak wheel installs oldest newest collect valgrind clean
+.PHONY: demo test pytest lint docs bench soak wheel installs oldest newest collect assertions valgrind clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -85,6 +85,13 @@ newest: $(ENVS)/newest/ready
 # Whether `make test` can start on the newest interpreter, where the resolver picks other versions.
 collect: $(ENVS)/collect/ready
 	$(ENVS)/collect/bin/pytest --collect-only --quiet --quiet
+
+# The fuzzer of damaged models, on a build with the Rust's debug assertions and overflow checks.
+assertions: $(ENVS)/dev/dependencies
+	rm -rf build/debug
+	$(MATURIN) build --locked --interpreter $(TOOLS)/python --out build/debug
+	$(UV) pip install --python $(ENVS)/dev --no-deps --target build/debug/site build/debug/*.whl
+	PYTHONPATH="$(CURDIR)/build/debug/site" $(DEV)/pytest -m assertions tests/test_damaged_models.py $(ARGS)
 
 # The release build's kernels and native members under memcheck. Needs valgrind.
 # On the newest Python, since 3.11 makes memcheck take its integer 0 for uninitialised.

@@ -1,4 +1,4 @@
-"""Repeats a loop's body under every instruction set that this CPU has."""
+"""Repeats a loop's body under every instruction set that this CPU has. See `test_instruction_sets.py`."""
 
 from fastvote import _fastvote_core as core
 
