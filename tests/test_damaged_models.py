@@ -44,15 +44,15 @@ from sklearn.svm import SVC
 
 from fastvote import _fastvote_core as core
 from fastvote import combine_labels, combine_proba, combine_values
-from fastvote._native.builder import Builder
-from fastvote._native.formats import InputFormat
-from fastvote._native.importers import lightgbm, xgboost
-from fastvote._native.importers.trees import TreeNodes
-from fastvote._native.listing import Listing
-from fastvote._native.nodes import Node, ancestors
-from fastvote._native.operations import aligned, ensemble, vote_data
-from fastvote._native.tables import USUAL_FORM, open_table
-from fastvote._native.traces import Sample, Trace
+from fastvote._compile.builder import Builder
+from fastvote._compile.formats import InputFormat
+from fastvote._compile.importers import lightgbm, xgboost
+from fastvote._compile.importers.trees import TreeNodes
+from fastvote._compile.listing import Listing
+from fastvote._compile.nodes import Node, ancestors
+from fastvote._compile.operations import aligned, ensemble, vote_data
+from fastvote._compile.tables import USUAL_FORM, open_table
+from fastvote._compile.traces import Sample, Trace
 
 RNG = np.random.default_rng(0)
 X = np.c_[RNG.integers(0, 6, 700), RNG.normal(size=(700, 3))]

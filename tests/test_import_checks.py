@@ -16,8 +16,8 @@ from sklearn.svm import SVC
 from xgboost import XGBClassifier
 
 from fastvote import VotingClassifier, VotingRegressor
-from fastvote._native import builder
-from fastvote._native.models import Import
+from fastvote._compile import builder
+from fastvote._compile.models import Import
 
 X = np.random.default_rng(0).normal(size=(20_000, 5))
 Y, OTHER = (X[:300, 0] * X[:300, 1] > 0).astype(int), (X[:300, 2] > 0).astype(int)

@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from fastvote import VotingClassifier, VotingRegressor, combine_labels, combine_proba, combine_values
 from fastvote import _fastvote_core as core
-from fastvote._native.importers.trees import TreeNodes, Trees
+from fastvote._compile.importers.trees import TreeNodes, Trees
 
 needs_rlimit = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces an address-space cap")
 

@@ -15,7 +15,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sklearn.svm import LinearSVC
 
 from fastvote import VotingClassifier, VotingRegressor
-from fastvote._native.fields import OLDEST
+from fastvote._compile.fields import OLDEST
 
 X = np.random.default_rng(0).normal(size=(2000, 4))
 Y = X[:, 0] * X[:, 1] > 0

@@ -30,7 +30,7 @@ from sklearn.svm import SVC
 from xgboost import XGBClassifier
 
 from fastvote import VotingClassifier, VotingClassifierCV, diagnose
-from fastvote._native import models
+from fastvote._compile import models
 
 X, y = three_classes()
 KINDS = [

@@ -8,6 +8,7 @@ import numpy as np
 from .. import _fastvote_core as core
 from .._arrays.choices import check_rule
 from .._arrays.functions import combine_values
+from .._compile.operations import UNTEMPERED, Temper
 from .._estimators.base import BaseVoting
 from .._members.columns import Columns
 from .._members.labels import united_classes
@@ -15,7 +16,6 @@ from .._members.preprocessing import transformed
 from .._members.records import Records
 from .._members.rows import row_count
 from .._members.targets import clean_targets
-from .._native.operations import UNTEMPERED, Temper
 from .._select.answers import MemberAnswers, ask, stored_answers
 from .._select.intervals import Pairing, Scored, as_columns
 from .._select.scoring import Combined, Metric, check_scoring, unscorable

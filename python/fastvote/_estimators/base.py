@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import _fastvote_core as core
 from .._arrays.choices import unknown
+from .._compile.operations import Temper
 from .._members.calling import Member
 from .._members.columns import Columns, mean_importances
 from .._members.encoding import is_semi_supervised
@@ -27,7 +28,6 @@ from .._members.schema import Column, Schema
 from .._members.tags import all_declare, derive_tags
 from .._members.targets import Classes, clean_sample_weight, clean_targets, per_output
 from .._members.wrappers import fresh_copy, parameter_names, parameters
-from .._native.operations import Temper
 from .._predict.lazy import lazy_under_set_output
 from .._predict.plan import PredictionPlan
 from .._predict.predictor import Predictor

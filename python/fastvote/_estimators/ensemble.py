@@ -13,6 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Bunch
 
 from .._arrays.choices import check_rule
+from .._compile.operations import Temper
 from .._members.boosters import TrainedBooster, is_booster
 from .._members.calling import Member, blame
 from .._members.columns import Columns, agreed_columns
@@ -30,7 +31,6 @@ from .._members.preprocessing import (
 from .._members.targets import Classes, clean_sample_weight, clean_targets, per_output
 from .._members.trained import all_classes, check_known_classes, check_probabilities, check_trained
 from .._members.wrappers import fresh_copy, parts, thawed
-from .._native.operations import Temper
 from .._predict.ownership import is_held_elsewhere
 from .base import BaseVoting
 from .conversion import from_sklearn

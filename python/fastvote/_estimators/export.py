@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import LabelEncoder
 from sklearn.utils import Bunch
 
+from .._compile.operations import Temper
 from .._members.calling import Member
 from .._members.columns import Columns, count_outputs, own_columns
 from .._members.labels import are_codes
@@ -20,7 +21,6 @@ from .._members.outputs import own_classes
 from .._members.preprocessing import PREPROCESSOR
 from .._members.registry import exact_class, is_plain_wrapper
 from .._members.wrappers import fresh_copy, opened, thawed, unwrapped
-from .._native.operations import Temper
 
 _VOTING = {"average": "soft", "majority": "hard"}
 _PLAIN_CLASSIFIERS = """

@@ -13,6 +13,7 @@ from sklearn.utils import Bunch, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from .._arrays.choices import check_rule
+from .._compile.operations import Temper
 from .._members.calling import Member
 from .._members.columns import Columns
 from .._members.early_stopping import without_stopping
@@ -22,7 +23,6 @@ from .._members.preprocessing import PREPROCESSOR, checked_preprocessor
 from .._members.tags import all_declare
 from .._members.trained import all_classes, check_trained
 from .._members.wrappers import fresh_copy, parts
-from .._native.operations import Temper
 from .._select.answers import MemberAnswers
 from .._select.comparison import Comparison, HeldOut, compare
 from .._select.folds import CrossValidation, Fold, FoldResult, as_folds, in_row_order, joined

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from .. import _fastvote_core as core
+from .._compile.models import NativeModel, Version
+from .._compile.nodes import Host
+from .._compile.tables import open_table
 from .._members import outputs
 from .._members.calling import guard, own_copy, with_openmp
 from .._members.records import Records
 from .._members.rows import as_rows, row_count, splits_cleanly, take_rows
 from .._members.stated import reads_dicts
-from .._native.models import NativeModel, Version
-from .._native.nodes import Host
-from .._native.tables import open_table
 from .profile import Profile
 
 Rows = slice | np.ndarray

@@ -8,6 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .. import _fastvote_core as core
+from .._compile.tables import ColumnKind, open_table
 from .._members.calling import Member, with_openmp
 from .._members.columns import Columns
 from .._members.libraries import class_key
@@ -15,7 +16,6 @@ from .._members.records import Records, are_records, new_column
 from .._members.rows import frame_library, names_of
 from .._members.schema import Column, Schema
 from .._members.stated import Statements, reads_dicts, reads_texts
-from .._native.tables import ColumnKind, open_table
 
 
 class Inputs:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _fastvote_core as core
-from .._native.listing import Listing, Part
-from .._native.nodes import Host, Node, Value, ancestors
-from .._native.operations import vote_data
+from .._compile.listing import Listing, Part
+from .._compile.nodes import Host, Node, Value, ancestors
+from .._compile.operations import vote_data
 from .routes import Route
 from .settings import Settings
 

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from .._compile.state import OPEN_PACKAGES
 from .._members.libraries import class_key, library
-from .._native.state import OPEN_PACKAGES
 
 
 def is_held_elsewhere(estimators: Iterable[Any], entries: Iterable[Any], owner: Any) -> bool:

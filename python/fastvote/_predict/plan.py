@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from .._compile.models import Version
+from .._compile.nodes import Host, NotNative, Value
+from .._compile.tables import USUAL_FORM
 from .._members.calling import Member, quietly, with_openmp
-from .._native.models import Version
-from .._native.nodes import Host, NotNative, Value
-from .._native.tables import USUAL_FORM
 from .profile import Profile
 from .settings import Settings
 from .vote import hosts_of

@@ -10,15 +10,15 @@ from scipy import sparse
 from sklearn import get_config
 
 from .._arrays.lazy import is_dask
+from .._compile.graph import Graph, Models
+from .._compile.nodes import Host, Node, Value
+from .._compile.operations import voters
+from .._compile.tables import open_table
 from .._members.calling import Member
 from .._members.columns import Columns
 from .._members.records import Records
 from .._members.registry import known
 from .._members.rows import is_multi_indexed
-from .._native.graph import Graph, Models
-from .._native.nodes import Host, Node, Value
-from .._native.operations import voters
-from .._native.tables import open_table
 from .batch import Batch
 from .hand_back import finished
 from .inputs import Inputs

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import _fastvote_core as core
+from .._compile.nodes import Host
 from .._members.records import Records
 from .._members.rows import frame_library, names_of
-from .._native.nodes import Host
 
 if TYPE_CHECKING:
     from .batch import Batch

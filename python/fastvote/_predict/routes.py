@@ -7,13 +7,13 @@ import numpy as np
 from sklearn import get_config
 
 from .. import _fastvote_core as core
+from .._compile.models import Import, Version
+from .._compile.nodes import Host, Node, NotNative
+from .._compile.tables import open_table
+from .._compile.tape import Feed
+from .._compile.traces import Sample, Trace
 from .._members.calling import quietly, with_openmp
 from .._members.rows import take_rows
-from .._native.models import Import, Version
-from .._native.nodes import Host, Node, NotNative
-from .._native.tables import open_table
-from .._native.tape import Feed
-from .._native.traces import Sample, Trace
 from .batch import Batch
 
 _SAMPLE_ROWS = 8

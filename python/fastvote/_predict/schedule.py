@@ -9,7 +9,7 @@ from time import perf_counter
 import numpy as np
 from scipy import sparse
 
-from .._native.nodes import Host
+from .._compile.nodes import Host
 from .batch import Batch
 from .linking import Linked, Voters
 from .settings import Settings

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._native.operations import UNTEMPERED, Temper
+from .._compile.operations import UNTEMPERED, Temper
 
 
 class Settings(NamedTuple):

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._native.listing import Listing
-from .._native.operations import vote_data
+from .._compile.listing import Listing
+from .._compile.operations import vote_data
 from .settings import Settings
 
 

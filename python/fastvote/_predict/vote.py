@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _fastvote_core as core
-from .._native.models import Version
-from .._native.nodes import Host, Node, Value
+from .._compile.models import Version
+from .._compile.nodes import Host, Node, Value
 from .batch import Batch, wrong_rows
 from .hand_back import Outcome, finished, predicted
 from .linking import Linked, Voters

@@ -11,13 +11,13 @@ import numpy as np
 
 from .._arrays.choices import CLASSIFICATION_RULES, REGRESSION_RULES
 from .._arrays.functions import combine_proba, combine_values
+from .._compile.operations import UNTEMPERED, Temper
 from .._members.calling import Member
 from .._members.columns import Columns
 from .._members.labels import positions
 from .._members.outputs import one_hot
 from .._members.rows import row_count
 from .._members.trained import NEED_PROBABILITIES
-from .._native.operations import UNTEMPERED, Temper
 from .._predict.predictor import Predictor
 from .._predict.settings import Settings
 from .._predict.stored import vote_on

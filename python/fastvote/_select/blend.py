@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from .. import _fastvote_core as core
-from .._native.operations import Temper
+from .._compile.operations import Temper
 from .scoring import Metric
 
 # After N rows without an event, its chance may still be about this many in N.

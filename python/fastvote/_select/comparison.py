@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
-from .._native.operations import UNTEMPERED, Temper
+from .._compile.operations import UNTEMPERED, Temper
 from .answers import MemberAnswers
 from .blend import fit_blend, fit_temper
 from .intervals import Pairing, as_columns
