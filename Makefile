@@ -58,7 +58,7 @@ bench: $(ENVS)/bench/ready $(ENVS)/peers/ready
 	$(ENVS)/peers/bin/pytest benches/test_boosters.py
 
 # The tests that measure time run alone.
-soak: TIMED := tests/test_interrupts.py tests/test_scaling.py
+soak: TIMED := tests/robustness/test_interrupts.py tests/robustness/test_scaling.py
 soak: $(ENVS)/soak/ready
 	$(ENVS)/soak/bin/pytest -m soak $(TIMED)
 	$(QUIET_THREADS) $(ENVS)/soak/bin/pytest -m soak -n 2 $(addprefix --ignore=,$(TIMED)) $(ARGS)
@@ -91,12 +91,12 @@ assertions: $(ENVS)/dev/dependencies
 	rm -rf build/debug
 	$(MATURIN) build --locked --interpreter $(TOOLS)/python --out build/debug
 	$(UV) pip install --python $(ENVS)/dev --no-deps --target build/debug/site build/debug/*.whl
-	PYTHONPATH="$(CURDIR)/build/debug/site" $(DEV)/pytest -m assertions tests/test_damaged_models.py $(ARGS)
+	PYTHONPATH="$(CURDIR)/build/debug/site" $(DEV)/pytest -m assertions tests/robustness/test_damaged_models.py $(ARGS)
 
 # The release build's kernels and native members under memcheck. Needs valgrind.
 # On the newest Python, since 3.11 makes memcheck take its integer 0 for uninitialised.
 valgrind: $(ENVS)/newest/ready
-	$(ENVS)/newest/bin/pytest -m valgrind tests/test_damaged_models.py $(ARGS)
+	$(ENVS)/newest/bin/pytest -m valgrind tests/robustness/test_damaged_models.py $(ARGS)
 
 clean:
 	rm -rf build dist target

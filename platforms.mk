@@ -9,8 +9,8 @@ WINDOWS := x86_64-pc-windows-msvc
 CROSS_RUST := $(addsuffix =1.94.0,rust $(addprefix rust-std-,$(ARM) $(MAC) $(WINDOWS)))
 WITH_CROSS := PATH="$(CROSS)/rust/bin:$(CURDIR)/$(TOOLS):$$PATH" CARGO_TARGET_DIR="$(CROSS)/target"
 CONDA := micromamba create --yes --quiet --override-channels --channel conda-forge
-ARM_TESTS ?= $(addprefix tests/test_,$(addsuffix .py,rules_are_exact rule_laws label_votes rank_and_geometric \
-	native_families other_families native_traps sparse_input native_steps random_tables))
+ARM_TESTS ?= $(patsubst %,tests/arrays/test_%.py,rules_are_exact rule_laws label_votes rank_and_geometric) \
+	$(patsubst %,tests/importers/test_%.py,native_families other_families native_traps sparse_input native_steps random_tables)
 
 .PHONY: arm platforms
 

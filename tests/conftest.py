@@ -14,10 +14,11 @@ def run_alone():
 
     def run(function, *arguments, under=(), timeout=180, **environment):
         call = f"import {function.__module__} as module; module.{function.__name__}(*{arguments!r})"
+        paths = [str(Path(__file__).with_name("support")), *filter(None, [os.environ.get("PYTHONPATH")])]
         done = subprocess.run(
             [*under, sys.executable, "-X", "faulthandler", "-c", call],
-            cwd=Path(__file__).parent,
-            env=os.environ | environment,
+            cwd=Path(sys.modules[function.__module__].__file__).parent,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)} | environment,
             capture_output=True,
             text=True,
             timeout=timeout,

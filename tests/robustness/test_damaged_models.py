@@ -11,8 +11,9 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
-import test_random_tables
+import transformer_checks
 from catboost import CatBoostRegressor
+from random_tables import LIBRARIES
 from scipy.sparse import csr_matrix
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -324,8 +325,8 @@ def exercise_unsafe_code():
         combine_labels((tensor[:, ::-1, 0] * 3).astype(int).astype(str))
     combine_proba(RNG.random((3, 100_000, 2)), n_jobs=2)
     # Each library's frames, read where they lie.
-    for seed in range(len(test_random_tables.LIBRARIES)):
-        test_random_tables.check(seed)
+    for seed in range(len(LIBRARIES)):
+        transformer_checks.check(seed)
 
 
 @pytest.mark.valgrind

@@ -1,6 +1,4 @@
-"""Random ColumnTransformers over random frames give scikit-learn's bits, or its refusal."""
-
-import warnings
+"""Compares a random ColumnTransformer with its native form, on frames of every library."""
 
 import numpy as np
 import pytest
@@ -56,16 +54,3 @@ def check(seed):
             continue
         for _ in range(2):
             assert_array_equal(ours.predict(X).reshape(expected.shape) / SMALL, expected)
-
-
-@pytest.mark.parametrize("seed", range(48))
-def test_random_transformers_give_the_same_bits(seed):
-    with warnings.catch_warnings(action="ignore"):
-        check(seed)
-
-
-@pytest.mark.soak
-@pytest.mark.parametrize("seed", range(48, 2000))
-def test_many_random_transformers_give_the_same_bits(seed):
-    with warnings.catch_warnings(action="ignore"):
-        check(seed)

@@ -2,11 +2,11 @@
 
 import time
 from copy import deepcopy
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from manual_pages import ROOT
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
@@ -89,6 +89,4 @@ def test_a_booster_of_an_old_library_says_which_version_runs_natively(library, m
     monkeypatch.setattr(f"{library.lower()}.__version__", old)
     (plan,) = ensemble.prediction_plan()
     assert plan.reason == f"{library} {old} is too old: it runs natively from version {OLDEST[library]}"
-    assert f"{library} {OLDEST[library]}" in (Path(__file__).parents[1] / "docs/install.md").read_text(
-        "utf-8"
-    )
+    assert f"{library} {OLDEST[library]}" in (ROOT / "docs/install.md").read_text("utf-8")

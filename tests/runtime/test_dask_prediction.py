@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from dask_checks import forbid_computing, hide_sizes
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_classification
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
-from test_dask_arrays import forbid_computing, hide_sizes
 
 from fastvote import VotingClassifier, VotingClassifierCV, VotingRegressor
 

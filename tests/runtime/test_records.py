@@ -5,7 +5,6 @@ import sys
 from collections import OrderedDict, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
-from pathlib import Path
 from types import MappingProxyType
 from unittest import mock
 
@@ -14,6 +13,7 @@ import pandas as pd
 import pytest
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
+from manual_pages import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
 from random_tables import NUMBERS, TEXTS, held_as, random_frame
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -190,7 +190,7 @@ def test_an_ensemble_without_column_names_says_so():
 
 
 def test_the_example_server_answers_and_names_a_missing_key():
-    example = Path(__file__).parents[1] / "examples/serve.py"
+    example = ROOT / "examples/serve.py"
     command = [sys.executable, "-X", "utf8", example, "--requests", "200"]
     printed = subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout
     assert "own code" not in printed and '"stays": 0.' in printed and "lacks the keys ['city'" in printed

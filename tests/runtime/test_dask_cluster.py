@@ -14,6 +14,7 @@ import pandas as pd
 import psutil
 import pytest
 from distributed import Client, LocalCluster, get_client
+from manual_pages import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
@@ -145,7 +146,7 @@ def test_a_killed_worker_does_not_change_the_result(client, tmp_path):
 
 
 def run_the_example(*arguments):
-    example = Path(__file__).parent.parent / "examples/score_parquet.py"
+    example = ROOT / "examples/score_parquet.py"
     done = subprocess.run([sys.executable, example, *arguments], capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr
     assert "Restarting" not in done.stderr

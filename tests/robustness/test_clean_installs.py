@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from test_manual import ROOT, python_blocks
+from manual_pages import ROOT, python_blocks
 
 pytestmark = pytest.mark.install
 

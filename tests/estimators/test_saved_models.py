@@ -25,7 +25,7 @@ from fastvote._estimators import base
 
 X, y = three_classes()
 # Written once by `format_1_ensembles`, with the first release. It must never be written again.
-FORMAT_1 = Path(__file__).with_name("saved_format_1.pickle")
+FORMAT_1 = Path(saved_kinds.__file__).with_name("saved_format_1.pickle")
 SMALL = pd.DataFrame({"a": [0.0, 0, 2, 2], "b": [0.0, 2, 0, 2]})
 
 

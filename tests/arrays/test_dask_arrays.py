@@ -1,11 +1,11 @@
 """The array functions on Dask input are lazy, and give what they give in memory."""
 
-import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from dask_checks import forbid_computing, hide_sizes
 from numpy.testing import assert_array_equal
 
 from fastvote import combine_labels, combine_proba, combine_values
@@ -24,14 +24,6 @@ CALLS = {
     "text labels": (combine_labels, np.array(["ant", "bee", "crâne"])[LABELS], {}),
     "object labels": (combine_labels, np.array(["ant", "bee", "cat"], object)[LABELS], {}),
 }
-
-
-def forbid_computing():
-    return dask.config.set(scheduler=lambda *_, **__: pytest.fail("computed before it was asked to"))
-
-
-def hide_sizes(array, axis):
-    return da.compress(da.ones(array.shape[axis], dtype=bool, chunks=(array.chunks[axis],)), array, axis)
 
 
 def cut(array, rows):

@@ -4,27 +4,14 @@ import doctest
 import pkgutil
 import re
 import sys
-import textwrap
 from importlib import import_module
-from pathlib import Path
 from types import ModuleType
 
 import pytest
 import sklearn
+from manual_pages import ROOT, python_blocks
 
 import fastvote
-
-ROOT = Path(__file__).parent.parent
-
-
-def python_blocks(page):
-    """Each block is padded so that a traceback gives its line in the page."""
-    text = page.read_text(encoding="utf-8")
-    return [
-        "\n" * text.count("\n", 0, block.start(1)) + textwrap.dedent(block[1])
-        for block in re.finditer(r"^ *```python\n(.*?)^ *```", text, re.DOTALL | re.MULTILINE)
-    ]
-
 
 PAGES = [ROOT / "README.md", *filter(python_blocks, sorted(ROOT.glob("docs/*.md")))]
 # By name as well as by module, since a public name's `__module__` hides it from the search of its own module.
