@@ -43,7 +43,14 @@ class Statements:
         self.fault: str | None = None
         recorded, readers = columns.schema, [each for each in estimators if not reads_dicts(each)]
         self._recorded = {column.name: column for column in recorded.columns} if recorded else {}
-        self.schema = recorded if recorded and readers and recorded.is_series else None
+        # A series of anything but text may hold the dicts themselves.
+        is_text = (
+            recorded
+            and recorded.is_series
+            and recorded.columns[0].name
+            and recorded.columns[0].kind == "text"
+        )
+        self.schema = recorded if is_text and readers else None
         names = (
             [name for each in readers for name in trained_names(each)]
             if columns.names is None

@@ -153,20 +153,18 @@ class Predictor:
             # A long table of time series has more rows than samples, and must not be cut.
             whole.rows = None
         results = run_all(vote, request.replace("each", "members"), whole)
-        # An array gets a warning on each call where names are expected.
-        warns = isinstance(X, np.ndarray) or sparse.issparse(X)
-        warns = warns and self._columns is not None and self._columns.names is not None
-        is_as_given = X is given or (type(X) is Records and self._inputs.reader is not None)
-        if (
-            self._is_private
-            and is_as_given
-            and not (warns or self._settings.verbose)
-            and len(results) == 1
-            and whole.table(source)
-        ):
+        if len(results) == 1 and self._needs_no_python(given, X) and whole.table(source):
             vote.make_direct(results[0][1], self._inputs.reader)
             self._direct[request] = vote
+        # Records may have been padded with a last row.
         return [outs if X is read else [out[:-1] for out in outs] for outs, _ in results]
+
+    def _needs_no_python(self, given: object, X: object) -> bool:
+        """Whether a later call on input like this has nothing to check, convert, show or warn about."""
+        has_names = self._columns is not None and self._columns.names is not None
+        warns = has_names and (isinstance(X, np.ndarray) or sparse.issparse(X))
+        is_as_given = X is given or (type(X) is Records and self._inputs.reader is not None)
+        return self._is_private and is_as_given and not (warns or self._settings.verbose)
 
     def _lazily(self, method: str, X: Any) -> Any:
         # Unknown code may pickle the same before and after a change, so only a private member vouches for
