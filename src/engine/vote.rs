@@ -310,7 +310,11 @@ impl Vote {
         let leads = scratch.spare.take(out.len() / width)?;
         rows::leads(simd, out, width, scratch.firsts.take(leads.len())?, leads);
         let close = 64.0 * members as f64 * f64::EPSILON;
-        for row in (0..leads.len()).filter(|&row| leads[row] <= self.clear_lead.max(close)) {
+        let clear = self.clear_lead.max(close);
+        if leads.iter().fold(true, |all, &lead| all & (lead > clear)) {
+            return Ok(());
+        }
+        for row in (0..leads.len()).filter(|&row| leads[row] <= clear) {
             if let Some(doubt) = doubts.get_mut(row) {
                 *doubt = close_if(self.is_close(leads[row], inputs, first, start + row));
             }

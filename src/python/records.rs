@@ -4,6 +4,7 @@ use pyo3::exceptions::{PyIndexError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PyString};
 use pyo3::{IntoPyObjectExt, intern};
+use rustc_hash::FxHashMap;
 
 use super::objects::{Objects, cell_of};
 use super::specs::with_spec;
@@ -15,6 +16,7 @@ use crate::program::vocabulary::Sort;
 
 /// Ctrl-C is looked for after so many records.
 const POLL_ROWS: usize = 1 << 14;
+const FEW_ROWS: usize = 16;
 
 /// A `Cell` that has been read. Text stays in Python's own string.
 enum Value {
@@ -61,13 +63,14 @@ impl Schema {
         let (py, listed) = (given.py(), given.cast::<PyList>().ok());
         let rows = listed.map_or(1, |listed| listed.len());
         let (mut values, mut held) = (reserved(rows * self.columns.len())?, vec![None; self.columns.len()]);
+        let keys = self.keys_in(listed.filter(|_| rows >= FEW_ROWS).and_then(|listed| listed.iter().next()));
         for row in 0..rows {
             if row % POLL_ROWS == POLL_ROWS - 1 {
                 py.check_signals()?;
             }
             let record = listed.map_or_else(|| Ok(given.clone()), |listed| listed.get_item(row))?;
-            for ((name, column), held) in self.columns.iter().zip(&mut held) {
-                let Some(found) = look_up(&record, name.bind(py), row)? else {
+            for (at, ((name, column), held)) in self.columns.iter().zip(&mut held).enumerate() {
+                let Some(found) = look_up(&record, keys.get(at).unwrap_or(name.bind(py)), row)? else {
                     return Err(self.lacking(&record, row)?);
                 };
                 let refuse = |expected| {
@@ -85,16 +88,22 @@ impl Schema {
                 });
             }
         }
-        let (held, signature): (Vec<_>, Vec<_>) = (self.columns.iter().zip(held))
-            .map(|((_, column), held)| described(column.kind, held.unwrap_or(Held::AsFitted)))
-            .unzip();
-        let signature = (PyBytes::new(py, &signature),).into_py_any(py)?;
-        Ok(Table::of_records(Records { rows, values, held }, signature))
+        let mut described = Vec::with_capacity(held.len());
+        // Longer than an array's signature, so that the two never meet.
+        let signature = PyBytes::new_with(py, held.len() + 17, |bytes| {
+            for (((_, column), held), byte) in self.columns.iter().zip(held).zip(bytes) {
+                let own;
+                (own, *byte) = describe(column.kind, held.unwrap_or(Held::AsFitted));
+                described.push(own);
+            }
+            Ok(())
+        })?;
+        Ok(Table::of_records(Records { rows, values, held: described }, signature.into_any().unbind()))
     }
 }
 
 /// A column's entry in `Records::held`, and its byte in the signature, where int64 and float64 are one.
-fn described(kind: Kind, held: Held) -> ((Held, bool), u8) {
+fn describe(kind: Kind, held: Held) -> ((Held, bool), u8) {
     let as_fitted = held == Held::AsFitted;
     let is_wide = held == Held::Integers || as_fitted && kind == Kind::Integer(i64::MIN, i64::MAX);
     let is_whole =
@@ -171,6 +180,20 @@ fn read(
 }
 
 impl Schema {
+    /// The columns' names as the very strings that a record has. The next records mostly have the same ones, and
+    /// Python then finds them without comparing text.
+    fn keys_in<'py>(&self, record: Option<Bound<'py, PyAny>>) -> Vec<Bound<'py, PyString>> {
+        let Some(record) = record.and_then(|own| own.cast_into::<PyDict>().ok()) else { return Vec::new() };
+        let keys: Vec<_> =
+            record.keys().into_iter().filter_map(|key| key.cast_into_exact::<PyString>().ok()).collect();
+        let by_text: FxHashMap<_, _> =
+            keys.iter().filter_map(|key| Some((key.to_str().ok()?, key))).collect();
+        let own = |name: &Bound<'py, PyString>| {
+            name.to_str().ok().and_then(|text| by_text.get(text)).map_or(name, |key| key).clone()
+        };
+        self.columns.iter().map(|(name, _)| own(name.bind(record.py()))).collect()
+    }
+
     fn lacking(&self, record: &Bound<PyAny>, row: usize) -> PyResult<PyErr> {
         let names = PyList::empty(record.py());
         for (name, _) in &self.columns {
