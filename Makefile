@@ -1,9 +1,9 @@
-# Needs Python 3.11 or later, Rust and make. Everything else goes into virtual environments under build/.
+# Needs Python 3.14 or later, Rust 1.100 and make. Everything else goes into virtual environments under build/.
 # ARGS goes to pytest: make test ARGS='-k median'
 
 PYTHON ?= python3
 # The interpreters for `make installs`, oldest first. pyenv runs a version only if it is asked for it.
-PYTHONS ?= $(shell for minor in `seq 11 20`; do \
+PYTHONS ?= $(shell for minor in `seq 14 20`; do \
 	PYENV_VERSION=3.$$minor python3.$$minor -c 'import sys; print(sys.executable)' 2>/dev/null; done; true)
 NEWEST ?= $(lastword $(PYTHON) $(PYTHONS))
 
@@ -26,7 +26,7 @@ ifeq ($(shell uname),Linux)
 PORTABLE := --zig --compatibility manylinux2014
 endif
 
-.PHONY: demo test pytest lint docs bench soak wheel installs oldest newest collect assertions valgrind clean
+.PHONY: demo test pytest lint docs bench soak wheel installs oldest collect assertions valgrind clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -77,11 +77,6 @@ installs: wheel $(ENVS)/dev/ready
 oldest: $(ENVS)/oldest/ready
 	$(call PYTEST,oldest)
 
-# The types and the tests, on the newest interpreter and the newest version of each library.
-newest: $(ENVS)/newest/ready
-	$(ENVS)/newest/bin/mypy
-	$(call PYTEST,newest)
-
 # Whether `make test` can start on the newest interpreter, where the resolver picks other versions.
 collect: $(ENVS)/collect/ready
 	$(ENVS)/collect/bin/pytest --collect-only --quiet --quiet
@@ -94,9 +89,8 @@ assertions: $(ENVS)/dev/dependencies
 	PYTHONPATH="$(CURDIR)/build/debug/site" $(DEV)/pytest -m assertions tests/robustness/test_damaged_models.py $(ARGS)
 
 # The release build's kernels and native members under memcheck. Needs valgrind.
-# On the newest Python, since 3.11 makes memcheck take its integer 0 for uninitialised.
-valgrind: $(ENVS)/newest/ready
-	$(ENVS)/newest/bin/pytest -m valgrind tests/robustness/test_damaged_models.py $(ARGS)
+valgrind: $(ENVS)/dev/ready
+	$(DEV)/pytest -m valgrind tests/robustness/test_damaged_models.py $(ARGS)
 
 clean:
 	rm -rf build dist target
@@ -116,23 +110,22 @@ build/wheel: $(SOURCES) | $(TOOLS)/maturin
 build/oldest.txt: $(TOOLS)/maturin
 	rm -f $@
 	$(UV) pip compile --python $(TOOLS)/python pyproject.toml --all-extras --no-deps \
-		--resolution lowest-direct --output-file $@
+		--resolution lowest-direct --only-binary :all: --output-file $@
 
 # Each library is looked up alone, so that none holds another back.
 build/newest.txt: $(TOOLS)/maturin
 	rm -f $@
-	$(UV) pip compile --python $(NEWEST) pyproject.toml --group test --group export --no-deps --no-strip-extras --output-file $@
+	$(UV) pip compile --python $(TOOLS)/python pyproject.toml --group test --group export --no-deps --no-strip-extras --output-file $@
 
-NEEDS_dev := --group dev
+NEEDS_dev := --group dev --overrides build/newest.txt
 NEEDS_collect := $(NEEDS_dev)
 NEEDS_soak := --group soak
 NEEDS_bench := --group bench
 NEEDS_peers := --group peers
 NEEDS_oldest := --group oldest --constraints build/oldest.txt
-NEEDS_newest := --group test --group export mypy --overrides build/newest.txt
 $(ENVS)/oldest/dependencies: build/oldest.txt
-$(ENVS)/newest/dependencies: build/newest.txt
-$(ENVS)/newest/dependencies $(ENVS)/collect/dependencies: INTERPRETER = $(NEWEST)
+$(ENVS)/dev/dependencies $(ENVS)/collect/dependencies: build/newest.txt
+$(ENVS)/collect/dependencies: INTERPRETER = $(NEWEST)
 INTERPRETER = $(TOOLS)/python
 
 $(ENVS)/%/dependencies: $(TOOLS)/maturin

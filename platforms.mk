@@ -5,7 +5,7 @@ CROSS := $(CURDIR)/build/cross
 ARM := aarch64-unknown-linux-gnu
 MAC := aarch64-apple-darwin
 WINDOWS := x86_64-pc-windows-msvc
-# A standard library works only with the compiler of its own version.
+# A standard library works only with the compiler of its own version, and these are conda-forge's newest.
 CROSS_RUST := $(addsuffix =1.94.0,rust $(addprefix rust-std-,$(ARM) $(MAC) $(WINDOWS)))
 WITH_CROSS := PATH="$(CROSS)/rust/bin:$(CURDIR)/$(TOOLS):$$PATH" CARGO_TARGET_DIR="$(CROSS)/target"
 CONDA := micromamba create --yes --quiet --override-channels --channel conda-forge
@@ -17,7 +17,7 @@ ARM_TESTS ?= $(patsubst %,tests/arrays/test_%.py,rules_are_exact rule_laws label
 # A manylinux wheel for Arm, and the tests of the rules, the families and the steps under emulation.
 arm: $(CROSS)/arm/ready $(CROSS)/rust/ready
 	rm -f $(CROSS)/wheels/*linux*.whl
-	$(WITH_CROSS) maturin build --release --locked --zig --compatibility manylinux2014 --target $(ARM) \
+	$(WITH_CROSS) maturin build --release --locked --ignore-rust-version --zig --compatibility manylinux2014 --target $(ARM) \
 		--out $(CROSS)/wheels
 	$(ARM_INSTALL) --no-deps --reinstall $(CROSS)/wheels/*linux*.whl
 	$(QUIET_THREADS) OPENBLAS_NUM_THREADS=1 $(CROSS)/arm/bin/emulated -m pytest -n 2 $(ARM_TESTS) $(ARGS)
@@ -25,8 +25,8 @@ arm: $(CROSS)/arm/ready $(CROSS)/rust/ready
 # Clippy for all three, and the wheel for macOS. Nothing is run.
 platforms: $(CROSS)/rust/ready $(CROSS)/CoreFoundation.framework/CoreFoundation.tbd
 	for target in $(ARM) $(MAC) $(WINDOWS); do $(WITH_CROSS) PYO3_NO_PYTHON=1 \
-		cargo clippy --locked --all-targets --features python --target $$target -- -D warnings || exit; done
-	$(WITH_CROSS) RUSTFLAGS="-L framework=$(CROSS)" maturin build --release --locked --zig --target $(MAC) \
+		cargo clippy --locked --ignore-rust-version --all-targets --features python --target $$target -- -D warnings || exit; done
+	$(WITH_CROSS) RUSTFLAGS="-L framework=$(CROSS)" maturin build --release --locked --ignore-rust-version --zig --target $(MAC) \
 		--out $(CROSS)/wheels
 
 # Arrow's crate names this framework for time zones, which are never used. An empty one spares Apple's SDK.
@@ -39,14 +39,14 @@ $(CROSS)/rust/ready: | $(TOOLS)/maturin
 	$(CONDA) --prefix $(@D) $(CROSS_RUST)
 	touch $@
 
-ARM_INSTALL := $(UV) pip install --python $(TOOLS)/python --python-version 3.11 --compile-bytecode \
-	--python-platform aarch64-manylinux_2_28 --target $(CROSS)/arm/lib/python3.11/site-packages
+ARM_INSTALL := $(UV) pip install --python $(TOOLS)/python --python-version 3.14 --compile-bytecode \
+	--python-platform aarch64-manylinux_2_28 --target $(CROSS)/arm/lib/python3.14/site-packages
 
 # `emulated` gives the interpreter its own path as a name, so that child processes are emulated too.
 $(CROSS)/arm/ready: $(TOOLS)/maturin
-	$(CONDA) --prefix $(@D) --platform linux-aarch64 python=3.11 libgomp libstdcxx
+	$(CONDA) --prefix $(@D) --platform linux-aarch64 python=3.14 libgomp libstdcxx
 	printf '#!/bin/sh\nexec qemu-aarch64-static -cpu neoverse-n1 -L /usr/aarch64-linux-gnu -0 "$$0" %s "$$@"\n' \
-		$(@D)/bin/python3.11 > $(@D)/bin/emulated
+		$(@D)/bin/python3.14 > $(@D)/bin/emulated
 	chmod +x $(@D)/bin/emulated
 	$(ARM_INSTALL) --requirements pyproject.toml --group test
 	touch $@

@@ -20,7 +20,7 @@ _LONGEST_NAME = 28
 _MOST_NAMED = 14
 
 
-def plot_ensemble_error(n_classifier: int = 11, *, ax: "Axes | None" = None) -> "Axes":
+def plot_ensemble_error(n_classifier: int = 11, *, ax: Axes | None = None) -> Axes:
     """Draw the error of a majority of independent classifiers against the error of one.
 
     Parameters
@@ -59,7 +59,7 @@ class _Group(NamedTuple):
     table: dict[str, np.ndarray]
 
 
-def plot_scores(diagnosis: Any, *, ax: "Axes | None" = None) -> "Axes":
+def plot_scores(diagnosis: Any, *, ax: Axes | None = None) -> Axes:
     """Draw each member's score against each rule's, with paired 95% intervals.
 
     An interval that crosses the dashed line shows no clear difference from it. A score far from the others is
@@ -109,7 +109,7 @@ def plot_scores(diagnosis: Any, *, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def _of_diagnosis(diagnosis: "Diagnosis") -> tuple[list[_Group], tuple[str, float], float, Any]:
+def _of_diagnosis(diagnosis: Diagnosis) -> tuple[list[_Group], tuple[str, float], float, Any]:
     members, rules = diagnosis.members, diagnosis.rules
     if rules is None or diagnosis.best_member_score is None or diagnosis.score is None:
         raise ValueError("there are no scores to draw; call diagnose(ensemble, X, y) with y")
@@ -160,7 +160,7 @@ def _range(groups: list[_Group], reference: float, own: float) -> tuple[float, f
     return low - 0.06 * (high - low or width), high + 0.06 * (high - low or width)
 
 
-def _at_the_edge(ax: "Axes", score: float, place: float, color: str, *, right: bool) -> None:
+def _at_the_edge(ax: Axes, score: float, place: float, color: str, *, right: bool) -> None:
     text = "no score" if np.isnan(score) else f"{score:.3g} →" if right else f"← {score:.3g}"
     where: dict[str, Any] = {
         "transform": ax.get_yaxis_transform(),
@@ -171,7 +171,7 @@ def _at_the_edge(ax: "Axes", score: float, place: float, color: str, *, right: b
     ax.text(0.99 if right else 0.01, place, text, **where | style)
 
 
-def plot_calibration(diagnosis: "Diagnosis", *, ax: "Axes | None" = None) -> "Axes":
+def plot_calibration(diagnosis: Diagnosis, *, ax: Axes | None = None) -> Axes:
     """Draw how often each probability came true, for the ensemble and for its best member.
 
     Of two classes it is the second's probability, and else that of each row's most probable class. The bars
@@ -216,7 +216,7 @@ def plot_calibration(diagnosis: "Diagnosis", *, ax: "Axes | None" = None) -> "Ax
     return ax
 
 
-def plot_diversity(diagnosis: "Diagnosis", measure: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+def plot_diversity(diagnosis: Diagnosis, measure: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Draw one measure for every pair of members, as a matrix.
 
     Parameters
@@ -258,7 +258,7 @@ def plot_diversity(diagnosis: "Diagnosis", measure: str | None = None, *, ax: "A
     return ax
 
 
-def plot_selection_path(selection: Any, *, ax: "Axes | None" = None) -> "Axes":
+def plot_selection_path(selection: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the score after each round of the greedy search, and the member that it added.
 
     Scores within the shaded band are within noise of the best.
@@ -312,7 +312,7 @@ def plot_selection_path(selection: Any, *, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def _axes(ax: "Axes | None", width: float, height: float) -> "Axes":
+def _axes(ax: Axes | None, width: float, height: float) -> Axes:
     if ax is not None:
         return ax
     try:

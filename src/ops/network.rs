@@ -132,7 +132,7 @@ impl Network {
                         after.iter_mut().zip(&*sums).for_each(|(lanes, &sum)| lanes[lane] = sum);
                     }
                     for first in lane_starts::<S, f64>(slack.len()) {
-                        for group in after.chunks_exact_mut(GROUP).take(layer.biases.len()) {
+                        for group in after.as_chunks_mut::<GROUP>().0.iter_mut().take(layer.biases.len()) {
                             let mut values = [[S::f64s::splat(simd, 0.0); VECTORS]; GROUP];
                             for (values, lanes) in values.iter_mut().zip(&*group) {
                                 *values = load(simd, lanes, first);
@@ -147,7 +147,7 @@ impl Network {
                         .weights
                         .chunks_exact(layer.inputs)
                         .zip(&layer.biases)
-                        .zip(after.chunks_exact_mut(GROUP))
+                        .zip(after.as_chunks_mut::<GROUP>().0)
                     {
                         for first in lane_starts::<S, f64>(slack.len()) {
                             layer.activate(simd, matrix::products(simd, input, first, group), out, first);

@@ -320,7 +320,7 @@ def test_frames_of_every_library_are_read_without_their_steps_own_code(library):
         first.set_params(passthrough="drop")
     try:
         member = make_pipeline(first, clone(LINEAR)).fit(train, LABELS[FRAME["city"].notna()])
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         assert sklearn.__version__.startswith("1.6.") and library == "pyarrow"
         pytest.skip("this scikit-learn takes no pyarrow table")
     assert_same_answers(member, rows)

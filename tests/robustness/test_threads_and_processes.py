@@ -81,7 +81,9 @@ def start_a_child_after_use(method):
     assert_same(answers(model), expected)
 
 
-@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+@pytest.mark.parametrize(
+    "method", sorted({"fork", "forkserver", "spawn"} & {*multiprocessing.get_all_start_methods()})
+)
 def test_a_child_process_predicts_after_its_parent_has(run_alone, method):
     run_alone(start_a_child_after_use, method, OMP_NUM_THREADS="2")
 

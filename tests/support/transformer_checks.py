@@ -19,7 +19,7 @@ def fitted_case(seed):
         try:
             step.fit(train, frame["income"].to_numpy())
             return library, rng, step, showing(step, train), train
-        except (ValueError, TypeError, KeyError, AttributeError):
+        except ValueError, TypeError, KeyError, AttributeError:
             continue
     pytest.skip(f"this scikit-learn takes no {library} frame")
 

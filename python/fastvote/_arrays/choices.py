@@ -49,7 +49,7 @@ def as_weights(weights: Any) -> list[float] | None:
         ):
             raise TypeError
         return array.astype(np.float64, copy=False).tolist()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"weights must be one number for each member, not {weights!r}") from None
 
 

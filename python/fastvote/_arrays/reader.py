@@ -1,7 +1,7 @@
 """The one reader of predictions as people hold them: arrays, sequences, dicts and frames."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from .frames import (
     refuse_ids,
 )
 from .stacks import Stack, as_array, as_floats
-
-T = TypeVar("T")
 
 
 class Layout(NamedTuple):
@@ -56,7 +54,7 @@ class Predictions(NamedTuple):
         """`values`, which were read from `given`, in the order of the members' rows."""
         return values if self.order is None else self.order.arranged(values, index_of(given), whose)
 
-    def naming(self, function: Callable[..., T], *arguments: Any) -> T:
+    def naming[T](self, function: Callable[..., T], *arguments: Any) -> T:
         """Calls a function whose errors number the members, and restates those with their names."""
         try:
             return function(*arguments)

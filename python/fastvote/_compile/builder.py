@@ -103,7 +103,7 @@ class Builder:
         begins = isinstance(x, Host) and not _has_steps_inside(model)
         if begins:
             x = self.features(x, model)
-        convert = partial(importer("importers", listed(model).model), model, self, x)
+        convert = partial(importer("importers", str(listed(model).model)), model, self, x)
         converted = self.input.read_by(convert, x) if isinstance(x, Node) else convert()
         predictions = converted if isinstance(converted, list) else [converted]
         require(len(predictions) == len(self.classes or [0]), "it predicts another number of labels")

@@ -1,7 +1,7 @@
 """The features that one model reads, and what its importer has said and asked about them."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from .nodes import Node, Prediction, Value, require
 from .operations import affine
 from .tables import Form
 
-T = TypeVar("T")
 # From a number of rows and a generator to rows on which a wrong import would show.
 Probe = Callable[[int, np.random.Generator], np.ndarray]
 _CALL_SECONDS = 4e-5
@@ -42,7 +41,7 @@ class Features:
         # The formats of the parts so far of the model that is being imported.
         self._formats: list[InputFormat] = []
 
-    def read_by(self, importer: Callable[[], T], x: Node) -> T:
+    def read_by[T](self, importer: Callable[[], T], x: Node) -> T:
         """Calls the importer of the model or of a part, and keeps the format that suits them all."""
         formats, before, seconds = self._formats, self.format, self.call_seconds if self._formats else 0
         self._formats, self.format, self.call_seconds = [], InputFormat(), _CALL_SECONDS

@@ -43,7 +43,7 @@ class Node:
     """A native node: the tag of an op in the extension, the nodes that it reads, and its plain data."""
 
     op: str
-    inputs: "tuple[Value, ...]"
+    inputs: tuple[Value, ...]
     data: dict[str, Any]
     holds: Holds
     # Its columns or, for labels, the number of classes.
@@ -74,13 +74,13 @@ class Host:
     # "X" is the caller's input, and "rows" its input in a form that can be split.
     method: Literal["X", "rows", "transform", "outputs", "labels"]
     member: Member
-    input: "Host | None" = None
+    input: Host | None = None
     # None if the code is unknown.
     known: Known | None = None
     # The classes that its columns or labels refer to, for each output. None in regression.
     classes: list[np.ndarray] | None = None
     # What can run in its place: a model that is imported on first use, or other nodes of this graph.
-    model: "NativeModel | None" = None
+    model: NativeModel | None = None
     stand_in: Node | None = None
     # Why nothing can run in its place.
     reason: str | None = None
@@ -91,7 +91,7 @@ class Host:
     # How many estimators it runs for.
     users: int = 1
 
-    def chain(self) -> "list[Host]":
+    def chain(self) -> list[Host]:
         """The steps and then the model that X goes through to give its value."""
         before = self.input.chain() if self.input else []
         return before if self.method in ("X", "rows") else [*before, self]
@@ -115,7 +115,7 @@ class Prediction(NamedTuple):
     scores: Node | None = None
 
 
-def ancestors(values: "list[Value]") -> list[Node]:
+def ancestors(values: list[Value]) -> list[Node]:
     """The native nodes that these values are computed from, each after its inputs."""
     found: dict[Node, None] = {}
 

@@ -131,7 +131,7 @@ def open_table(X: Any) -> core.Table | None:
             # Each of pandas' public ways makes a Series, which takes longer than predicting a row.
             columns, names = list(X._iter_column_arrays()) if library == "pandas" else X, names_of(X)
             return core.Table.of_columns(columns, len(X), (type(X), *names)) if len(X) and names else None
-        except (ValueError, TypeError, AttributeError):
+        except ValueError, TypeError, AttributeError:
             return None
     if sparse.issparse(X) and X.format == "csr" and X.ndim == 2 and all(X.shape):
         signature = (type(X), X.dtype, X.indices.dtype, X.shape[1])

@@ -55,7 +55,7 @@ class Tape:
     def reads_columns(self) -> bool:
         return self._width is None
 
-    def copy(self) -> "Tape":
+    def copy(self) -> Tape:
         twin = Tape(self._width)
         twin.length, twin._rows, twin._inputs = self.length, self._rows.copy(), self._inputs.copy()
         twin._plain, twin._tables = (

@@ -50,7 +50,7 @@ def members_parameter(name: str) -> Any:
     Reading it can hand out fitted ones, since frozen ones are in it.
     """
 
-    def read(ensemble: "BaseVoting") -> Any:
+    def read(ensemble: BaseVoting) -> Any:
         if (home := ensemble._home()) is not None:
             home.specs_were_read()
         return vars(ensemble)[name]

@@ -39,7 +39,7 @@ from .fitted import Fitted, has_frozen
 from .views import Views
 
 
-def learns_in_pieces(ensemble: "Ensemble") -> bool:
+def learns_in_pieces(ensemble: Ensemble) -> bool:
     """Whether `partial_fit` is available."""
     with suppress(ValueError, ImportError):
         pending = untrained(ensemble._entries().estimators)

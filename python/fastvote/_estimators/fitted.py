@@ -41,9 +41,7 @@ class Fitted:
         self.predictors: dict[type, Any] = {}
 
     @classmethod
-    def of(
-        cls, specs: Mapping[str, Any], estimators: Mapping[str, Any], preprocessor: Pair | None
-    ) -> "Fitted":
+    def of(cls, specs: Mapping[str, Any], estimators: Mapping[str, Any], preprocessor: Pair | None) -> Fitted:
         """Members that the ensemble has just made. The user still holds those that are frozen."""
         home = cls({name: (specs[name], each) for name, each in estimators.items()}, specs, (), preprocessor)
         home.share(name for name, (spec, _) in home.everything.items() if has_frozen(spec))
@@ -133,7 +131,7 @@ class Fitted:
         return state | {"_private": self.is_private, "_fitted_preprocessor": self.preprocessor}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Fitted":
+    def from_state(cls, state: dict[str, Any]) -> Fitted:
         """Takes its keys out of the state."""
         saved = Views(state.pop("estimators_"), Bunch(**state.pop("named_estimators_")))
         fitted = cls(state.pop("_fitted"), saved.named, (), state.pop("_fitted_preprocessor", None))

@@ -13,7 +13,7 @@ Taken = dict[int, object]
 
 
 def _taking_all(method: Any) -> Any:
-    def call(self: "Listed | Named", *arguments: object, **options: object) -> Any:
+    def call(self: Listed | Named, *arguments: object, **options: object) -> Any:
         self._taken.update(
             (id(each), each) for each in (peek_list(self) if isinstance(self, list) else dict.values(self))
         )
@@ -76,7 +76,7 @@ class Views(NamedTuple):
     listed: list[Any]
     named: Bunch
 
-    def peek(self) -> "Views":
+    def peek(self) -> Views:
         """Plain copies, with no member taken."""
         named = dict.items(self.named) if isinstance(self.named, dict) else self.named.items()
         return Views(peek_list(self.listed), Bunch(**dict(named)))

@@ -49,7 +49,7 @@ class TrainedBooster(BaseEstimator):
         self.booster, self.kind = booster, kind
 
     @classmethod
-    def around(cls, booster: Any, kind: str) -> "TrainedBooster":
+    def around(cls, booster: Any, kind: str) -> TrainedBooster:
         """Raises if the booster's objective does not suit the kind."""
         wrapper = cls(booster, kind)
         objective, classes = wrapper._objective()
@@ -99,7 +99,7 @@ class TrainedBooster(BaseEstimator):
             raise AttributeError("its features have no names")
         return np.array(names, dtype=object)
 
-    def fit(self, X: Any, y: Any) -> "TrainedBooster":
+    def fit(self, X: Any, y: Any) -> TrainedBooster:
         """It is trained already, and stays as it is."""
         return self
 
@@ -134,10 +134,10 @@ class TrainedBooster(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
-    def __sklearn_clone__(self) -> "TrainedBooster":
+    def __sklearn_clone__(self) -> TrainedBooster:
         return type(self)(self.booster, self.kind)
 
-    def __deepcopy__(self, memo: Any) -> "TrainedBooster":
+    def __deepcopy__(self, memo: Any) -> TrainedBooster:
         # LightGBM's own deep copy forgets the best iteration, and makes a list of a CVBooster.
         return type(self)(pickle.loads(pickle.dumps(self.booster)), self.kind)
 

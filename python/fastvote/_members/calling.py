@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -17,7 +17,6 @@ from scipy import sparse
 from .._arrays.threads import forked_thread
 from .rows import is_polars
 
-T = TypeVar("T")
 _MUTABLE = (list, dict, set, np.ndarray)
 
 
@@ -85,7 +84,7 @@ def _pandas_copy(X: Any) -> Any:
     return copy
 
 
-def configured(function: Callable[..., T]) -> Callable[..., T]:
+def configured[T](function: Callable[..., T]) -> Callable[..., T]:
     """The function, under this thread's scikit-learn configuration in whichever thread calls it."""
     config = sklearn.get_config()
 
@@ -120,7 +119,7 @@ def guard(value: Any) -> Any:
         return lock
 
 
-def with_openmp(function: Callable[..., T], *args: Any) -> T:
+def with_openmp[T](function: Callable[..., T], *args: Any) -> T:
     """Calls a function that may start OpenMP threads.
 
     The thread that came through a `fork` would wait for ever for those that it had in the parent. So in a

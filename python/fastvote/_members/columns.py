@@ -37,11 +37,11 @@ class Columns(NamedTuple):
     schema: Schema | None = None
 
     @classmethod
-    def of(cls, ensemble: Any) -> "Columns":
+    def of(cls, ensemble: Any) -> Columns:
         return cls(type(ensemble).__name__, *map(vars(ensemble).get, _ATTRIBUTES))
 
     @classmethod
-    def seen_in(cls, title: str, X: Any) -> "Columns":
+    def seen_in(cls, title: str, X: Any) -> Columns:
         bare = _bare_class(title)()
         # scikit-learn would look up row 0 in a dict of inputs. Series and images have no one number of
         # columns.
@@ -56,7 +56,7 @@ class Columns(NamedTuple):
         schema = Schema.of(X) if columns.names is not None or getattr(X, "ndim", 2) == 1 else None
         return columns._replace(schema=schema)
 
-    def as_in(self, X: Any, estimators: Iterable[Any]) -> "Columns":
+    def as_in(self, X: Any, estimators: Iterable[Any]) -> Columns:
         """With the types of some rows that these members were trained on, if any."""
         if X is None:
             return self

@@ -121,7 +121,7 @@ def _refuses(scoring: Any, classes: np.ndarray) -> bool:
         try:
             with warnings.catch_warnings(action="ignore"):
                 get_scorer(scoring)(DummyClassifier().fit(rows, labels), rows, labels)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return False
         return True
 
@@ -176,7 +176,7 @@ class EncodedLabels(ClassifierMixin, BaseEstimator):
         self.estimator = estimator
 
     @classmethod
-    def around(cls, fitted: Any, classes: Any) -> "EncodedLabels":
+    def around(cls, fitted: Any, classes: Any) -> EncodedLabels:
         """Wrap a model, or a raw booster, that has already been trained on the positions in `classes`."""
         if is_booster(fitted):
             fitted = TrainedBooster.around(fitted, "classifier")
@@ -186,7 +186,7 @@ class EncodedLabels(ClassifierMixin, BaseEstimator):
         wrapper.estimator_, wrapper.classes_ = fitted, as_labels(classes)
         return wrapper
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> "EncodedLabels":
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> EncodedLabels:
         classes = distinct_labels(as_labels(y).ravel())
         model = self._fresh(classes)
         if sample_weight is not None:
@@ -201,7 +201,7 @@ class EncodedLabels(ClassifierMixin, BaseEstimator):
         return self
 
     @_inner_has("partial_fit")
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, **params: Any) -> "EncodedLabels":
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, **params: Any) -> EncodedLabels:
         if not self.__sklearn_is_fitted__():
             self.classes_ = distinct_labels(as_labels(classes))
             self.estimator_ = self._fresh(self.classes_)
@@ -241,7 +241,7 @@ class EncodedLabels(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any, **params: Any) -> np.ndarray:
         return self.estimator_.predict_proba(X, **params)
 
-    def set_params(self, **params: Any) -> "EncodedLabels":
+    def set_params(self, **params: Any) -> EncodedLabels:
         """Also takes the inner model's own names, which is how a search's grid spells them."""
         own = {name: params.pop(name) for name in list(params) if name.partition("__")[0] == "estimator"}
         super().set_params(**own)

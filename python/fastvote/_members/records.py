@@ -31,7 +31,7 @@ class Records:
         self.shape = table.rows, len(schema.columns)
         self._frame: Any = None
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Records":
+    def __getitem__(self, rows: slice | np.ndarray) -> Records:
         places = list(range(self.shape[0])[rows]) if isinstance(rows, slice) else rows.tolist()
         given = self.given if isinstance(self.given, list) else [self.given]
         return Records([given[at] for at in places], self.schema, self.table.take(places))

@@ -107,7 +107,7 @@ def _combined(model: Any) -> list[Any]:
 def _members(ensemble: Any) -> list[Any]:
     try:
         return [each.estimator for each in (ensemble._preprocessor(), *ensemble._voters()) if each]
-    except (ValueError, AttributeError):
+    except ValueError, AttributeError:
         # It cannot predict as it is, and only its own code can say why.
         return [object()]
 

@@ -102,7 +102,7 @@ class Schema:
         return core.Schema([column.spec() for column in self.columns], self.advice)
 
     @classmethod
-    def of(cls, X: object) -> "Schema | None":
+    def of(cls, X: object) -> Schema | None:
         """None unless X is a frame or a series, with text for names."""
         held = nw.from_native(X, pass_through=True, eager_only=True, allow_series=True)
         if not isinstance(held, nw.DataFrame | nw.Series):
@@ -121,11 +121,11 @@ class Schema:
         return {"columns": columns, "library": self.library, "is_series": self.is_series}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Schema":
+    def from_state(cls, state: dict[str, Any]) -> Schema:
         return cls((Column(**each) for each in state["columns"]), state["library"], state["is_series"])
 
 
-def _column(series: "nw.Series[Any]", library: str) -> Column:
+def _column(series: nw.Series[Any], library: str) -> Column:
     name, native = series.name, series.to_native()
     if library == "pandas" and native.dtype == object:
         from pandas.api.types import infer_dtype

@@ -180,10 +180,12 @@ class Statements:
         if is_from(part, "sklearn", "_BaseEncoder"):
             self._walk_encoder(part, names)
         elif settings.get("is_categorical_") is not None:
-            encoder, columns = (
-                part._preprocessor.named_transformers_["encoder"],
-                zip(names, part.is_categorical_),
+            found = (
+                own.step
+                for own in branches(part._preprocessor)
+                if is_from(own.step, "sklearn", "_BaseEncoder")
             )
+            encoder, columns = next(found, None), zip(names, part.is_categorical_)
             self._walk_encoder(
                 encoder,
                 [name for name, is_named in columns if is_named],

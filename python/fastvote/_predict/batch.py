@@ -40,17 +40,17 @@ class Batch:
         self._witnesses: list[int] | None = None
 
     @property
-    def whole(self) -> "Batch":
+    def whole(self) -> Batch:
         return self if self._parent is None else self._parent[0].whole
 
-    def part(self, rows: Rows, *, runs_any: bool = False) -> "Batch":
+    def part(self, rows: Rows, *, runs_any: bool = False) -> Batch:
         part = Batch.__new__(Batch)
         vars(part).update(vars(self), _values={}, _tables={}, _witnesses=None)
         part.rows = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
         part._parent, part._runs_any = (self, rows), runs_any
         return part
 
-    def typed_part(self, rows: Rows, *, runs_any: bool = False) -> "Batch":
+    def typed_part(self, rows: Rows, *, runs_any: bool = False) -> Batch:
         """A part with these rows first, and then any that give its columns the types that they have here."""
         if self._witnesses is None:
             table = self.table(self.source)

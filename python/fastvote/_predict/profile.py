@@ -44,7 +44,7 @@ class Profile:
         for host in model.chain():
             self.handed_back[host].update(rows.tolist())
 
-    def add_refusals(self, linked: "Linked", doubts: Sequence[core.Doubts], batch: "Batch") -> None:
+    def add_refusals(self, linked: Linked, doubts: Sequence[core.Doubts], batch: Batch) -> None:
         for own in doubts:
             host = linked.answerers[own.part]
             self.refused[host] += own.refused
@@ -57,7 +57,7 @@ class Profile:
                 )
                 self.refusals[host] = f"row {batch.original_rows(row)} has {what}{where}"
 
-    def add_run(self, linked: "Linked", times: Sequence[int], seconds: float) -> None:
+    def add_run(self, linked: Linked, times: Sequence[int], seconds: float) -> None:
         """A model took `seconds`, which are divided as the `times` of its nodes on all threads are."""
         self._total += seconds
         self.reasons |= linked.route.reasons

@@ -68,7 +68,7 @@ def ask(
     return Answer(output, votes.ravel().astype(np.uint32), perf_counter() - start, soft)
 
 
-def stored_answers(stored: Stored, n_jobs: int | None) -> "MemberAnswers":
+def stored_answers(stored: Stored, n_jobs: int | None) -> MemberAnswers:
     """Predictions that the user holds.
 
     A member's label is its most probable class, and its time is unknown.

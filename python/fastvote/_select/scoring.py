@@ -110,7 +110,7 @@ class Metric:
         """Whether it is known to be the mean of a score for each row."""
         return self.name == "accuracy" or self._loss is not None
 
-    def on(self, rows: slice | np.ndarray) -> "Metric":
+    def on(self, rows: slice | np.ndarray) -> Metric:
         weights = None if self.sample_weight is None else self.sample_weight[rows]
         return replace(self, truth=self.truth[rows], sample_weight=weights)
 

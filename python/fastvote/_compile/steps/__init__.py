@@ -33,7 +33,7 @@ def traced(step: Any, sheet: Sheet) -> Sheet:
     """A native step's output. Raises NotNative, or what its own code raises for the sample."""
     for leaf in leaf_steps(step):
         output = leaf.transform(sheet.sample)
-        columns = importer("steps", listed(leaf).step)(leaf, sheet, output)
+        columns = importer("steps", str(listed(leaf).step))(leaf, sheet, output)
         require(len(columns), "it gives no columns")
         require(output.shape[1:] == (len(columns),), "it gives other columns than expected")
         sheet = sheet._replace(columns=columns, sample=output)
