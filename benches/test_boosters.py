@@ -1,4 +1,4 @@
-"""One booster beside the fastest libraries for running boosters. They have an environment of their own."""
+"""One booster beside YDF, which is made for running boosters. It has an environment of its own."""
 
 from copy import deepcopy
 from functools import partial
@@ -12,17 +12,14 @@ from sklearn.datasets import make_classification
 
 from fastvote import VotingClassifier
 
-lleaves, ydf = pytest.importorskip("lleaves"), pytest.importorskip("ydf")
+ydf = pytest.importorskip("ydf")
 TREES, LEAVES, FIT_ROWS = scaled(200, 5), 31, 20_000
 
 
-def test_lightgbm(race, tmp_path):
+def test_lightgbm(race):
     X, y = make_classification(FIT_ROWS + scaled(200_000), 30, n_informative=15, random_state=0)
     X_fit, y, X = X[:FIT_ROWS], y[:FIT_ROWS], X[FIT_ROWS:]
     model = LGBMClassifier(n_estimators=TREES, num_leaves=LEAVES, verbose=-1).fit(X_fit, y)
-    model.booster_.save_model(path := str(tmp_path / "model.txt"))
-    compiled = lleaves.Model(model_file=path)
-    compiled.compile()
     # YDF cannot read LightGBM's model, so it grows one of the same size.
     grown = ydf.GradientBoostedTreesLearner(
         label="y",
@@ -39,7 +36,6 @@ def test_lightgbm(race, tmp_path):
         # The peers get their input in the form that suits them best, at no cost.
         columns, threads = {"x": np.asfortranarray(rows, np.float32)}, min(joblib.cpu_count(), len(rows))
         rivals = own_code(lambda part: model.predict_proba(part)[:, 1], rows, name="LightGBM") | {
-            "lleaves": Rival(partial(compiled.predict, rows, n_jobs=threads), 2),
             "YDF": Rival(partial(grown.predict, columns, num_threads=threads), 2, tolerance=None),
         }
         race("one booster", f"{len(rows):,} rows", lambda rows=rows: ours.predict_proba(rows)[:, 1], rivals)

@@ -39,13 +39,20 @@ pub enum Kind {
 }
 
 /// The type that a frame needs for some records' values in one column.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Held {
     AsFitted,
     Booleans,
     Integers,
     Floats,
     Objects,
+}
+
+impl Held {
+    /// NumPy's name for it, unless it is the column's own.
+    pub fn dtype(self) -> Option<&'static str> {
+        [None, Some("bool"), Some("int64"), Some("float64"), Some("object")][self as usize]
+    }
 }
 
 #[derive(Deserialize)]
@@ -57,6 +64,8 @@ pub struct Spec {
     categories: Vec<String>,
     /// Whether a number that spells none of them is refused, since they may belong to another column.
     is_closed: bool,
+    /// Whether empty text is a gap, as it is in any column that is not text.
+    blank_is_gap: bool,
     /// Whether its type holds any value of its kind, gaps too, as objects and categories do.
     holds_all: bool,
 }
@@ -66,6 +75,7 @@ pub struct Column {
     /// The categories that spell a number, by its bits.
     spellings: FxHashMap<u64, String>,
     is_closed: bool,
+    blank_is_gap: bool,
     holds_all: bool,
 }
 
@@ -82,11 +92,17 @@ fn bits(number: f64) -> u64 {
 }
 
 impl Column {
-    pub fn new(Spec { kind, mut categories, is_closed, holds_all, .. }: Spec) -> Self {
+    pub fn new(Spec { kind, mut categories, is_closed, blank_is_gap, holds_all, .. }: Spec) -> Self {
         // Of "2", "02" and "2.0", the shortest comes last and so stays.
         categories.sort_by_key(|name| std::cmp::Reverse(name.len()));
         let spelling = |name: String| Some((bits(name.trim().parse().ok()?), name));
-        Self { kind, spellings: categories.into_iter().filter_map(spelling).collect(), is_closed, holds_all }
+        Self {
+            kind,
+            spellings: categories.into_iter().filter_map(spelling).collect(),
+            is_closed,
+            blank_is_gap,
+            holds_all,
+        }
     }
 
     /// The cell as a value of this column. In a column of dates, text is left for the caller to parse.
@@ -103,6 +119,7 @@ impl Column {
     #[inline(always)]
     fn typed<'a>(&'a self, cell: Cell<'a>) -> Result<Cell<'a>, Expected> {
         let cell = match (self.kind, cell) {
+            (_, Cell::Text(text)) if self.blank_is_gap && text.is_empty() => Cell::Gap,
             (Kind::Text | Kind::Unknown, cell) => cell,
             (_, Cell::Text(text)) if text.trim().is_empty() => Cell::Gap,
             (kind, Cell::Text(text)) if kind != Kind::Date => self.parsed(text.trim()).ok_or("a number")?,
@@ -186,7 +203,14 @@ mod tests {
 
     fn column(kind: Kind, categories: &[&str]) -> Column {
         let categories = categories.iter().map(|name| name.to_string()).collect();
-        Column::new(Spec { name: String::new(), kind, categories, is_closed: false, holds_all: false })
+        Column::new(Spec {
+            name: String::new(),
+            kind,
+            categories,
+            is_closed: false,
+            blank_is_gap: false,
+            holds_all: false,
+        })
     }
 
     #[test]

@@ -66,6 +66,12 @@ pub fn cell_of<'a>(value: &'a Bound<PyAny>) -> PyResult<Cell<'a>> {
     })
 }
 
+/// Python's or NumPy's.
+pub fn is_float(value: &Bound<PyAny>) -> bool {
+    value.is_instance_of::<PyFloat>()
+        || value.is_instance(classes(value.py()).floats[0].bind(value.py())).unwrap_or(false)
+}
+
 fn whole_number(value: &Bound<PyAny>) -> Cell<'static> {
     value.extract().map(Cell::Integer).or_else(|_| value.extract().map(Cell::Float)).unwrap_or(Cell::Other)
 }

@@ -6,7 +6,7 @@ use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PyString};
 use pyo3::{IntoPyObjectExt, intern};
 use rustc_hash::FxHashMap;
 
-use super::objects::{Objects, cell_of};
+use super::objects::{Objects, cell_of, is_float};
 use super::specs::with_spec;
 use super::table::Table;
 use crate::buffer::reserved;
@@ -152,11 +152,22 @@ fn read(
 ) -> PyResult<Result<Value, schema::Expected>> {
     let (py, as_it_is) = (found.py(), || Value::Object(found.clone().unbind()));
     // The commonest case needs no look at the text.
-    if column.kind == Kind::Text && found.is_exact_instance_of::<PyString>() {
+    if column.kind == Kind::Text
+        && found.cast_exact::<PyString>().is_ok_and(|text| text.is_truthy().unwrap_or(false))
+    {
         *held = Some(Held::AsFitted);
         return Ok(Ok(as_it_is()));
     }
-    let cell = match column.read(cell_of(found)?) {
+    let cell = match (column.kind, cell_of(found)?) {
+        // A Decimal or a huge integer is no float where a member may tell them apart.
+        (Kind::Unknown, Cell::Float(number)) if !number.is_nan() && !is_float(found) => Cell::Other,
+        (Kind::Integer(0, i64::MAX), Cell::Float(_)) if found.extract::<u64>().is_ok() => {
+            held.get_or_insert(Held::AsFitted);
+            return Ok(Ok(as_it_is()));
+        }
+        (_, cell) => cell,
+    };
+    let cell = match column.read(cell) {
         Ok(cell) => cell,
         Err(expected) => return Ok(Err(expected)),
     };
@@ -256,11 +267,11 @@ impl Records {
         Ok(Self { rows: rows.len(), values, held: self.held.clone() })
     }
 
-    pub fn values<'py>(&self, py: Python<'py>) -> PyResult<Vec<(String, Bound<'py, PyList>)>> {
-        let column = |(position, (held, _))| {
+    pub fn values<'py>(&self, py: Python<'py>) -> PyResult<Vec<(Option<&'static str>, Bound<'py, PyList>)>> {
+        let column = |(position, (held, _)): (usize, (Held, bool))| {
             let values: Vec<_> =
                 self.of_column(position).map(|own| own.object(py)).collect::<PyResult<_>>()?;
-            Ok((format!("{held:?}"), PyList::new(py, values)?))
+            Ok((held.dtype(), PyList::new(py, values)?))
         };
         self.held.iter().copied().enumerate().map(column).collect()
     }

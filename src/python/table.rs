@@ -110,8 +110,8 @@ impl Table {
         Ok(Self { content, rows: rows.len(), signature: self.signature.clone_ref(py) })
     }
 
-    /// For each column of records: the type that a frame needs for it, and its values, with None for a gap.
-    fn values<'py>(&self, py: Python<'py>) -> PyResult<Vec<(String, Bound<'py, PyList>)>> {
+    /// For each column of records: the type that a frame needs, if not its own, and its values, with None for a gap.
+    fn values<'py>(&self, py: Python<'py>) -> PyResult<Vec<(Option<&'static str>, Bound<'py, PyList>)>> {
         self.records()?.values(py)
     }
 }

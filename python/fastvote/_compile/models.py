@@ -85,7 +85,9 @@ def _fault(features: Features, numbers: Any, X: Any, labels: bool, probes: int) 
     answers = own_answers(features.model, features.reference, X, features.classes, labels)
     agrees, doubted = compared(features.checks, features.predictions, answers, lambda _: feed, table)
     is_hopeless = features.probe_is_typical and bool(doubted[:probes].mean() > _MOST_DOUBTS)
-    return _FAILED if not agrees else "ties or rounding decide most of its rows" * is_hopeless
+    if not agrees:
+        return _FAILED
+    return "ties or rounding decide most of its rows" if is_hopeless else ""
 
 
 class Version:

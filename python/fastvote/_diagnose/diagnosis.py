@@ -118,13 +118,14 @@ def diagnose(
 
 def _of_ensemble(ensemble: BaseVoting, X: Any, y: Any) -> tuple[MemberAnswers, str, np.ndarray, Any]:
     """The members' answers, the rule, the weights and the checked y."""
+    # Before the members are listed, or it would find them held here and make them shared.
+    predictor = ensemble._predictor()
     members, classes = ensemble._voters(), getattr(ensemble, "classes_", None)
-    ensemble._check_settings()
     if isinstance(classes, list):
         raise ValueError(f"diagnose needs a classifier with one output, but this one has {len(classes)}")
     if row_count(X) == 0:
         raise ValueError("X has no rows to diagnose")
-    X = ensemble._predictor().conformed(X)
+    X = predictor.conformed(X)
     if y is not None:
         y, seen = clean_targets(X, y, regression=classes is None)
         if isinstance(seen, list):

@@ -1,5 +1,6 @@
 """An ensemble with a given rule and weights: how it gets its fitted members, and keeps track of them."""
 
+import gc
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
@@ -347,9 +348,13 @@ class Ensemble(SelfDescribing, BaseVoting):
         home = self._fitted
         if names := home.may_be_held:
             home.may_be_held = set()
-            if is_held_elsewhere(
-                (home.everything[name][1] for name in names), self._frozen_entries(names), self
-            ):
+
+            def is_held() -> bool:
+                fitted = (home.everything[name][1] for name in names)
+                return is_held_elsewhere(fitted, self._frozen_entries(names), self)
+
+            # The holder may be garbage that has yet to be collected.
+            if is_held() and (not gc.collect() or is_held()):
                 home.share(names)
 
     def _frozen_entries(self, names: set[str]) -> Iterator[object]:

@@ -88,7 +88,7 @@ class Fitted:
     def specs_were_read(self) -> None:
         """A frozen member is its own spec, so whoever has read the list of members may now hold it."""
         if self.came_shared:
-            self.lend(self.everything)
+            self.lend(name for name, (spec, _) in self.everything.items() if has_frozen(spec))
 
     def put(self, name: str, spec: Any, estimator: Any) -> None:
         """Takes a member from the user."""
@@ -128,7 +128,9 @@ class Fitted:
     def as_state(self) -> dict[str, Any]:
         listed, named = self.new_views()
         state = {"estimators_": listed, "named_estimators_": dict(named), "_fitted": dict(self.pairs)}
-        return state | {"_private": self.is_private, "_fitted_preprocessor": self.preprocessor}
+        # The views may be saved beside the ensemble, and their members are taken only after this.
+        is_private = self.is_private and self.views is None
+        return state | {"_private": is_private, "_fitted_preprocessor": self.preprocessor}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Fitted:
@@ -136,7 +138,7 @@ class Fitted:
         saved = Views(state.pop("estimators_"), Bunch(**state.pop("named_estimators_")))
         fitted = cls(state.pop("_fitted"), saved.named, (), state.pop("_fitted_preprocessor", None))
         fitted.came_shared = not state.pop("_private", False)
-        fitted.specs_were_read()
+        fitted.lend(fitted.everything if fitted.came_shared else ())
         plain = fitted.new_views()
         if [[*map(_identity, each)] for each in (saved.listed, saved.named.values())] != [
             [*map(_identity, each)] for each in (plain.listed, plain.named.values())

@@ -35,6 +35,10 @@ class Listed(list[Any]):
     def __iter__(self) -> Iterator[Any]:
         return (self._taken.setdefault(id(each), each) for each in super().__iter__())
 
+    def __repr__(self) -> str:
+        # Without its own, pretty printers would go through the items.
+        return super().__repr__()
+
     def __radd__(self, other: list[Any]) -> list[Any]:
         return other + self[:]
 
@@ -58,6 +62,9 @@ class Named(Bunch):
     def __iter__(self) -> Iterator[str]:
         # With its own, Python copies a dict through `__getitem__`.
         return super().__iter__()
+
+    def __repr__(self) -> str:
+        return dict.__repr__(self)
 
     def get(self, name: str, default: object = None) -> Any:
         found = super().get(name, default)

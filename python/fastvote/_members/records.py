@@ -14,8 +14,6 @@ import numpy as np
 from .. import _fastvote_core as core
 from .schema import Column, Schema
 
-# NumPy's type for values that a column's own type cannot hold, by the extension's word for them.
-_HELD = {"Booleans": "bool", "Integers": "int64", "Floats": "float64", "Objects": "object"}
 _NUMBERS = "Int8 Int16 Int32 Int64 UInt8 UInt16 UInt32 UInt64 Float32 Float64"
 _TYPES = {name.lower(): getattr(nw, name) for name in _NUMBERS.split()} | {
     "bool": nw.Boolean,
@@ -53,11 +51,15 @@ class Records:
         return self._frame
 
 
-def new_column(library: str, column: Column, held: str, values: list[Any]) -> Any:
+def new_column(library: str, column: Column, held: str | None, values: list[Any]) -> Any:
     """A series in a column's own type, from what the reader of records has made of its values."""
-    dtype, categories = _HELD.get(held, column.dtype), None
+    dtype, categories = held or column.dtype, None
     if column.kind == "date":
         values = [None if value is None else _moment(value, column) for value in values]
+    elif column.kind == "unknown" and column.categories:
+        # Intervals or decimals, say, which only text can stand for in a file.
+        spelt = {str(each): each for each in column.categories}
+        values = [None if value is None else spelt.get(str(value), value) for value in values]
     if column.is_category:
         # Those of `fit` keep their codes. A column with no categories at all would have no type.
         present = [value for value in values if value is not None]
@@ -77,29 +79,37 @@ def new_column(library: str, column: Column, held: str, values: list[Any]) -> An
 def _pandas_column(column: Column, dtype: str | None, categories: list[Any] | None, values: list[Any]) -> Any:
     import pandas as pd
 
-    own: Any = dtype or object
     if categories is not None:
         codes = {value: code for code, value in enumerate(categories)} | {None: -1}
-        dtype = pd.CategoricalDtype(categories, column.is_ordered)
-        return pd.Categorical.from_codes([codes[value] for value in values], dtype=dtype, validate=False)
-    if column.gap != "NA" and column.kind in ("number", "boolean") and dtype not in (None, "object"):
-        return np.array(values, dtype)
-    if column.kind == "date" and dtype != "object":
-        unit = np.datetime_data(dtype or "datetime64[us]")[0].replace("D", "s")
-        own = pd.DatetimeTZDtype(unit, column.zone) if column.zone else f"datetime64[{unit}]"
-    elif column.gap == "NA" and column.dtype != "object":
-        # pandas' own types keep integers and booleans beside gaps.
-        is_whole = column.dtype is not None and float not in map(type, values)
-        masked = np.empty(0, column.dtype if is_whole and None in values else own)
-        own = (
-            "string"
-            if column.kind == "text"
-            else object
-            if masked.dtype == object
-            else pd.array(masked).dtype
-        )
-    gap = {"None": None, "NA": pd.NA}.get(column.gap or "", math.nan) if own in (object, "object") else None
+        coded = pd.CategoricalDtype(categories, column.is_ordered)
+        return pd.Categorical.from_codes([codes[value] for value in values], dtype=coded, validate=False)
+    own = _pandas_type(column, dtype, values)
+    if isinstance(own, np.dtype) and own.kind in "biuf":
+        return np.array(values, own)
+    gap = {"None": None, "NA": pd.NA}.get(column.gap or "", math.nan) if own is object else None
     return pd.Series([gap if value is None else value for value in values], dtype=own, name=column.name)
+
+
+def _pandas_type(column: Column, dtype: str | None, values: list[Any]) -> object:
+    """None leaves it to pandas."""
+    import pandas as pd
+
+    is_masked = column.gap == "NA" and column.dtype != "object"
+    if column.dtype == "object":
+        return object
+    if column.kind == "text":
+        return "string" if is_masked else object
+    if dtype == "datetime64[D]":
+        return "date32[pyarrow]" if is_masked else object
+    if column.kind == "date":
+        return pd.DatetimeTZDtype(np.datetime_data(dtype)[0], column.zone) if column.zone and dtype else dtype
+    if dtype in (None, "object"):
+        return object if any(isinstance(each, str) for each in values) else None
+    if not is_masked:
+        return np.dtype(dtype)
+    # pandas' own types keep integers and booleans beside gaps.
+    stays_whole = column.dtype is not None and None in values and float not in map(type, values)
+    return pd.array(np.empty(0, column.dtype if stays_whole else dtype)).dtype
 
 
 def _moment(value: Any, column: Column) -> date:
@@ -113,7 +123,10 @@ def _moment(value: Any, column: Column) -> date:
         return moment.date()
     if column.zone is None:
         return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
-    zone = datetime.strptime(column.zone[-6:], "%z").tzinfo if ":" in column.zone else ZoneInfo(column.zone)
+    known = column.categories[0].tzinfo if column.categories else None
+    zone = known or (
+        datetime.strptime(column.zone[-6:], "%z").tzinfo if ":" in column.zone else ZoneInfo(column.zone)
+    )
     return moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
 
 

@@ -1,6 +1,7 @@
 """The types of the columns that an ensemble was fitted on."""
 
 from collections.abc import Iterable
+from datetime import date, datetime
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -14,14 +15,15 @@ ADVICE = "; if that is not how it was trained, pass some training rows as X= to 
 # By what pandas' `infer_dtype` says of a column of objects.
 _OBJECT_KINDS: dict[str, Kind] = {"string": "text", "boolean": "boolean", "date": "date", "datetime": "date"}
 _OBJECT_KINDS |= dict.fromkeys(("integer", "floating", "mixed-integer-float"), "number")
+_RECORDED = ("name", "kind", "dtype", "gap", "is_category", "is_ordered", "categories", "zone")
 
 
 class Column(NamedTuple):
     name: str
     # That of its values or, if it holds categories, of those.
     kind: Kind = "unknown"
-    # NumPy's name for its type, or "object"; None if that is not known, or says no more than the kind.
-    # "float" is for numbers of an unknown type that a step needs as floats.
+    # NumPy's name for its type, or "object". "float" is for numbers of any type that a step makes floats of,
+    # and "datetime64[D]" for dates without a time. With None, a frame gets whatever type its values have.
     dtype: str | None = None
     # How gaps were marked, where there is a choice and it is known.
     gap: Literal["NaN", "None", "NA"] | None = None
@@ -34,6 +36,8 @@ class Column(NamedTuple):
     zone: str | None = None
     # Whether a number that is none of its categories is refused, since those may be another column's.
     is_closed: bool = False
+    # Whether empty text is a gap. XGBoost would take it for its first category.
+    blank_is_gap: bool = False
 
     def spec(self) -> dict[str, object]:
         """The column as the extension's reader of records takes it."""
@@ -52,6 +56,7 @@ class Column(NamedTuple):
             "kind": kind,
             "categories": spelt,
             "is_closed": self.is_closed,
+            "blank_is_gap": self.blank_is_gap,
             "holds_all": holds_all,
         }
 
@@ -63,11 +68,17 @@ def of_values(name: str, values: Iterable[Any], **more: Any) -> Column:
     kinds: list[tuple[Any, Kind, str | None]] = [
         (str, "text", None),
         (bool | np.bool_, "boolean", None),
-        (int | np.integer, "number", "int64"),
-        (int | float | np.integer | np.floating, "number", "float64"),
+        # 0 and 1 may have been booleans.
+        (int | np.integer, "number", None if len(present) <= 2 and {*present} <= {0, 1} else "int64"),
+        (int | float | np.integer | np.floating, "number", "float"),
+        (datetime, "date", "datetime64[us]"),
+        (date, "date", "datetime64[D]"),
     ]
+    if present and (zone := getattr(present[0], "tzinfo", None)):
+        more["zone"] = str(zone)
     for classes, kind, dtype in kinds:
         if types and all(issubclass(each, classes) for each in types):
+            dtype = "uint64" if dtype == "int64" and max(present) >= 2**63 else dtype
             return Column(name, kind, dtype, categories=present, **more)
     return Column(name, categories=present, **more)
 
@@ -117,7 +128,7 @@ class Schema:
 
     def as_state(self) -> dict[str, Any]:
         """Plain data, so that a pickle names no private module."""
-        columns = [column._asdict() for column in self.columns]
+        columns = [{name: getattr(column, name) for name in _RECORDED} for column in self.columns]
         return {"columns": columns, "library": self.library, "is_series": self.is_series}
 
     @classmethod
@@ -126,14 +137,23 @@ class Schema:
 
 
 def _column(series: nw.Series[Any], library: str) -> Column:
+    try:
+        return _typed(series, library)
+    except Exception:
+        # No type of column is so odd that it should stop a fit.
+        return Column(series.name)
+
+
+def _typed(series: nw.Series[Any], library: str) -> Column:
     name, native = series.name, series.to_native()
     if library == "pandas" and native.dtype == object:
         from pandas.api.types import infer_dtype
 
         marker = next(iter(native[native.isna()]), ...)
         gaps = {"NoneType": "None", "NAType": "NA", "ellipsis": None}
-        kind = _OBJECT_KINDS.get(infer_dtype(native), "unknown")
-        return Column(name, kind, "object", gaps.get(type(marker).__name__, "NaN"))  # type: ignore[arg-type]
+        found = infer_dtype(native)
+        kind, held = _OBJECT_KINDS.get(found, "unknown"), "datetime64[D]" if found == "date" else "object"
+        return Column(name, kind, held, gaps.get(type(marker).__name__, "NaN"))  # type: ignore[arg-type]
     dtype, gap = series.dtype, "None"
     if library == "pandas":
         gap = "NA" if type(getattr(native.dtype, "na_value", None)).__name__ == "NAType" else "NaN"
@@ -152,6 +172,4 @@ def _column(series: nw.Series[Any], library: str) -> Column:
         return column._replace(kind="date", dtype="datetime64[D]")
     if dtype == nw.Boolean:
         return column._replace(kind="boolean", dtype="bool")
-    return column._replace(
-        kind="text" if dtype == nw.String else "number" if dtype.is_numeric() else "unknown"
-    )
+    return column._replace(kind="text") if dtype == nw.String else column

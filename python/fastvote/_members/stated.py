@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from .booster_categories import booster_columns, booster_key, booster_of
 from .columns import Columns, first_reader, first_readers, picks_by_name, trained_names
-from .libraries import class_key, is_from, library
+from .libraries import LIBRARIES, is_from, library
 from .registry import known, listed, parts_run_by
 from .schema import ADVICE, Column, Schema, of_values
 from .wrappers import branches, opened, positions_of
@@ -70,7 +72,7 @@ class Statements:
         merged = [self._merged(name) for name in dict.fromkeys(names)]
         is_recorded = all(self._recorded.get(name, Column(name)).kind != "unknown" for name in names)
         held_in = recorded.library if recorded else None
-        self.schema = Schema(merged, held_in, False, ADVICE * (not is_recorded), frozenset(self._needs))
+        self.schema = Schema(merged, held_in, False, "" if is_recorded else ADVICE, frozenset(self._needs))
         gaps = {column.name: column.gap for column in merged}
         self.fillers = {
             name: text
@@ -91,6 +93,15 @@ class Statements:
         if column.kind == "unknown" and column.dtype is None and not column.categories:
             # Format 2 recorded only which columns were categories.
             column = stated._replace(is_category=stated.is_category or column.is_category, gap=column.gap)
+        elif (
+            stated.is_category
+            and stated.categories
+            and not any(each.is_category for each in self._recorded.values())
+        ):
+            # The rows that it was shown had been through a file.
+            column = stated._replace(gap=column.gap)
+        if "xgboost" in self._needs and column.is_category and "" not in column.categories:
+            column = column._replace(blank_is_gap=True)
         if column.kind == stated.kind and not column.categories:
             column = column._replace(categories=stated.categories)
         return column._replace(gap=column.gap or ("None" if name in self._keeping_none else "NaN"))
@@ -154,12 +165,12 @@ class Statements:
         try:
             columns = booster_columns(booster)
         except LookupError as why:
-            self._needs.add(class_key(type(booster))[0])
+            self._needs.add(_package(booster))
             if not any(self._recorded.get(name or "", Column("")).categories for name in names):
                 self.fault = f"{why}, so it cannot read records. Pass some training rows as X= to from_fitted"
             return
         if any(column.kind != "number" or column.is_category for column in columns) or self._recorded:
-            self._needs.add("catboost" if is_from(booster, "catboost") else class_key(type(booster))[0])
+            self._needs.add(_package(booster))
         self._state(
             names, [Column("", is_category=each.is_category) for each in columns] if is_hidden else columns
         )
@@ -171,7 +182,8 @@ class Statements:
         if row.step == "imputer.import_imputer":
             self._keeping_none |= {name for name in names if name and part.missing_values is None}
             held = {"f": Column("", "number", "float"), "O": Column("", dtype="object")}
-            self._state(names, [held.get(part._fit_dtype.kind, Column("", "number"))] * len(names))
+            held |= dict.fromkeys("biu", Column("", "number"))
+            self._state(names, [held.get(part._fit_dtype.kind, Column(""))] * len(names))
             return (
                 names
                 if part.n_features_in_ == len(part.get_feature_names_out()) and not part.add_indicator
@@ -205,7 +217,7 @@ class Statements:
 
     def _walk_encoder(self, encoder: Any, names: Names, *, is_category: bool = False) -> None:
         listed = encoder.categories_
-        columns = [of_values("", own.tolist(), is_category=is_category) for own in listed]
+        columns = [_encoded(own, is_category) for own in listed]
         self._state(names, columns)
         for name, own, column in zip(names, listed, columns):
             # An encoder lists None and then NaN last.
@@ -216,11 +228,25 @@ class Statements:
                 self.fillers[name] = column.categories[0]
 
 
+def _encoded(categories: np.ndarray, is_category: bool) -> Column:
+    """The column that an encoder has found these in."""
+    if categories.dtype.kind in "mM":
+        # In nanoseconds, `tolist` would give integers.
+        categories = categories.astype(f"{categories.dtype.kind}8[us]")
+    column = of_values("", categories.tolist(), is_category=is_category)
+    is_mixed = column.kind == "boolean" and len(column.categories) < len(categories)
+    return column._replace(dtype="object") if is_mixed else column
+
+
 def _attributes(part: Any) -> list[object]:
     found = [*getattr(part, "__dict__", {}).values()]
     if is_from(part, "fastvote", "BaseVoting"):
         found += [member.estimator for member in part._readers()]
     return found + [item for value in found if type(value) is list for item in value]
+
+
+def _package(booster: object) -> str:
+    return next(name for name in LIBRARIES if is_from(booster, name))
 
 
 def _detail(column: Column) -> tuple[bool, ...]:

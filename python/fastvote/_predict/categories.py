@@ -34,10 +34,15 @@ def with_categories(X: Any, schema: Schema) -> Any:
         return with_categories(nw.from_native(X).to_pandas(), schema)
     wrong = [column for column, kind in found if _is_misread(column, kind, schema)]
     restored = {column.name: _restored(X[column.name], column, library) for column in wrong}
-    if not restored or library == "pandas":
-        return X.assign(**restored) if restored else X
-    series = {name: nw.from_native(own, series_only=True) for name, own in restored.items()}
-    return nw.from_native(X).with_columns(**series).to_native()
+    if not restored:
+        return X
+    if library == "pandas":
+        X = X.copy(deep=False)
+        for name, own in restored.items():
+            X[name] = own
+        return X
+    series = [nw.from_native(own, series_only=True).alias(name) for name, own in restored.items()]
+    return nw.from_native(X).with_columns(*series).to_native()
 
 
 def _is_misread(column: Column, kind: ColumnKind, schema: Schema) -> bool:

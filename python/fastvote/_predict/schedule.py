@@ -143,7 +143,8 @@ def _batches(rows: int, most: int, *, paced: bool, verbose: bool) -> Iterator[sl
         while start < rows:
             began, stop = perf_counter(), min(start + size, rows)
             # No row is left alone, since NumPy would sum it in another order.
-            stop -= rows - stop == 1 and size > 2
+            if rows - stop == 1 and size > 2:
+                stop -= 1
             yield slice(start, stop)
             if paced:
                 affordable = int(size * _BATCH_SECONDS / (perf_counter() - began))
