@@ -44,29 +44,8 @@ def _kind(dtype: Any) -> str:
     return "O" if dtype.kind in "OUT" else dtype.kind
 
 
-def refuse_ids(frame: Any, whose: str) -> None:
-    """A column of row identifiers would be taken for a class or for a member."""
-    kinds = [_kind(dtype) for dtype in frame.dtypes]
-    if len(kinds) < 2 or not {*kinds} & {*"iuO"}:
-        return
-    for name, kind, column in zip(column_names(frame), kinds, columns_of(frame)):
-        named = str(name).lower() == "id"
-        if kind not in "iuO" or not (named or "f" in kinds):
-            continue
-        # A Dask frame's values are not known yet.
-        if not hasattr(frame, "npartitions"):
-            values = column.unique()
-            if (
-                len(values) < len(column)
-                or not (named or len(column) > 1)
-                or (not named and {*values[:3]} <= {0, 1})
-            ):
-                continue
-        raise ValueError(
-            f"{whose} has the column {name!r}, which looks like the rows' ids: it would be combined as a "
-            f"prediction. Move it out with .set_index({name!r}), or in polars sort by it and drop it. If "
-            "it does hold predictions, make it float"
-        )
+def kinds_of(frame: Any) -> list[str]:
+    return [_kind(dtype) for dtype in frame.dtypes]
 
 
 def aligned_columns(frames: Sequence[Any], arrays: list[Any], titles: Sequence[str]) -> list[Any] | None:
@@ -90,10 +69,27 @@ def aligned_columns(frames: Sequence[Any], arrays: list[Any], titles: Sequence[s
             arrays[at] = arrays[at][:, [places[str(name)] for name in order]]
         else:
             raise ValueError(
-                f"{titles[at]} has the columns {own}, but {title} has {order}. Give all the same columns, "
-                "with zeros for a class that a member does not know"
+                f"{titles[at]} has the columns {own}, but {title} has {order}. "
+                + _out_of_place(frame, frames[titles.index(title)])
             )
     return orders[0][1] if orders else None
+
+
+def _out_of_place(one: Any, other: Any) -> str:
+    """What to do about two frames whose columns overlap in part."""
+    first, second = (
+        {str(name): kind for name, kind in zip(column_names(own), kinds_of(own))} for own in (one, other)
+    )
+    if not_floats := [name for name, kind in (first | second).items() if kind != "f"]:
+        return f"{not_floats} look out of place, as they are not floats. Keep only the predictions"
+    if first.keys() - second.keys() and second.keys() - first.keys():
+        common, rest = sorted(first.keys() & second.keys()), sorted(first.keys() ^ second.keys())
+        return (
+            f"Either {common} are out of place, and only {rest} are predictions; or each lacks a class, and "
+            "needs a column of zeros for it"
+        )
+    odd = sorted(first.keys() ^ second.keys())
+    return f"{odd} look out of place. If they are classes, add zeros for a class that a member does not know"
 
 
 def _counts_rows(index: Any) -> bool:

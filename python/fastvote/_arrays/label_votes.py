@@ -1,6 +1,7 @@
 """Brings labels of any type into a form that the extension can vote on, and back."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import count
 from typing import Any
 
@@ -26,8 +27,35 @@ def vote(stack: Stack, weights: list[float] | None, n_jobs: int | None) -> np.nd
             if counted[index] and (missing := np.isnat(member)).any():
                 raise _missing(index, int(missing.argmax()))
     plain = _as_plain(stack, dtype) if isinstance(stack, np.ndarray) else [_as_plain(m, dtype) for m in stack]
+    if dtype.kind in "US" and any(map(_has_padding, stack, plain)):
+        refuse_padded_twins(
+            {
+                label
+                for member, counts in zip(stack, counted)
+                if counts
+                for label in np.unique(member).tolist()
+            }
+        )
     winners = core.vote(plain, weights, n_jobs)
     return winners.astype(dtype, copy=False) if dtype.kind == "f" else winners.view(dtype).reshape(-1)
+
+
+def _has_padding(labels: np.ndarray, characters: np.ndarray) -> bool:
+    """Whether any label may begin or end with a space. Most have none anywhere, which is quick to see."""
+    if not ((characters == ord(" ")) | (characters - 9 <= 4)).any():
+        return False
+    return bool((np.strings.str_len(np.strings.strip(labels)) != np.strings.str_len(labels)).any())
+
+
+def refuse_padded_twins(labels: Iterable[object]) -> None:
+    """`" a"`, from a file with a space after its commas, would vote against `"a"`."""
+    seen: dict[object, object] = {}
+    for label in sorted((each for each in labels if isinstance(each, str | bytes)), key=repr):
+        if (twin := seen.setdefault(label.strip(), label)) != label:
+            raise ValueError(
+                f"the labels {twin!r} and {label!r} differ only in the space around them. Strip it, or read "
+                "the file with skipinitialspace=True"
+            )
 
 
 def _common_type(stack: Stack) -> np.dtype:
@@ -67,6 +95,7 @@ def _vote_on_objects(
     for code, label in enumerate(labels):
         if is_missing(label):
             raise _missing(*np.argwhere((codes == code) & np.array(counted)[:, None])[0])
+    refuse_padded_twins(seen)
     try:
         order = np.argsort(labels)
     except TypeError:

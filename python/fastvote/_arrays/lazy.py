@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .frames import aligned_columns, is_frame, refuse_ids
+from .frames import aligned_columns, is_frame
 from .reader import Predictions, named_members, titles_of
+from .strays import refuse_strays
 
 
 def is_dask(given: Any) -> bool:
@@ -49,7 +50,7 @@ def combine_lazily(
     titles = titles_of(names, len(members))
     for member, title in zip(members, titles):
         if is_frame(member):
-            refuse_ids(member, title)
+            refuse_strays(member, title)
     aligned_columns(members, arrays, titles)
     blanks = [_without_rows(array) for array in arrays]
     empty = combine(blanks if names is None else dict(zip(names, blanks)))

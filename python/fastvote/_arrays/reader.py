@@ -15,9 +15,9 @@ from .frames import (
     float_columns,
     index_of,
     is_frame,
-    refuse_ids,
 )
 from .stacks import Stack, as_array, as_floats
+from .strays import refuse_common_ids, refuse_strays
 
 
 class Layout(NamedTuple):
@@ -71,10 +71,10 @@ def named_members(given: Any, argument: str) -> tuple[list[Any], list[Any]] | No
         return list(given), list(given.values())
     if not is_frame(given) or not any(isinstance(name, str) for name in column_names(given)):
         return None
-    if (columns := float_columns(given)) is not None:
-        return column_names(given), columns
-    refuse_ids(given, argument)
-    return column_names(given), columns_of(given)
+    names = column_names(given)
+    if (columns := float_columns(given)) is None or str(names[-1]).startswith("Unnamed"):
+        refuse_strays(given, argument)
+    return names, columns or columns_of(given)
 
 
 def titles_of(names: Sequence[Any] | None, count: int) -> list[str]:
@@ -116,8 +116,10 @@ def _read_members(members: list[Any], names: Sequence[Any] | None, layout: Layou
         titles, order, arrays = titles_of(names, len(members)), RowOrder(), []
         for member, title in zip(members, titles):
             if is_frame(member):
-                refuse_ids(member, title)
+                refuse_strays(member, title)
             arrays.append(order.arranged(as_array(member, title), index_of(member), title))
+        if all(map(is_frame, members)):
+            refuse_common_ids(members, titles)
         columns = aligned_columns(members, arrays, titles)
     if layout.flat or len({array.shape for array in arrays}) > 1:
         arrays = _one_shape(arrays, names, layout)

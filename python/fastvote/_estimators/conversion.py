@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 from .._members.columns import agreed_columns
 from .._members.encoding import EncodedLabels
 from .._members.entries import is_drop
+from .._members.evaluation import ROW_ARGUMENTS
 from .._members.labels import are_codes
 from .._members.outputs import own_classes
 from .._members.preprocessing import PREPROCESSOR
@@ -34,6 +35,9 @@ def from_sklearn(cls: Any, given: Any) -> Any:
         warnings.warn("flatten_transform=False is not kept: `transform` returns 2-D arrays", stacklevel=3)
     steps, theirs = deepcopy((steps, theirs))
     preprocessor = Pipeline(steps) if len(steps) > 1 else steps[0][1] if steps else None
+    # The usual evaluation sets go through a preprocessor in any case.
+    if steps and (more := sorted({*(getattr(given, "transform_input", None) or ())} - {*ROW_ARGUMENTS})):
+        preprocessor = Pipeline(steps, transform_input=more)
     rule = "majority" if getattr(theirs, "voting", None) == "hard" else "average"
     settings = {name: getattr(theirs, name) for name in ("weights", "n_jobs", "verbose")}
     ours = cls(theirs.estimators, rule, preprocessor=fresh_copy(preprocessor), **settings)

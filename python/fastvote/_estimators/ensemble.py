@@ -27,6 +27,7 @@ from .._members.preprocessing import (
     checked_preprocessor,
     fit_preprocessor,
     learns_or_is_fixed,
+    preprocessed_arguments,
     seeded_preprocessor,
 )
 from .._members.targets import Classes, clean_sample_weight, clean_targets, per_output
@@ -146,6 +147,7 @@ class Ensemble(SelfDescribing, BaseVoting):
             partial(self._router, entries), estimators, list(entries.specs), params, method, preprocessor
         )
         preprocessor, X = fit_preprocessor(preprocessor, X, y, arguments.get(PREPROCESSOR, {}), method)
+        arguments = preprocessed_arguments(preprocessor, arguments)
         if is_new:
             estimators = ready_to_fit(estimators, X, self.random_state, classifies=classes is not None)
         arguments = {name: {**(for_all or {}), **own} for name, own in arguments.items()}

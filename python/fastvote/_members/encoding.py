@@ -191,7 +191,8 @@ class EncodedLabels(ClassifierMixin, BaseEstimator):
         model = self._fresh(classes)
         if sample_weight is not None:
             params["sample_weight"] = sample_weight
-        if (held_out := params.get("eval_set")) is not None:
+        # A Pool has its labels as codes already.
+        if (held_out := params.get("eval_set")) is not None and not is_from(held_out, "catboost", "Pool"):
             pairs = (
                 [held_out] if isinstance(held_out, tuple) and not isinstance(held_out[0], tuple) else held_out
             )

@@ -18,6 +18,7 @@ from .._arrays.choices import unknown
 from .calling import Member, blame, own_copy
 from .early_stopping import Rows, stopping_on
 from .encoding import attempts, learnt_badly
+from .evaluation import is_for_evaluation
 from .libraries import library
 from .registry import known
 from .rows import category_columns, is_per_row, take_rows
@@ -163,7 +164,8 @@ def _fit_once(
 def rows_of_arguments(arguments: dict[str, Any], rows: np.ndarray, of: int) -> dict[str, Any]:
     """The arguments that have a value for each of `of` rows are cut to these."""
     return {
-        key: take_rows(value, rows) if is_per_row(value, of) else value for key, value in arguments.items()
+        key: take_rows(value, rows) if is_per_row(value, of) and not is_for_evaluation(key) else value
+        for key, value in arguments.items()
     }
 
 

@@ -8,7 +8,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
 from .calling import Member, own_copy
-from .fitting import PREPROCESSOR, ready_to_fit
+from .evaluation import with_rows_transformed
+from .fitting import PREPROCESSOR, Arguments, ready_to_fit
 from .libraries import has_tags
 from .registry import known
 from .rows import has_rows, row_count
@@ -77,6 +78,22 @@ def fit_preprocessor(
 
 def transformed(preprocessor: Any, X: Any) -> Any:
     return Member(PREPROCESSOR, preprocessor).call("transform", _own(preprocessor, X))
+
+
+def preprocessed_arguments(preprocessor: Any, arguments: Arguments) -> Arguments:
+    """The members' evaluation rows go through the fitted preprocessor, as X does. Each set goes once."""
+    done: dict[int, Any] = {}
+
+    def transform(X: Any) -> Any:
+        if id(X) not in done:
+            done[id(X)] = transformed(preprocessor, X)
+        return done[id(X)]
+
+    more = getattr(preprocessor, "transform_input", None) or ()
+    members = (
+        {} if preprocessor is None else {name: own for name, own in arguments.items() if name != PREPROCESSOR}
+    )
+    return arguments | {name: with_rows_transformed(own, transform, more) for name, own in members.items()}
 
 
 def _own(preprocessor: Any, X: Any) -> Any:

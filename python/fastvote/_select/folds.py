@@ -10,9 +10,15 @@ from sklearn.utils.parallel import delayed
 
 from .._members.calling import Member
 from .._members.columns import Columns
-from .._members.early_stopping import Rows, Stop, needs_rows_to_stop, stop_of
+from .._members.early_stopping import Rows, Stop, explaining_failure_to_stop, needs_rows_to_stop, stop_of
 from .._members.fitting import Arguments, fit_member, ready_to_fit, rows_of_arguments, run_jobs, untrained
-from .._members.preprocessing import PREPROCESSOR, fit_preprocessor, seeded_preprocessor, transformed
+from .._members.preprocessing import (
+    PREPROCESSOR,
+    fit_preprocessor,
+    preprocessed_arguments,
+    seeded_preprocessor,
+    transformed,
+)
 from .._members.rows import take_rows
 from .._members.trained import check_probabilities
 from .answers import Answer, ask
@@ -79,7 +85,9 @@ class CrossValidation:
             fitted, output = fit_preprocessor(fresh, take_rows(X, train), self.y[train], own)
             rows = _Preprocessed(output, transformed(fitted, take_rows(X, test)))
             for name, (result,) in (
-                replace(self, columns=None)._run(estimators, rows, arguments, [(train, test)]).items()
+                replace(self, columns=None)
+                ._run(estimators, rows, preprocessed_arguments(fitted, arguments), [(train, test)])
+                .items()
             ):
                 model = (
                     Pipeline([(PREPROCESSOR, fitted), ("model", result.model)]) if self.keeps_models else None
@@ -129,7 +137,8 @@ class CrossValidation:
                 if needs_rows_to_stop(estimator, arguments):
                     held = Rows(rows_of_X(test), y[test], rows_of_arguments(arguments, test, len(y)))
                 own = rows_of_arguments(arguments, train, len(y))
-                estimator = fit_member(name, estimator, rows, y[train], own, seen, stop_on=held)
+                with explaining_failure_to_stop(name, estimator, arguments):
+                    estimator = fit_member(name, estimator, rows, y[train], own, seen, stop_on=held)
                 stop = held and stop_of(estimator)
             member = Member(name, estimator)
             for rule in self.required_rules if classes is not None else ():
@@ -142,6 +151,11 @@ class CrossValidation:
             answer = ask(
                 member, rows_of_X(test), classes, n_jobs=None if self.n_jobs is None else 1, **options
             )
+            if classes is None and (width := answer.output[0].size) != y[0].size:
+                raise ValueError(
+                    f"member {name!r} predicts {width} values a row, such as several quantiles, where y has "
+                    f"{y[0].size}, so it cannot be scored. Fit one ensemble for each, or use VotingRegressor"
+                )
             return FoldResult(answer, estimator if self.keeps_models else None, stop)
         except Exception as error:
             error.add_note(

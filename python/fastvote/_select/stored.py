@@ -1,12 +1,16 @@
 """Predictions that the user holds, and the truth for them, read as members' answers."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._arrays.frames import is_frame
 from .._arrays.functions import combine_proba, combine_values
-from .._arrays.reader import Layout, Predictions, both_classes, read
+from .._arrays.label_votes import refuse_padded_twins
+from .._arrays.reader import Layout, Predictions, both_classes, read, titles_of
 from .._arrays.stacks import Stack, as_floats
+from .._arrays.strays import refuse_labels
 from .._members.labels import as_labels, distinct_labels, positions, united_classes
 from .._members.outputs import one_hot
 from .scoring import as_targets
@@ -49,6 +53,10 @@ def read_stored(
     With `takes_scores`, a ranking score takes any numbers.
     """
     layout = Layout(argument, (2, 3), "(members, rows) or (members, rows, columns)", flat=True, chances=True)
+    if y is not None:
+        given = list(given) if isinstance(given, Iterator) else given
+        for whose, frame in _frames(given, argument):
+            refuse_labels(frame, whose, as_labels(y), y)
     found = read(given, layout)
     stack, first = found.stack, found.stack[0] if len(found.stack) else np.empty(0)
     if first.size == 0:
@@ -72,6 +80,20 @@ def read_stored(
     combine = combine_values if stored.classes is None else combine_proba
     found.naming(lambda: combine(stored.outputs, n_jobs=n_jobs))
     return stored._replace(rows=rows)
+
+
+def _frames(given: Any, argument: str) -> list[tuple[str, Any]]:
+    """The one frame of all the members, or those of each, with what to call them."""
+    if is_frame(given):
+        return [(argument, given)]
+    members = (
+        given
+        if isinstance(given, Mapping)
+        else dict(enumerate(given if isinstance(given, list | tuple) else ()))
+    )
+    return [
+        (title, each) for title, each in zip(titles_of(list(members), 0), members.values()) if is_frame(each)
+    ]
 
 
 def _rows_with_predictions(stack: Stack) -> np.ndarray | None:
@@ -150,6 +172,7 @@ def _as_classification(found: Predictions, y: np.ndarray | None, classes: Any) -
             if classes is None:
                 known = united_classes([*([] if seen is None else [seen]), *map(distinct_labels, stack)])
             assert known is not None
+            refuse_padded_twins(known.tolist())
             stack, soft = [one_hot(_columns(member, known), len(known)) for member in stack], False
     elif classes is None and found.columns is not None:
         known = _named_classes(found.columns, known)
