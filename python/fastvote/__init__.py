@@ -65,8 +65,8 @@ register_with_threadpoolctl()
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plotting":
-        return import_module(".plotting", __name__)
+    if name in ("ensemble", "plotting"):
+        return import_module(f".{name}", __name__)
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(_LAZY[name], __name__), name)

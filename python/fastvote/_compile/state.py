@@ -10,7 +10,7 @@ from .. import _fastvote_core as core
 from .._members.libraries import LIBRARIES, class_key, library
 
 # The classes of these packages keep their state in attributes, except as `Library.hidden_state` says.
-OPEN_PACKAGES = frozenset({"sklearn", "imblearn", "fastvote", *LIBRARIES})
+OPEN_PACKAGES = frozenset({"sklearn", "imblearn", "fastvote", "fastvote.ensemble", *LIBRARIES})
 _SECONDS_A_BYTE = 7e-11
 
 

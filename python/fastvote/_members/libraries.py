@@ -19,7 +19,9 @@ ClassKey = tuple[str, str]
 
 
 def class_key(cls: type) -> ClassKey:
-    return str(cls.__module__).partition(".")[0], cls.__name__
+    module = str(cls.__module__)
+    # Its classes have the names of fastvote's own, and the behaviour of scikit-learn's.
+    return module if module == "fastvote.ensemble" else module.partition(".")[0], cls.__name__
 
 
 @lru_cache(1024)

@@ -130,6 +130,7 @@ _SEARCHES = "GridSearchCV RandomizedSearchCV HalvingGridSearchCV HalvingRandomSe
 _PARTS = _attributes("estimators_", "estimator")
 _FOREST = Known("sklearn_trees.import_forest", predicts_largest=True)
 _PLAIN = Known(wrapper="wrappers.import_plain", inner=_wrapped)
+_THEIRS = Known(wrapper="wrappers.import_theirs", inner=_combined)
 _SELECTOR = Known(step="selectors.import_selector")
 
 # A name that ends in `*` stands for its classifier and its regressor.
@@ -178,7 +179,7 @@ _TABLE: dict[str, dict[str, Known]] = {
         "TransformedTargetRegressor": Known(
             wrapper="wrappers.import_transformed_target", holds=lambda _: False
         ),
-        "Voting*": Known(wrapper="wrappers.import_theirs", inner=_combined),
+        "Voting*": _THEIRS,
         # Steps
         "ColumnTransformer FeatureUnion": Known(step="containers.import_container", inner=_branches),
         "MaxAbsScaler": Known(step="scalers.import_max_abs"),
@@ -209,6 +210,7 @@ _TABLE: dict[str, dict[str, Known]] = {
     },
     "xgboost": {"XGB* XGBRF*": Known("xgboost.import_xgboost", openmp=True)},
     "catboost": {"CatBoost*": Known("catboost.import_catboost")},
+    "fastvote.ensemble": {"Voting*": _THEIRS},
     "fastvote": {
         "TrainedBooster": Known(
             "boosters.import_booster", holds=_is_a_plain_booster, predicts_largest=True, openmp=True

@@ -15,10 +15,14 @@ from .categories import with_categories
 
 
 class Inputs:
-    """`readers` are the members that get X itself. Without `checks_columns`, a caller has checked them."""
+    """`readers` are the members that get X itself. Without `checks_columns`, a caller has checked them.
 
-    def __init__(self, readers: Sequence[Member], columns: Columns, checks_columns: bool) -> None:
-        self._readers, self._columns = [each.estimator for each in readers], columns
+    Without `columns`, X is as the members are to get it already.
+    """
+
+    def __init__(self, readers: Sequence[Member], columns: Columns | None, checks_columns: bool) -> None:
+        self._readers, self._columns = [each.estimator for each in readers], columns or Columns("")
+        self._is_ready = columns is None
         self._checks_columns = checks_columns
         self._is_private = not any(each.shared for each in readers)
         self._statements: Statements | None = None
@@ -32,6 +36,8 @@ class Inputs:
 
     def conformed(self, X: Any) -> Any:
         """X with its columns checked, records read, and categories restored."""
+        if self._is_ready:
+            return X
         if are_records(X):
             return self._read(X)
         if class_key(type(X)) == ("pyarrow", "RecordBatch"):

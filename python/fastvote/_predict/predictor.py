@@ -59,7 +59,7 @@ class Predictor:
         self._everyone = [*self._voters, *filter(None, [preprocessor])]
         self._is_private = not any(member.shared for member in self._everyone)
         readers = [preprocessor] if preprocessor else self._voters
-        self._inputs = Inputs(readers, columns or Columns(""), checks_columns and columns is not None)
+        self._inputs = Inputs(readers, columns, checks_columns)
         self._compiled: _Compiled | None = None
         # By request, once they have a model that needs no Python.
         self._direct: dict[str, Vote] = {}

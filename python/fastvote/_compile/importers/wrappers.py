@@ -141,6 +141,10 @@ def import_theirs(vote: Any, builder: Builder, x: Value) -> Prediction:
     with builder.relabelled([codes]):
         parts = [builder.convert(each, x) for each in members]
     if vote.voting == "soft":
+        require(
+            all(builder.read(hasattr, each, "predict_proba") for each in members),
+            "a member has no probabilities",
+        )
         outputs = ensemble(
             "average", weights.tolist(), voters(parts, "average"), len(codes), classifies=False
         )
