@@ -63,9 +63,11 @@ def both(name, members, **params):
 def outcome(vote, method, rows):
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
-            return getattr(vote, method)(deepcopy(rows)), {str(each.message) for each in caught}
+            answer = getattr(vote, method)(deepcopy(rows))
         except Exception as error:
             return (type(error), str(error)), None
+    # What one library deprecates in another is no word to the user.
+    return answer, {str(each.message) for each in caught if each.category is not FutureWarning}
 
 
 def assert_same(pair, rows):

@@ -235,4 +235,4 @@ def _leaves(step: object) -> list[Any]:
 
 def _attributes(wrapper: object) -> dict[str, Any]:
     # A search's results can be long, and no prediction reads them.
-    return {**vars(wrapper), "cv_results_": None, "oof_predictions_": None}
+    return {**vars(wrapper), "cv_results_": None, "oof_predictions_": None, "oof_combined_": None}

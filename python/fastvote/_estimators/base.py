@@ -39,8 +39,8 @@ from .remedies import remedy
 
 # Raise this when the saved state changes, and convert the older ones in `__setstate__`.
 SAVED_FORMAT = 3
-# The parameters that format 1 lacks. A member that was saved under one of these names keeps it.
-_SINCE_FORMAT_2 = ("preprocessor", "refit", "smoothing", "temperature")
+# The parameters that an earlier format lacks. A member that was saved under one of these names keeps it.
+_LATER_PARAMETERS = ("param_grid", "preprocessor", "refit", "smoothing", "temperature")
 TIE_BREAKS = ("first", "average")
 
 
@@ -108,7 +108,7 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
     # The members as parameters
 
     def _entries(self, *, to_fit: bool = False) -> Entries:
-        reserved = [name for name in parameter_names(self) if to_fit or name not in _SINCE_FORMAT_2]
+        reserved = [name for name in parameter_names(self) if to_fit or name not in _LATER_PARAMETERS]
         return Entries(vars(self)[f"{self._kind}s"], self._kind, reserved)
 
     @property
@@ -413,8 +413,8 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
                 f"this {type(self).__name__} was saved in format {saved} by a newer fastvote; "
                 f"this one reads up to format {SAVED_FORMAT}. Upgrade fastvote to open it"
             )
-        if saved < 2:
-            state = self._defaults_since_format_2() | state
+        if saved < SAVED_FORMAT:
+            state = self._later_defaults() | state
         if "_schema" in state:
             state["_schema"] = Schema.from_state(state["_schema"])
         elif held := state.pop("_held_as", None):
@@ -428,10 +428,12 @@ class BaseVoting(TransformerMixin, MetaEstimatorMixin, BaseEstimator):
         self.__dict__.update(state)
 
     @classmethod
-    def _defaults_since_format_2(cls) -> dict[str, Any]:
+    def _later_defaults(cls) -> dict[str, Any]:
         own = next(base for base in cls.__mro__ if base.__module__ == "fastvote")
         return {
-            name: each.default for name, each in signature(own).parameters.items() if name in _SINCE_FORMAT_2
+            name: each.default
+            for name, each in signature(own).parameters.items()
+            if name in _LATER_PARAMETERS
         }
 
     def __copy__(self) -> Self:

@@ -4,6 +4,7 @@ from typing import Any
 
 from sklearn.utils import Tags
 
+from .._select.tuning import Grid
 from .prediction import BaseVotingClassifier, BaseVotingRegressor
 from .remedies import with_remedies
 from .search import Search
@@ -17,6 +18,9 @@ class VotingClassifierCV(BaseVotingClassifier, Search):
     ----------
     classifiers : list, default=None
         The members to choose from, as in `VotingClassifier`.
+    param_grid : dict or list of dicts, default=None
+        Values to try for ``member__parameter``. Each member's own grid is scored out of fold, and it keeps
+        its best setting. So the cost is the sum of the members' grids, and not their product.
     rules : list of str, default=None
         The rules that compete. None takes "average", and only scores the others.
     cv : int, splitter or iterable of splits, default=5
@@ -60,8 +64,12 @@ class VotingClassifierCV(BaseVotingClassifier, Search):
         The preprocessor, fitted on all the rows. None without `refit`: each split's model has its own.
     oof_predictions_ : dict of ndarray
         Each member's out-of-fold outputs by its name, in the order of X's rows.
+    oof_combined_ : ndarray
+        The winner's out-of-fold output, in the same order.
+    best_params_ : dict
+        The setting that each member of `param_grid` keeps.
     cv_results_ : dict of columns
-        The score of every member and every rule, pooled, in each split and against the winner's.
+        The score of every member, rule and setting, pooled, in each split and against the winner's.
     best_index_ : int
         The winner's row in `cv_results_`.
     best_score_ : float
@@ -88,6 +96,7 @@ class VotingClassifierCV(BaseVotingClassifier, Search):
         self,
         classifiers: Any = None,
         *,
+        param_grid: Grid | None = None,
         rules: Any = None,
         cv: Any = 5,
         scoring: Any = None,
@@ -103,6 +112,7 @@ class VotingClassifierCV(BaseVotingClassifier, Search):
         verbose: bool = False,
     ) -> None:
         self.classifiers = classifiers
+        self.param_grid = param_grid
         self.rules = rules
         self.cv = cv
         self.scoring = scoring
@@ -130,6 +140,9 @@ class VotingRegressorCV(BaseVotingRegressor, Search):
     ----------
     regressors : list, default=None
         The members to choose from, as in `VotingRegressor`.
+    param_grid : dict or list of dicts, default=None
+        Values to try for ``member__parameter``. Each member's own grid is scored out of fold, and it keeps
+        its best setting. So the cost is the sum of the members' grids, and not their product.
     rules : list of str, default=None
         The rules that compete. None takes "average", and only scores the others.
     cv : int, splitter or iterable of splits, default=5
@@ -167,8 +180,12 @@ class VotingRegressorCV(BaseVotingRegressor, Search):
         The preprocessor, fitted on all the rows. None without `refit`: each split's model has its own.
     oof_predictions_ : dict of ndarray
         Each member's out-of-fold outputs by its name, in the order of X's rows.
+    oof_combined_ : ndarray
+        The winner's out-of-fold output, in the same order.
+    best_params_ : dict
+        The setting that each member of `param_grid` keeps.
     cv_results_ : dict of columns
-        The score of every member and every rule, pooled, in each split and against the winner's.
+        The score of every member, rule and setting, pooled, in each split and against the winner's.
     best_index_ : int
         The winner's row in `cv_results_`.
     best_score_ : float
@@ -185,6 +202,7 @@ class VotingRegressorCV(BaseVotingRegressor, Search):
         self,
         regressors: Any = None,
         *,
+        param_grid: Grid | None = None,
         rules: Any = None,
         cv: Any = 5,
         scoring: Any = None,
@@ -199,6 +217,7 @@ class VotingRegressorCV(BaseVotingRegressor, Search):
         verbose: bool = False,
     ) -> None:
         self.regressors = regressors
+        self.param_grid = param_grid
         self.rules = rules
         self.cv = cv
         self.scoring = scoring

@@ -24,10 +24,11 @@ from .._members.tags import all_declare
 from .._members.trained import all_classes, check_trained
 from .._members.wrappers import fresh_copy, parts
 from .._select.answers import MemberAnswers
-from .._select.comparison import Comparison, HeldOut, compare
+from .._select.comparison import Comparison, HeldOut, compare, ranks
 from .._select.folds import CrossValidation, Fold, FoldResult, as_folds, in_row_order, joined
 from .._select.scoring import Metric, as_row_weights
 from .._select.selection import SelectionPath, check_rounds
+from .._select.tuning import Grid, Judge, settings_of, tuned
 from .base import BaseVoting
 from .fitted import Fitted
 
@@ -39,6 +40,7 @@ class Search(BaseVoting):
     """The implementation of `VotingClassifierCV` and `VotingRegressorCV`."""
 
     _plain: ClassVar[type]
+    param_grid: Grid | None
     rules: Any
     cv: Any
     scoring: Any
@@ -50,7 +52,7 @@ class Search(BaseVoting):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **fit_params: Any
     ) -> Self:
-        """Fit each member once a split, choose on the held-out rows, and refit the members that are kept.
+        """Fit each setting once a split, choose on the held-out rows, and refit the members kept.
 
         Parameters
         ----------
@@ -77,6 +79,7 @@ class Search(BaseVoting):
         rules, entries = self._requested_rules(), self._entries(to_fit=True)
         estimators = entries.estimators
         self._check_frozen(estimators)
+        settings = settings_of(self.param_grid, entries)
         preprocessor = checked_preprocessor(self.preprocessor)
         several = self._kind == "regressor"
         y, classes, sample_weight = self._training_data(entries, X, y, sample_weight, several_outputs=several)
@@ -104,12 +107,38 @@ class Search(BaseVoting):
         if classes is not None and y.dtype.kind in "ifO" and -1 not in classes.tolist():
             # Rows without a label are fitted on, but cannot be scored.
             folds = as_folds([(train, test[y[test] != -1]) for train, test in folds], len(y))
-        results = self._cross_validation(estimators, y, classes, rules).run(
-            estimators, preprocessor, rows, arguments, folds
+        held_out = _held_out(folds, groups)
+        weights = (
+            None
+            if sample_weight is None
+            else as_row_weights(sample_weight[held_out.rows], len(held_out.rows))
         )
-        self._choose(entries, results, y, classes, sample_weight, _held_out(folds, groups), rules)
+        judge = Judge(self.scoring, y[held_out.rows], classes, weights, held_out.sizes, self.n_jobs)
+        validation = self._cross_validation(estimators, y, classes, rules)
+        tuning = tuned(
+            settings,
+            validation,
+            validation.splits(preprocessor, rows, arguments, folds),
+            judge,
+            preprocessor is not None,
+            self.verbose,
+        )
+        chosen = tuning.chosen()
+        results = {name: own for name, (_, own) in chosen.items()}
+        self.best_params_ = {
+            key: value for setting, _ in chosen.values() for key, value in setting.params.items()
+        }
+        self._choose(entries, results, judge, held_out, rules, len(y))
+        self._add_settings(tuning.rows(len(folds), self.best_score_))
         if self.refit:
-            self._refit(entries, results, X, y, arguments)
+            self._refit(
+                entries,
+                {name: setting.estimator for name, (setting, _) in chosen.items()},
+                results,
+                X,
+                y,
+                arguments,
+            )
         else:
             self._keep_folds(entries, results, classes)
 
@@ -173,37 +202,49 @@ class Search(BaseVoting):
             native=bool(self.native),
             batch_size=self.batch_size,
             n_jobs=self.n_jobs,
-            verbose=self.verbose,
         )
 
     def _choose(
         self,
         entries: Entries,
         results: Results,
-        y: np.ndarray,
-        classes: np.ndarray | None,
-        sample_weight: np.ndarray | None,
+        judge: Judge,
         held_out: HeldOut,
         rules: list[str],
+        n_rows: int,
     ) -> None:
-        tie_break, rows = getattr(self, "tie_break", "first"), held_out.rows
+        tie_break, rows, classes = getattr(self, "tie_break", "first"), held_out.rows, judge.classes
         answers = MemberAnswers(
             tuple(results), list(map(joined, results.values())), classes, tie_break, self.n_jobs
         )
-        weights = None if sample_weight is None else as_row_weights(sample_weight[rows], len(rows))
-        metric = answers.metric(self.scoring, y[rows], weights)
+        metric = answers.metric(judge.scoring, judge.y, judge.sample_weight)
         tempers = classes is not None and (self.scoring is None or bool(rules) or metric.reads_probabilities)
-        self._record(entries, compare(answers, metric, rules, held_out, self.n_rounds, tempers=tempers))
+        comparison = compare(answers, metric, rules, held_out, self.n_rounds, tempers=tempers)
+        self._record(entries, comparison)
         self.oof_predictions_ = {
-            name: in_row_order(output, rows, len(y)) for name, output in zip(results, answers.outputs)
+            name: in_row_order(output, rows, n_rows) for name, output in zip(results, answers.outputs)
         }
+        self.oof_combined_ = in_row_order(comparison.output, rows, n_rows)
+
+    def _add_settings(self, rows: list[dict[str, Any]]) -> None:
+        """The grid's rows come last, each like that of its member alone but for its own scores."""
+        table = self.cv_results_
+        table["params"] = np.array([{} for _ in table["name"]], object)
+        alone = {name: at for at, name in enumerate(table["name"]) if table["kind"][at] == "member"}
+        fixed = {"kind": "setting", "difference_low": np.nan, "difference_high": np.nan}
+        for name, column in table.items():
+            more = [(fixed | row).get(name, column[alone[row["member"]]]) for row in rows]
+            table[name] = (
+                column + more if isinstance(column, list) else np.append(column, np.array(more, column.dtype))
+            )
+        table["rank_test_score"] = ranks(table["pooled_score"], self.best_index_)
 
     def _record(self, entries: Entries, comparison: Comparison) -> None:
         names, kinds, rules, weights, tempers = zip(*comparison.candidates)
         # One weight for each entry, dropped or not, so that they suit the plain estimator as they are.
         listed = np.zeros((len(weights), len(entries.specs)))
         listed[:, [name in comparison.path.names for name in entries.specs]] = weights
-        self.cv_results_ = {
+        self.cv_results_: dict[str, Any] = {
             "name": np.array(names, object),
             "kind": np.array(kinds, object),
             "rule": np.array(rules, object),
@@ -234,8 +275,16 @@ class Search(BaseVoting):
             **more,
         )
 
-    def _refit(self, entries: Entries, results: Results, X: Any, y: np.ndarray, arguments: Arguments) -> None:
-        members = {name: fresh_copy(entries.estimators[name]) for name in self._kept(entries)}
+    def _refit(
+        self,
+        entries: Entries,
+        estimators: dict[str, Any],
+        results: Results,
+        X: Any,
+        y: np.ndarray,
+        arguments: Arguments,
+    ) -> None:
+        members = {name: fresh_copy(estimators[name]) for name in self._kept(entries)}
         for name, member in members.items():
             if stops := [result.stop for result in results[name] if result.stop]:
                 members[name], arguments[name] = without_stopping(member, arguments[name], stops)
@@ -288,6 +337,8 @@ class Search(BaseVoting):
             **self.__dict__,
             "cv_results_": None,
             "oof_predictions_": None,
+            "oof_combined_": None,
+            "param_grid": None,
             "_path": None,
         }, self.best_estimator_._settings_as_data()
 

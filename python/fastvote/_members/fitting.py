@@ -1,6 +1,7 @@
 """Copies, seeds and fits members, and decides which fit arguments reach each."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
 from inspect import Parameter, signature
@@ -104,7 +105,8 @@ def fit_members(
         delayed(fit_member)(name, each, X, y, arguments[name], classes, method)
         for name, each in pending.items()
     ]
-    return {**estimators, **dict(zip(pending, run_jobs(jobs, n_jobs, verbose)))}
+    with progress(len(jobs), verbose) as advance:
+        return {**estimators, **dict(zip(pending, run_jobs(jobs, n_jobs, advance)))}
 
 
 def fit_member(
@@ -169,19 +171,33 @@ def rows_of_arguments(arguments: dict[str, Any], rows: np.ndarray, of: int) -> d
     }
 
 
-def run_jobs(jobs: list[Any], n_jobs: int | None, verbose: bool) -> list[Any]:
-    """The results of `delayed` fits, in order."""
+@contextmanager
+def progress(fits: int, verbose: bool) -> Iterator[Callable[[int], object]]:
+    """Gives what to call with the number of fits that have just been done."""
     if not verbose:
-        return Parallel(n_jobs=n_jobs)(jobs)
+        yield lambda _: None
+        return
     # Not at the top: in a notebook without widgets, the import itself warns.
     from tqdm.auto import tqdm
 
-    with tqdm(total=len(jobs), desc="Fitting", unit="member") as bar:
-        parallel = Parallel(n_jobs=n_jobs)
-        # Every backend calls this as jobs finish, whereas not all can return a generator.
-        parallel.print_progress = lambda: bar.update(parallel.n_completed_tasks - bar.n)
-        results = parallel(jobs)
-        bar.update(len(jobs) - bar.n)
+    with tqdm(total=fits, desc="Fitting", unit="member") as bar:
+        yield bar.update
+
+
+def run_jobs(jobs: list[Any], n_jobs: int | None, advance: Callable[[int], object]) -> list[Any]:
+    """The results of `delayed` fits, in order."""
+    parallel, shown = Parallel(n_jobs=n_jobs), 0
+
+    def show(done: int) -> None:
+        nonlocal shown
+        advance(done - shown)
+        shown = done
+
+    # Every backend calls this as jobs finish, whereas not all can return a generator.
+    parallel.print_progress = lambda: show(parallel.n_completed_tasks)
+    results = parallel(jobs)
+    del parallel.print_progress
+    show(len(jobs))
     return results
 
 

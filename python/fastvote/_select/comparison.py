@@ -58,6 +58,8 @@ class Comparison:
     scores: dict[str, np.ndarray]
     best: int
     path: SelectionPath
+    # What the winner gives for the held-out rows.
+    output: np.ndarray
 
 
 def compare(
@@ -122,35 +124,53 @@ def compare(
     if not any(each is winner for each in candidates):
         candidates.append(winner := winner._replace(name=f"{winner.name}, tempered"))
     best = next(at for at, each in enumerate(candidates) if each is winner)
-    scores = _table(map(combined, candidates), combined(winner), best, metric, pairing, held_out.sizes)
-    return Comparison(candidates, scores, best, paths[searched[winner.rule]])
+    winners = combined(winner)
+    scores = _table(map(combined, candidates), winners, best, metric, pairing, held_out.sizes)
+    return Comparison(candidates, scores, best, paths[searched[winner.rule]], winners[0])
 
 
 def _table(
     outputs: Any, winners: Combined, best: int, metric: Metric, pairing: Pairing, sizes: list[int]
 ) -> dict[str, Any]:
-    folds = [(rows := slice(*ends), metric.on(rows)) for ends in pairwise(np.cumsum([0, *sizes]))]
+    folds = _by_split(metric, sizes)
     top, pooled, differences, by_fold = pairing.scored(winners), [], [], []
     for output in outputs:
         own = pairing.scored(output)
         pooled.append(own.score)
         differences.append(pairing.difference(own, top))
-        by_fold.append(
-            [np.nan if np.isnan(own.score) else _fold_score(each, output, rows) for rows, each in folds]
-        )
-    defined, order = np.ma.masked_invalid(by_fold), np.nan_to_num(pooled, nan=-np.inf)
-    # The winner comes first even where a candidate that does not compete has scored higher.
-    order[best] = np.inf
+        by_fold.append(_split_scores(folds, output, own.score))
+    defined = np.ma.masked_invalid(by_fold)
     verdicts = ["chosen" if at == best else each.verdict() for at, each in enumerate(differences)]
     return {
         "pooled_score": np.array(pooled),
-        "rank_test_score": rankdata(-order, method="min"),
+        "rank_test_score": ranks(np.array(pooled), best),
         **as_columns(differences),
         "verdict": np.array(verdicts, object),
         "mean_test_score": defined.mean(axis=1).filled(np.nan),
         "std_test_score": defined.std(axis=1).filled(np.nan),
         **{f"split{number}_test_score": row for number, row in enumerate(np.transpose(by_fold))},
     }
+
+
+def ranks(scores: np.ndarray, best: int) -> np.ndarray:
+    order = np.nan_to_num(scores, nan=-np.inf)
+    # The winner comes first even where a candidate that does not compete has scored higher.
+    order[best] = np.inf
+    return rankdata(-order, method="min")
+
+
+def scores_of(combined: Combined, metric: Metric, sizes: list[int]) -> np.ndarray:
+    """The pooled score, and then each split's."""
+    pooled = metric.score_or_nan(*combined)
+    return np.array([pooled, *_split_scores(_by_split(metric, sizes), combined, pooled)])
+
+
+def _by_split(metric: Metric, sizes: list[int]) -> list[tuple[slice, Metric]]:
+    return [(rows := slice(*ends), metric.on(rows)) for ends in pairwise(np.cumsum([0, *sizes]))]
+
+
+def _split_scores(splits: list[tuple[slice, Metric]], combined: Combined, pooled: float) -> list[float]:
+    return [np.nan if np.isnan(pooled) else _fold_score(each, combined, rows) for rows, each in splits]
 
 
 def _fold_score(metric: Metric, combined: Combined, rows: slice) -> float:

@@ -1,6 +1,6 @@
 """One cross-validation pass: every member's answers for rows that it was not fitted on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -25,6 +25,7 @@ from .answers import Answer, ask
 
 # The rows to fit on, and those held out.
 Fold = tuple[np.ndarray, np.ndarray]
+_Job = tuple[np.ndarray, np.ndarray, Any, dict[str, Any], bool]
 
 
 def as_folds(splits: Any, n_rows: int) -> list[Fold]:
@@ -49,11 +50,19 @@ class FoldResult(NamedTuple):
     stop: Stop | None
 
 
-class _Preprocessed(NamedTuple):
-    """One split's rows of X, after a preprocessor that was fitted on the first of them."""
+class Split(NamedTuple):
+    """One fold, with the members' input for it."""
 
-    train: Any
-    test: Any
+    train: np.ndarray
+    test: np.ndarray
+    # All of X; or with a fitted `preprocessor`, its output for those two.
+    X: Any
+    arguments: Arguments
+    preprocessor: Any = None
+
+    def job(self, member: str) -> _Job:
+        """Only what a worker reads to fit this member."""
+        return self.train, self.test, self.X, self.arguments.get(member, {}), self.preprocessor is not None
 
 
 @dataclass(frozen=True)
@@ -70,57 +79,63 @@ class CrossValidation:
     native: bool
     batch_size: int | None
     n_jobs: int | None
-    verbose: bool
 
-    def run(
-        self, estimators: dict[str, Any], preprocessor: Any, X: Any, arguments: Arguments, folds: list[Fold]
-    ) -> dict[str, list[FoldResult]]:
-        if preprocessor is None:
-            return self._run(estimators, X, arguments, folds)
-        results: dict[str, list[FoldResult]] = {name: [] for name in estimators}
-        # Only one split's preprocessed rows are in memory at a time.
+    def splits(self, preprocessor: Any, X: Any, arguments: Arguments, folds: list[Fold]) -> Iterator[Split]:
+        """Each fits its own copy of the preprocessor, when it is asked for."""
         for train, test in folds:
+            if preprocessor is None:
+                yield Split(train, test, X, arguments)
+                continue
             own = rows_of_arguments(arguments.get(PREPROCESSOR, {}), train, len(self.y))
             fresh = seeded_preprocessor(preprocessor, self.random_state, self.classes)
             fitted, output = fit_preprocessor(fresh, take_rows(X, train), self.y[train], own)
-            rows = _Preprocessed(output, transformed(fitted, take_rows(X, test)))
-            for name, (result,) in (
-                replace(self, columns=None)
-                ._run(estimators, rows, preprocessed_arguments(fitted, arguments), [(train, test)])
-                .items()
-            ):
-                model = (
-                    Pipeline([(PREPROCESSOR, fitted), ("model", result.model)]) if self.keeps_models else None
-                )
-                results[name].append(result._replace(model=model))
-        return results
+            rows = output, transformed(fitted, take_rows(X, test))
+            yield Split(train, test, rows, preprocessed_arguments(fitted, arguments), fitted)
 
-    def _run(
-        self, estimators: dict[str, Any], X: Any, arguments: Arguments, folds: list[Fold]
-    ) -> dict[str, list[FoldResult]]:
-        jobs = [
-            delayed(self._one)(name, estimator, X, arguments.get(name, {}), *fold)
-            for name, estimator in estimators.items()
-            for fold in folds
-        ]
-        done = iter(run_jobs(jobs, self.n_jobs, self.verbose))
-        return {name: [next(done) for _ in folds] for name in estimators}
-
-    def _one(
+    def run(
         self,
-        name: str,
-        estimator: Any,
-        X: Any,
-        arguments: dict[str, Any],
-        train: np.ndarray,
-        test: np.ndarray,
-    ) -> FoldResult:
+        estimators: dict[str, Any],
+        splits: Iterable[Split],
+        advance: Callable[[int], object],
+        may_fail: Collection[str] = (),
+    ) -> dict[str, list[FoldResult] | Exception]:
+        """A list of splits runs all at once, and any other iterable one split at a time.
+
+        For a member that `may_fail`, the first error stands in place of its results.
+        """
+        found: dict[str, list[Any]] = {name: [] for name in estimators}
+        for group in [splits] if isinstance(splits, list) else ([split] for split in splits):
+            pairs = [(name, split) for name in estimators for split in group]
+            jobs = [
+                delayed(self._attempt if name in may_fail else self._one)(
+                    name, estimators[name], split.job(name)
+                )
+                for name, split in pairs
+            ]
+            for (name, split), result in zip(pairs, run_jobs(jobs, self.n_jobs, advance)):
+                if self.keeps_models and split.preprocessor is not None and isinstance(result, FoldResult):
+                    result = result._replace(
+                        model=Pipeline([(PREPROCESSOR, split.preprocessor), ("model", result.model)])
+                    )
+                found[name].append(result)
+        return {
+            name: next((each for each in own if isinstance(each, Exception)), own)
+            for name, own in found.items()
+        }
+
+    def _attempt(self, name: str, estimator: Any, job: _Job) -> FoldResult | Exception:
+        try:
+            return self._one(name, estimator, job)
+        except Exception as error:
+            return error
+
+    def _one(self, name: str, estimator: Any, job: _Job) -> FoldResult:
         """Fits a copy of one member on a split's training rows, and asks it about the others."""
-        y, classes, stop = self.y, self.classes, None
+        (train, test, X, arguments, is_preprocessed), y, classes, stop = job, self.y, self.classes, None
 
         def rows_of_X(rows: np.ndarray) -> Any:
-            if isinstance(X, _Preprocessed):
-                return X.train if rows is train else X.test
+            if is_preprocessed:
+                return X[0] if rows is train else X[1]
             # A precomputed kernel has a column for each training row.
             return take_rows(take_rows(X, rows).T, train).T if self.pairwise else take_rows(X, rows)
 
@@ -146,7 +161,7 @@ class CrossValidation:
             options: dict[str, Any] = {
                 "native": self.native,
                 "batch_size": self.batch_size,
-                "columns": self.columns,
+                "columns": None if is_preprocessed else self.columns,
             }
             answer = ask(
                 member, rows_of_X(test), classes, n_jobs=None if self.n_jobs is None else 1, **options
