@@ -36,7 +36,7 @@ def _answer(vote: Any, theirs: Callable[[Any], Any], X: Any) -> Any:
     """What scikit-learn's method gives. A subclass may have changed any part of that, so it runs as it is."""
     if (exact_class(vote) or ("",))[0] != __name__ or not vars(vote).get("estimators_"):
         return theirs(X)
-    cls, method = type(vote).__base__, theirs.__name__
+    cls, method = type(vote).__bases__[0], theirs.__name__
     engine = _ENGINES.get(vote)
     if engine is None or vars(engine.plain) is not vars(vote):
         engine = _Engine(_viewed(cls, vars(vote)), {})

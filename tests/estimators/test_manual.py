@@ -54,4 +54,4 @@ def test_a_docstring_prints_what_it_shows(docstring):
 
 def test_the_api_page_lists_every_public_name():
     listed = re.findall(r":: fastvote\.(\w+)", (ROOT / "docs/api.md").read_text())
-    assert set(listed) == {*fastvote.__all__, "plotting"} - {"__version__"}
+    assert set(listed) == {*fastvote.__all__, "plotting", "ensemble"} - {"__version__"}

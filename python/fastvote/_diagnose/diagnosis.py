@@ -22,6 +22,7 @@ from .._select.scoring import Combined, Metric, check_scoring, unscorable
 from .._select.stored import read_stored
 from . import diversity
 from .calibration import calibration
+from .rare import ranking_columns, rare_rows
 from .report import Diagnosis, NamedArrays
 from .theory import independent_error
 
@@ -207,12 +208,16 @@ def _scored(
             raise unscorable(answers.names, error) from error
     best = int(np.nan_to_num(scores, nan=-np.inf).argmax())
     own, by_rule, accuracies = pairing.scored(combined), [], []
+    rare = rare_rows(answers, metric.truth)
+    rankings: list[tuple[float, float]] = []
     for rule in rules:
         tried = combined if rule == report.rule else answers.combined(rule, weights, temper)
         scored = own if rule == report.rule else pairing.scored(tried)
         by_rule.append((scored.score, pairing.difference(scored, singles[best])))
         if answers.classes is not None:
             accuracies.append(replace(metric, scoring="accuracy").score(*tried))
+        if rare is not None:
+            rankings.append(rare.ranking(tried[0]))
     rests = answers.without_each(report.rule, weights, temper, labels=metric.reads_labels)
     each_rest = map(pairing.scored, rests) if len(weights) > 1 else [Scored(np.nan, None)]
     without, contributions = zip(*((rest.score, pairing.difference(own, rest)) for rest in each_rest))
@@ -226,8 +231,12 @@ def _scored(
         wrong = answers.votes != metric.truth
         errors = np.array([np.count_nonzero(row) for row in wrong]) / wrong.shape[1]
         pairs = diversity.shared_errors(wrong)
+        if rare is not None and "probability_correlation" in report.pairs:
+            members |= ranking_columns([rare.ranking(output) for output in answers.outputs])
+            table |= ranking_columns(rankings)
         members["accuracy"], table["accuracy"] = 1 - errors, np.array(accuracies)
         more = {
+            "common_class": rare and (answers.classes.tolist()[rare.common], rare.share),
             "observed_error": 1 - accuracies[rules.index("majority")],
             "independent_error": independent_error(errors, weights),
             "calibration": calibration(combined[0], metric.truth),

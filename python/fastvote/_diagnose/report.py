@@ -52,6 +52,9 @@ class Diagnosis:
         For bins of rows: the mean ``probability``, the ``frequency`` observed, and the ``rows``.
     observed_error, independent_error : float or None
         The error rate of the members' majority, and what it would be if they erred independently.
+    common_class : pair or None
+        If one class has at least 90% of the labels: that class and its share. With probabilities, `members`
+        and `rules` then have the ``roc_auc`` and the ``average_precision`` of the other classes against it.
     """
 
     __module__ = "fastvote"
@@ -72,6 +75,7 @@ class Diagnosis:
     verdict: str | None = None
     calibration: NamedArrays | None = None
     best_member_calibration: NamedArrays | None = None
+    common_class: tuple[Any, float] | None = None
 
     def doubtful_rows(self, n: int = 10) -> np.ndarray:
         """The positions of the `n` rows with the least margin or the most spread, worst first."""
@@ -90,6 +94,7 @@ class Diagnosis:
     def __repr__(self) -> str:
         blocks = ["\n".join(map(_printable, self._summary()))]
         for title, table in self._tables():
+            table = self._leading(table)
             columns = [_padded(name, column) for name, column in table.items()]
             blocks.append("\n".join([title, *(("  " + "  ".join(row)).rstrip() for row in zip(*columns))]))
         return "\n\n".join(blocks)
@@ -97,6 +102,7 @@ class Diagnosis:
     def _repr_html_(self) -> str:
         blocks = [f"<p>{'<br>'.join(map(escape, self._summary()))}</p>"]
         for title, table in self._tables():
+            table = self._leading(table)
             head = "".join(f"<th>{escape(name)}</th>" for name in table)
             rows = (
                 "".join(f"<td>{escape(_text(cell))}</td>" for cell in row) for row in zip(*table.values())
@@ -113,6 +119,7 @@ class Diagnosis:
         yield f"{n_members} member{'s' * (n_members != 1)} under the {self.rule} rule, on {n_rows:,} rows."
         if self.score is None or self.best_member_score is None:
             return
+        yield from self._about_rare_classes()
         if np.isnan(self.score):
             yield f"The score ({self.scoring}) is not defined on these rows."
             return
@@ -125,11 +132,36 @@ class Diagnosis:
         )
         if self.interval is not None:
             yield f"With 95% confidence, the difference is within {_text(np.array(self.interval))}."
-        if self.observed_error is not None:
+        if self.observed_error is not None and self.common_class is None:
             yield (
                 f"A majority vote is wrong on {self.observed_error:.2%} of the rows; "
                 f"independent members would be on {self.independent_error:.2%}."
             )
+
+    def _about_rare_classes(self) -> Iterator[str]:
+        if self.common_class is None or self.rules is None:
+            return
+        label, share = self.common_class
+        yield (
+            f"{share:.1%} of the labels are {label!r}, so always predicting that has an accuracy of "
+            f"{share:.1%}. Accuracy and disagreement say little here; go by the measures that use probabilities."
+        )
+        if "roc_auc" not in self.rules:
+            yield "These members have no probabilities, so there are none to show."
+            return
+        own = self.rules["rule"].tolist().index(self.rule)
+        yield (
+            f"For the rare rows, the ensemble has a ROC AUC of {_text(self.rules['roc_auc'][own])}, and an "
+            f"average precision of {_text(self.rules['average_precision'][own])} where chance has "
+            f"{_text(1 - share)}."
+        )
+
+    def _leading(self, table: dict[str, Any]) -> dict[str, Any]:
+        """With a rare class, the measures of labels come last, and those of ranking first."""
+        if self.common_class is None:
+            return table
+        names = ("name", "rule", "first", "second", "roc_auc", "average_precision", "probability_correlation")
+        return dict(sorted(table.items(), key=lambda item: (item[0] not in names) + (item[0] == "accuracy")))
 
     def _tables(self) -> Iterator[tuple[str, dict[str, Any]]]:
         yield (
@@ -145,6 +177,8 @@ class Diagnosis:
             )
             yield "Rules, against the best member", table
         unlike = self.pairs["disagreement" if "disagreement" in self.pairs else "distance"]
+        if self.common_class is not None and "probability_correlation" in self.pairs:
+            unlike = -self.pairs["probability_correlation"]
         pairs = sorted(combinations(range(len(unlike)), 2), key=lambda pair: unlike[pair])
         if pairs:
             first, second = np.array(pairs[:_SHOWN]).T

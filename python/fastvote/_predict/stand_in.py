@@ -1,6 +1,5 @@
 """One estimator's predictions through the engine, for a caller that expects exactly the estimator's own."""
 
-from collections.abc import Hashable
 from contextlib import suppress
 from typing import Any
 
@@ -22,7 +21,7 @@ class StandIn:
 
     def __init__(self, estimator: Any) -> None:
         self._estimator = estimator
-        self._predictors: dict[str, tuple[Hashable, Predictor]] = {}
+        self._predictors: dict[str, tuple[object, Predictor]] = {}
 
     def predict(self, X: Any) -> np.ndarray:
         return self._answer("predict", X)
