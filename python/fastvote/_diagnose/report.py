@@ -144,7 +144,8 @@ class Diagnosis:
         label, share = self.common_class
         yield (
             f"{share:.1%} of the labels are {label!r}, so always predicting that has an accuracy of "
-            f"{share:.1%}. Accuracy and disagreement say little here; go by the measures that use probabilities."
+            f"{share:.1%}. Accuracy and disagreement say little here; go by the measures that use "
+            "probabilities."
         )
         if "roc_auc" not in self.rules:
             yield "These members have no probabilities, so there are none to show."
