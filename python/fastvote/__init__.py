@@ -1,13 +1,16 @@
 """Voting ensembles on a Rust core."""
 
+from contextlib import nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ._arrays.functions import combine_labels, combine_proba, combine_values
-from ._arrays.threads import register_with_threadpoolctl
+from ._arrays.threads import register_if_loaded
 from ._fastvote_core import __version__
+from ._runtime.install import needing_full_package
 
 if TYPE_CHECKING:
+    from ._arrays.functions import combine_labels, combine_proba, combine_values
+    from ._deploy.compiling import compile
     from ._diagnose.diagnosis import diagnose
     from ._diagnose.report import Diagnosis
     from ._diagnose.theory import ensemble_error
@@ -16,9 +19,11 @@ if TYPE_CHECKING:
     from ._members.boosters import TrainedBooster
     from ._members.encoding import EncodedLabels
     from ._predict.plan import MemberPlan, PredictionPlan, StepPlan
+    from ._runtime.model import CompiledModel, load
     from ._select.selection import SelectionPath, select_weights
 
 __all__ = [
+    "CompiledModel",
     "Diagnosis",
     "EncodedLabels",
     "MemberPlan",
@@ -34,13 +39,19 @@ __all__ = [
     "combine_labels",
     "combine_proba",
     "combine_values",
+    "compile",
     "diagnose",
     "ensemble_error",
+    "load",
     "select_weights",
 ]
 
-# Loaded on first use, so that the array functions do not pay for importing scikit-learn or SciPy.
+# Loaded on first use, so that a compiled model and the array functions do not import scikit-learn or SciPy.
 _LAZY = {
+    "CompiledModel": "._runtime.model",
+    "load": "._runtime.model",
+    "compile": "._deploy.compiling",
+    **dict.fromkeys(("combine_labels", "combine_proba", "combine_values"), "._arrays.functions"),
     "Diagnosis": "._diagnose.report",
     "MemberPlan": "._predict.plan",
     "PredictionPlan": "._predict.plan",
@@ -57,11 +68,7 @@ _LAZY = {
     "select_weights": "._select.selection",
 }
 
-# Pickles store this path, so the private modules are free to move.
-for _function in (combine_labels, combine_proba, combine_values):
-    _function.__module__ = __name__
-
-register_with_threadpoolctl()
+register_if_loaded()
 
 
 def __getattr__(name: str) -> Any:
@@ -69,7 +76,9 @@ def __getattr__(name: str) -> Any:
         return import_module(f".{name}", __name__)
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(_LAZY[name], __name__), name)
+    with nullcontext() if _LAZY[name] == "._runtime.model" else needing_full_package(name):
+        globals()[name] = value = getattr(import_module(_LAZY[name], __name__), name)
+    # Pickles store this path, so the private modules are free to move.
     value.__module__ = __name__
     return value
 

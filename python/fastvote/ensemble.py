@@ -5,12 +5,16 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from sklearn import ensemble
-from sklearn.utils.metaestimators import available_if
 
 from ._arrays.functions import combine_labels
-from ._members.registry import exact_class, known
-from ._predict.stand_in import StandIn
+from ._runtime.install import needing_full_package
+
+with needing_full_package("ensemble"):
+    from sklearn import ensemble
+    from sklearn.utils.metaestimators import available_if
+
+    from ._members.registry import exact_class, known
+    from ._predict.stand_in import StandIn
 
 __all__ = ["VotingClassifier", "VotingRegressor"]
 

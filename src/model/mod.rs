@@ -1,9 +1,11 @@
 //! A `Model` is the whole of a native prediction: how input is read, the nodes, the vote and the classes.
 
+pub mod file;
 pub mod nodes;
 pub mod reader;
 pub mod schema;
 pub mod tensors;
+pub mod value;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use crate::program::vocabulary::EXACT_INTEGERS;
+use crate::program::column::Reading;
+use crate::program::vocabulary::{EXACT_INTEGERS, REFUSED, Sort};
 
 /// One value of a record.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,8 +21,23 @@ pub enum Cell<'a> {
     Other,
 }
 
+impl Cell<'_> {
+    /// What a model reads for it, once its column has read it.
+    #[inline(always)]
+    pub fn number(&self, reading: Reading) -> f64 {
+        match self {
+            Self::Gap => reading.null,
+            Self::Bool(bit) => reading.number(f64::from(*bit), Sort::Bool),
+            Self::Integer(number) => reading.number(*number as f64, Sort::Integer),
+            Self::Float(number) => reading.number(*number, Sort::Float),
+            Self::Text(text) => reading.text(text.as_bytes()),
+            Self::Date | Self::Other => REFUSED,
+        }
+    }
+}
+
 /// A column of categories has the kind of those.
-#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     Float64,
@@ -55,7 +71,7 @@ impl Held {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Spec {
     pub name: String,

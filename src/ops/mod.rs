@@ -16,6 +16,7 @@ pub mod kernel;
 pub mod label;
 pub mod linear;
 pub mod link;
+pub mod map;
 mod matrix;
 pub mod neighbours;
 pub mod network;

@@ -125,16 +125,20 @@ fn arrow_type(array: &dyn ArrowArray) -> &'static [u8] {
 }
 
 /// The columns of anything that exports an Arrow stream of them.
-pub fn of_arrow_table(exporter: &Bound<PyAny>) -> PyResult<Vec<(Stored, Kind)>> {
+pub fn of_arrow_table(
+    exporter: &Bound<PyAny>,
+    positions: Option<Vec<usize>>,
+) -> PyResult<Vec<(Stored, Kind)>> {
     let batches = arrow_chunks(exporter)?;
     let batches: Option<Vec<_>> = batches.iter().map(|batch| batch.as_struct_opt()).collect();
     let batches = batches.ok_or_else(|| failed("the stream has no columns"))?;
     let chunks = |at| batches.iter().map(|batch| batch.column(at).clone()).collect();
-    let ordered = batches[0].fields().iter().map(|field| field.dict_is_ordered() == Some(true));
-    Ok(ordered
-        .enumerate()
-        .map(|(at, ordered)| Stored::of_arrow(Storage::Arrow, chunks(at), ordered))
-        .collect())
+    let fields = batches[0].fields();
+    let column = |at| {
+        let field = fields.get::<usize>(at).ok_or_else(|| failed("the stream lacks a column"))?;
+        Ok(Stored::of_arrow(Storage::Arrow, chunks(at), field.dict_is_ordered() == Some(true)))
+    };
+    positions.unwrap_or_else(|| (0..fields.len()).collect()).into_iter().map(column).collect()
 }
 
 impl Stored {

@@ -5,6 +5,7 @@ mod call;
 mod columns;
 mod digest;
 mod direct;
+mod file;
 mod model;
 mod objects;
 mod records;
@@ -69,6 +70,8 @@ fn _fastvote_core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<model::Model>()?;
     module.add_class::<direct::Condition>()?;
     module.add_class::<direct::Direct>()?;
+    module.add_class::<file::File>()?;
+    module.add_function(wrap_pyfunction!(file::write_file, module)?)?;
     module.add_class::<records::Schema>()?;
     module.add_class::<specs::Op>()?;
     module.add_class::<specs::Reader>()?;

@@ -89,7 +89,7 @@ impl Model {
         let written = classes.as_ref().map_or(&[][..], bytes).to_vec();
         let mut model = model::Model::new(nodes, sources, &parts, voters, vote, written)?;
         model.most_block_rows = most_block_rows.unwrap_or(usize::MAX);
-        Ok(Self { model, class_type: classes.map(|own| own.dtype().unbind()), n_jobs, spared: 0.into() })
+        Ok(Self::of(model, classes, n_jobs))
     }
 
     /// The request's one or two arrays, and the doubts of each part that has any.
@@ -143,6 +143,12 @@ impl Model {
         Ok(prediction)
     }
 
+    /// The request's first array, for no rows.
+    fn empty<'py>(&self, py: Python<'py>, request: &str) -> PyResult<Array<'py>> {
+        let [first, _] = self.model.outputs(Request::named(request)?);
+        Ok(self.blank(py, first.expect("every request writes an array"), 0)?.finish())
+    }
+
     /// The rows of all its runs that were decided without every native member.
     #[getter]
     fn spared(&self) -> usize {
@@ -151,6 +157,10 @@ impl Model {
 }
 
 impl Model {
+    pub fn of(model: model::Model, classes: Option<Array>, n_jobs: Option<i64>) -> Self {
+        Self { model, class_type: classes.map(|own| own.dtype().unbind()), n_jobs, spared: 0.into() }
+    }
+
     /// For a model that reads nothing else.
     pub fn predict_table<'py>(
         &self,

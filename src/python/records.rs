@@ -12,7 +12,6 @@ use super::table::Table;
 use crate::buffer::reserved;
 use crate::model::schema::{self, Cell, Held, Kind};
 use crate::program::column::{Chunk, Column, Reading};
-use crate::program::vocabulary::Sort;
 
 /// Ctrl-C is looked for after so many records.
 const POLL_ROWS: usize = 1 << 14;
@@ -46,16 +45,11 @@ pub struct Schema {
 impl Schema {
     #[new]
     fn new(columns: &Bound<PyAny>, advice: String) -> PyResult<Self> {
-        let column = |spec: schema::Spec| {
-            (PyString::intern(columns.py(), &spec.name).unbind(), schema::Column::new(spec))
-        };
-        let columns: Vec<_> =
-            with_spec(columns, |specs: Vec<_>, _| Ok(specs.into_iter().map(column).collect()))?;
-        if columns.is_empty() {
-            Err(PyValueError::new_err("a schema needs a column"))
-        } else {
-            Ok(Self { columns, advice })
+        let specs: Vec<schema::Spec> = with_spec(columns, |specs, _| Ok(specs))?;
+        if specs.is_empty() {
+            return Err(PyValueError::new_err("a schema needs a column"));
         }
+        Ok(Self::of(columns.py(), specs, advice))
     }
 
     /// From one mapping, or from a list of them.
@@ -191,6 +185,13 @@ fn read(
 }
 
 impl Schema {
+    /// There must be a column.
+    pub fn of(py: Python, specs: Vec<schema::Spec>, advice: String) -> Self {
+        let column =
+            |spec: schema::Spec| (PyString::intern(py, &spec.name).unbind(), schema::Column::new(spec));
+        Self { columns: specs.into_iter().map(column).collect(), advice }
+    }
+
     /// The columns' names as the very strings that a record has. The next records mostly have the same ones, and
     /// Python then finds them without comparing text.
     fn keys_in<'py>(&self, record: Option<Bound<'py, PyAny>>) -> Vec<Bound<'py, PyString>> {
@@ -288,10 +289,10 @@ impl Records {
         }
         let (mut objects, mut numbers) = (Objects::new(py, reading, self.rows), reserved(self.rows)?);
         numbers.extend(self.of_column(position).map(|value| match value {
-            Value::Gap => reading.null,
-            Value::Bool(bit) => reading.number(f64::from(*bit), Sort::Bool),
-            Value::Integer(number) => reading.number(*number as f64, Sort::Integer),
-            Value::Float(number) => reading.number(*number, Sort::Float),
+            Value::Gap => Cell::Gap.number(reading),
+            Value::Bool(bit) => Cell::Bool(*bit).number(reading),
+            Value::Integer(number) => Cell::Integer(*number).number(reading),
+            Value::Float(number) => Cell::Float(*number).number(reading),
             Value::Object(object) => objects.number(object),
         }));
         Ok(Some(Column::new([Chunk::ready(numbers)], reading)))

@@ -62,11 +62,23 @@ impl Table {
 
     /// From a list of NumPy's or pandas' arrays, or from anything that exports an Arrow stream of columns.
     /// `label` has what else must be equal for two tables to be treated alike, such as the names.
+    /// With `positions`, it has only those columns.
     #[staticmethod]
-    fn of_columns(columns: &Bound<PyAny>, rows: usize, label: Bound<PyAny>) -> PyResult<Self> {
-        let columns: Vec<(Stored, Kind)> = match columns.cast::<PyList>() {
-            Ok(listed) => listed.iter().map(|column| Stored::new(&column)).collect::<PyResult<_>>()?,
-            Err(_) => of_arrow_table(columns)?,
+    #[pyo3(signature = (columns, rows, label, positions=None))]
+    fn of_columns(
+        columns: &Bound<PyAny>,
+        rows: usize,
+        label: Bound<PyAny>,
+        positions: Option<Vec<usize>>,
+    ) -> PyResult<Self> {
+        let columns: Vec<(Stored, Kind)> = match (columns.cast::<PyList>(), positions) {
+            (Ok(listed), None) => {
+                listed.iter().map(|column| Stored::new(&column)).collect::<PyResult<_>>()?
+            }
+            (Ok(listed), Some(positions)) => {
+                positions.into_iter().map(|at| Stored::new(&listed.get_item(at)?)).collect::<PyResult<_>>()?
+            }
+            (Err(_), positions) => of_arrow_table(columns, positions)?,
         };
         let kinds: Vec<u8> = columns.iter().flat_map(|(_, kind)| kind.widened().bytes()).collect();
         let signature =

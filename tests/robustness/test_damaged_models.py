@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 import transformer_checks
 from catboost import CatBoostRegressor
+from mutations import NUMBERS, mutate
 from random_tables import LIBRARIES
 from scipy.sparse import csr_matrix
 from sklearn.calibration import CalibratedClassifierCV
@@ -48,7 +49,6 @@ from fastvote import combine_labels, combine_proba, combine_values
 from fastvote._compile.builder import Builder
 from fastvote._compile.formats import InputFormat
 from fastvote._compile.importers import lightgbm, xgboost
-from fastvote._compile.importers.trees import TreeNodes
 from fastvote._compile.listing import Listing
 from fastvote._compile.nodes import Node, ancestors
 from fastvote._compile.operations import aligned, ensemble, vote_data
@@ -59,8 +59,6 @@ RNG = np.random.default_rng(0)
 X = np.c_[RNG.integers(0, 6, 700), RNG.normal(size=(700, 3))]
 Y = (X[:, 0] % 3 + (RNG.random(700) < 0.5) * RNG.integers(1, 3, 700)).astype(int) % 3
 ROWS = np.where(RNG.random((70, 4)) < 0.1, RNG.choice([np.nan, np.inf, -1, 1e30, 300], (70, 4)), X[:70])
-INTEGERS = [-(2**63), -(2**31), -2, -1, 0, 1, 2, 3, 5, 8, 255, 256, 65_536, 2**31 - 1, 2**32, 2**63 - 1]
-NUMBERS = [*INTEGERS, 0.5, -1e308, 1e308, 5e-324, float("inf"), float("nan")]
 
 
 def lightgbm_model():
@@ -190,38 +188,6 @@ def mutate_text(text, rng):
     else:
         lines[at:] = rng.choice([[], lines[at + 1 :], [rng.choice(lines), *lines[at + 1 :]]])
     return "\n".join(lines)
-
-
-def mutate(value, rng):
-    """A copy with one thing changed, at any depth. Only the path to it is copied."""
-    if isinstance(value, TreeNodes):
-        changed = copy.copy(value)
-        vars(changed).update(mutate(vars(value), rng))
-        return changed
-    if isinstance(value, (dict, list)) and value:
-        changed = copy.copy(value)
-        keys = list(value) if isinstance(value, dict) else range(len(value))
-        # Most of a model is in its trees.
-        key = rng.choices(keys, [20 if key in ("trees",) else 1 for key in keys])[0]
-        if rng.random() > 0.1:
-            changed[key] = mutate(value[key], rng)
-        elif isinstance(key, int) and isinstance(value, dict):
-            changed[rng.choice(INTEGERS)] = changed.pop(key)
-        else:
-            del changed[key]
-        return changed
-    if isinstance(value, np.ndarray) and value.size:
-        if rng.random() < 0.15:
-            return rng.choice([value[:0], value[1:], np.concatenate([value, value]), value[::-1].copy()])
-        changed = value.copy()
-        new = rng.choice([*(NUMBERS if value.dtype.kind == "f" else INTEGERS), rng.randrange(value.size)])
-        changed.flat[rng.randrange(value.size)] = np.array(new).astype(value.dtype)
-        return changed
-    if isinstance(value, bool):
-        return not value
-    if isinstance(value, str):
-        return str(rng.choice([*NUMBERS, "softmax", "logistic", "exp", "identity"]))
-    return rng.choice(INTEGERS if isinstance(value, int) else NUMBERS)
 
 
 def mutate_import(models, rng):

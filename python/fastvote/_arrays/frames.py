@@ -1,11 +1,13 @@
 """What frames and series of predictions say about their rows and columns, and how they are matched up."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 _BY_POSITION = "To match rows by position, pass .to_numpy() or .reset_index(drop=True)"
+_FRAMES = {("polars", "DataFrame"): "polars", ("pyarrow", "Table"): "pyarrow"}
 
 
 def is_frame(given: Any) -> bool:
@@ -14,6 +16,26 @@ def is_frame(given: Any) -> bool:
 
 def column_names(frame: Any) -> list[Any]:
     return frame.columns.tolist() if hasattr(frame.columns, "tolist") else list(frame.columns)
+
+
+def _class_of(X: object) -> tuple[str, str]:
+    return str(type(X).__module__).partition(".")[0], type(X).__name__
+
+
+def frame_library(X: Any) -> str | None:
+    """The library whose frame X is, if any."""
+    if hasattr(type(X), "iloc"):
+        return "pandas" if X.ndim == 2 and not hasattr(type(X), "npartitions") else None
+    return _FRAMES.get(_class_of(X))
+
+
+def names_of(frame: Any) -> list[Any]:
+    return frame.schema.names if frame_library(frame) == "pyarrow" else column_names(frame)
+
+
+def whole_table(X: Any) -> Any:
+    """pyarrow's record batch as a table. Anything else is as it was."""
+    return sys.modules["pyarrow"].Table.from_batches([X]) if _class_of(X) == ("pyarrow", "RecordBatch") else X
 
 
 def columns_of(frame: Any) -> list[Any]:

@@ -3,32 +3,39 @@
 import os
 import sys
 import threading
-
-import threadpoolctl
+from functools import cache
 
 from .. import _fastvote_core as core
 
 
-class _Controller(threadpoolctl.LibController):
-    user_api = internal_api = "fastvote"
-    filename_prefixes = ("_fastvote_core",)
-    check_symbols = ("fastvote_limit_threads",)
-
-    def get_num_threads(self) -> int:
-        return core.thread_count(None)
-
-    def set_num_threads(self, num_threads: int) -> None:
-        # threadpoolctl restores by setting the old count. That must not pin it against OMP_NUM_THREADS.
-        self.dynlib.fastvote_limit_threads(0)
-        if num_threads != self.get_num_threads():
-            self.dynlib.fastvote_limit_threads(num_threads)
-
-    def get_version(self) -> str:
-        return core.__version__
-
-
+@cache
 def register_with_threadpoolctl() -> None:
+    import threadpoolctl
+
+    class _Controller(threadpoolctl.LibController):
+        user_api = internal_api = "fastvote"
+        filename_prefixes = ("_fastvote_core",)
+        check_symbols = ("fastvote_limit_threads",)
+
+        def get_num_threads(self) -> int:
+            return core.thread_count(None)
+
+        def set_num_threads(self, num_threads: int) -> None:
+            # threadpoolctl restores by setting the old count. That must not pin it against OMP_NUM_THREADS.
+            self.dynlib.fastvote_limit_threads(0)
+            if num_threads != self.get_num_threads():
+                self.dynlib.fastvote_limit_threads(num_threads)
+
+        def get_version(self) -> str:
+            return core.__version__
+
     threadpoolctl.register(_Controller)
+
+
+def register_if_loaded() -> None:
+    """A compiled model imports only NumPy, and whoever limits threads has imported threadpoolctl."""
+    if sys.modules.get("threadpoolctl") is not None:
+        register_with_threadpoolctl()
 
 
 # A worker of multiprocessing may import this package only after it was forked.

@@ -30,6 +30,8 @@ class Builder:
 
     For an ensemble, each model gets host nodes, with a `NativeModel` from `model_of` if its class has an
     importer. For one such model, `form_after` describes the input, and all its nodes must be native.
+
+    With `stands_alone` they are for a file, with no own code behind them. They take whatever rows they can.
     """
 
     def __init__(
@@ -42,7 +44,9 @@ class Builder:
         predictor_of: Callable[[Member], Any] | None = None,
         form_after: FormAfter | None = None,
         saved: Saved | None = None,
+        stands_alone: bool = False,
     ) -> None:
+        self.stands_alone = stands_alone
         self.classes, self.n_jobs, self.native, self.saved = classes, n_jobs, native, saved or {}
         self._model_of, self._predictor_of, self._form_after = model_of, predictor_of, form_after
         # The member whose nodes are being added.

@@ -20,7 +20,7 @@ for _row in set(CLASSES.values()):
 
 
 class Graph:
-    """`predictor_of` makes what predicts with one regressor on its own."""
+    """`predictor_of` makes what predicts with one regressor on its own. See `Builder` for the rest."""
 
     def __init__(
         self,
@@ -33,12 +33,15 @@ class Graph:
         native: bool,
         n_jobs: int | None,
         predictor_of: Callable[[Member], Any],
+        stands_alone: bool = False,
     ) -> None:
         self.models: Models = {}
 
         def model_of(member: Member, own: Classes) -> NativeModel:
             key = (id(member.estimator), member.shared, *(tuple(each.tolist()) for each in own or ()))
-            return self.models.setdefault(key, earlier.get(key) or NativeModel(member, own, n_jobs))
+            return self.models.setdefault(
+                key, earlier.get(key) or NativeModel(member, own, n_jobs, stands_alone)
+            )
 
         builder = Builder(classes, n_jobs, native=native, model_of=model_of, predictor_of=predictor_of)
         x = self.X = builder.X

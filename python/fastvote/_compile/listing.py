@@ -21,16 +21,20 @@ class Listing:
         self.entries: list[tuple[Any, ...]] = []
         # For each: how far its probabilities may be from those of the own code, beyond their slack.
         self.noise: list[float] = []
+        # And what it was made from: a node and the places of its inputs; or how a table is read, and None.
+        self.sources: list[tuple[Any, list[int] | None]] = []
         self._n_jobs = n_jobs
         self._places: dict[Hashable, int] = {}
 
     def given(self, value: int, holds: Holds, width: int, noise: float = 0.0) -> int:
         """The place of what own code has computed, and the caller passes at this position."""
-        return self._place((value, holds), (holds, width, value, None), noise)
+        return self._place((value, holds), (holds, width, value, None), noise, (None, None))
 
     def fed(self, value: int, feed: Feed) -> list[int]:
         """The places of what is read from the caller's table at this position, and of any steps."""
-        read = self._place((value, feed.holds, feed.key), (feed.holds, feed.width, value, feed.reader), 0.0)
+        read = self._place(
+            (value, feed.holds, feed.key), (feed.holds, feed.width, value, feed.reader), 0.0, (feed, None)
+        )
         return [read] if feed.steps is None else [read, self.add(feed.steps, lambda _: read, {})]
 
     def add(self, node: Value, other: Callable[[Any], int], places: dict[Value, int]) -> int:
@@ -42,19 +46,22 @@ class Listing:
         inputs, own = [self.add(each, other, places) for each in node.inputs], node
         if node.op == "ensemble":
             own = replace(
-                node, data=node.data | {"vote": self._with_noise(node.data["vote"], inputs)}, built=None
+                node, data=node.data | {"vote": self.with_noise(node.data["vote"], inputs)}, built=None
             )
         op, noise = own.build(self._n_jobs), _noise(node, max(self.noise[each] for each in inputs))
-        return places.setdefault(node, self._place((own.key, *inputs), (op, inputs), noise))
+        return places.setdefault(node, self._place((own.key, *inputs), (op, inputs), noise, (own, inputs)))
 
-    def _place(self, key: Hashable, entry: tuple[Any, ...], noise: float) -> int:
+    def _place(
+        self, key: Hashable, entry: tuple[Any, ...], noise: float, source: tuple[Any, list[int] | None]
+    ) -> int:
         if key not in self._places:
             self._places[key] = len(self.entries)
             self.entries.append(entry)
             self.noise.append(noise)
+            self.sources.append(source)
         return self._places[key]
 
-    def _with_noise(self, vote: dict[str, Any], voters: Sequence[int]) -> dict[str, Any]:
+    def with_noise(self, vote: dict[str, Any], voters: Sequence[int]) -> dict[str, Any]:
         # Any probabilities come last.
         return vote | {"noise": [self.noise[each] for each in voters[-len(vote["weights"]) :]]}
 
@@ -66,7 +73,7 @@ class Listing:
         classes: np.ndarray | None = None,
         most_block_rows: int | None = None,
     ) -> core.Model:
-        vote = self._with_noise(vote, voters)
+        vote = self.with_noise(vote, voters)
         return core.Model(self.entries, parts, voters, vote, classes, most_block_rows, self._n_jobs)
 
 

@@ -35,6 +35,11 @@ class Import:
         results = [*self.checks, *(node for each in self.predictions for node in each[:2] if node)]
         merge_linear(ancestors(results))
         cycles = sum(node.build(builder.n_jobs).cost for node in ancestors(results) if node.op != "input")
+        for node in () if builder.stands_alone else ancestors(results):
+            node.forget_arrays()
+        for each in self.inputs:
+            # With no own code to leave them to, it does not matter how many rows are too close to call.
+            each.probe_is_typical &= not builder.stands_alone
         # Roughly what its own code takes for a call, and for a row, at the least.
         self.call_seconds = sum(each.call_seconds + 1e-4 * len(each.steps) for each in self.inputs)
         self.row_seconds = (min(self.inputs[0].node.width, 100) + cycles) * self.inputs[-1].cycle_seconds
@@ -110,7 +115,8 @@ class Version:
 class NativeModel:
     """`classes` are those that its columns and labels must refer to."""
 
-    def __init__(self, member: Member, classes: Classes, n_jobs: int | None) -> None:
+    def __init__(self, member: Member, classes: Classes, n_jobs: int | None, stands_alone: bool) -> None:
+        self.stands_alone = stands_alone
         self._member, self._classes, self._n_jobs = member, classes, n_jobs
         self._version = Version(None, {})
 
@@ -150,7 +156,9 @@ class NativeModel:
                 raise
 
         saved, version.saved = version.saved, {}
-        builder = Builder(self._classes, self._n_jobs, form_after=noting_faults, saved=saved)
+        builder = Builder(
+            self._classes, self._n_jobs, form_after=noting_faults, saved=saved, stands_alone=self.stands_alone
+        )
         try:
             found: Import | str = Import(self._member.estimator, builder)
         except Exception as error:

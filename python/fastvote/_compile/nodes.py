@@ -59,12 +59,12 @@ class Node:
             # Forests are large, and two are seldom equal.
             self.key = object() if "tree" in self.op else (self.op, core.digest(self.data)[0])
             self.built = core.Op({self.op: self.data}, n_jobs)
-            if self.op != "ensemble":
-                # The op has its own copy of the arrays.
-                self.data = {
-                    name: own for name, own in self.data.items() if isinstance(own, int | float | str)
-                }
         return self.built
+
+    def forget_arrays(self) -> None:
+        """Once it is built, its op has its own copy of them."""
+        if self.op != "ensemble":
+            self.data = {name: own for name, own in self.data.items() if isinstance(own, int | float | str)}
 
 
 @dataclass(eq=False)

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from .. import _fastvote_core as core
+from .._arrays.frames import frame_library
 from .._members.records import Records
-from .._members.rows import frame_library, names_of
+from .._runtime.tables import table_of
 from .formats import InputFormat
 from .nodes import require
 from .tape import Tape, sort_of, vocabulary_data
@@ -120,23 +121,7 @@ class Form(NamedTuple):
 
 def open_table(X: Any) -> core.Table | None:
     """None for input that only the members' own code can read."""
-    if type(X) is Records:
-        return X.table
-    if type(X) in (np.ndarray, np.memmap):
-        if X.dtype.kind != "O" or X.ndim != 2 or not X.size:
-            return core.Table.of_array(X)
-        return core.Table.of_columns(list(np.asarray(X).T), len(X), "objects")
-    if library := frame_library(X):
-        try:
-            # Each of pandas' public ways makes a Series, which takes longer than predicting a row.
-            columns, names = list(X._iter_column_arrays()) if library == "pandas" else X, names_of(X)
-            return core.Table.of_columns(columns, len(X), (type(X), *names)) if len(X) and names else None
-        except ValueError, TypeError, AttributeError:
-            return None
-    if sparse.issparse(X) and X.format == "csr" and X.ndim == 2 and all(X.shape):
-        signature = (type(X), X.dtype, X.indices.dtype, X.shape[1])
-        return core.Table.of_sparse((X.data, X.indices, X.indptr), X.shape[0], signature)
-    return None
+    return X.table if type(X) is Records else table_of(X)
 
 
 def form_of(X: Any) -> Form:

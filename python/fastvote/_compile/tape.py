@@ -22,8 +22,9 @@ class Feed(NamedTuple):
     # What is read from the table, and how many columns of it.
     holds: Holds
     width: int
-    # For a frame or records: what reads their columns, and something that is equal for equal readers.
+    # For a frame or records: what reads their columns, its data, and a key that equal readers share.
     reader: core.Reader | None = None
+    data: dict[str, Any] | None = None
     key: Hashable = None
     # What follows, if anything.
     steps: Node | None = None
@@ -32,8 +33,8 @@ class Feed(NamedTuple):
 class Tape:
     """A *register* is an input (`~position`) or an instruction's result. `width` is None for a frame."""
 
-    def __init__(self, width: int | None) -> None:
-        self._width, self.length = width, 0
+    def __init__(self, width: int | None, stands_alone: bool = False) -> None:
+        self._width, self.length, self.stands_alone = width, 0, stands_alone
         # Whether it is exact only for tables that are laid out in memory as this one is.
         self.depends_on_layout = False
         # Sets of the table's columns. It is exact only while each is all integers, or is not, as here.
@@ -56,7 +57,7 @@ class Tape:
         return self._width is None
 
     def copy(self) -> Tape:
-        twin = Tape(self._width)
+        twin = Tape(self._width, self.stands_alone)
         twin.length, twin._rows, twin._inputs = self.length, self._rows.copy(), self._inputs.copy()
         twin._plain, twin._tables = (
             self._plain.copy(),
@@ -113,7 +114,7 @@ class Tape:
             if self._width is not None:
                 return Feed("features", width, steps=steps)
             data = {"features": self._inputs, "integer_limit": self.integer_limit}
-            return Feed("features", width, core.Reader(data), core.digest(data)[0], steps)
+            return Feed("features", width, core.Reader(data), data, core.digest(data)[0], steps)
         except ValueError as error:
             raise NotNative(str(error)) from None
 

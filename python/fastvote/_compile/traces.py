@@ -37,11 +37,13 @@ class Trace:
     Raises NotNative, or what their own code raises for the sample.
     """
 
-    def __init__(self, steps: Sequence[Any], sample: Sample) -> None:
+    def __init__(self, steps: Sequence[Any], sample: Sample, stands_alone: bool = False) -> None:
         # What the own code has made of the sample.
         self.output = sample.X.frame() if type(sample.X) is Records else sample.X
         self.form = self._source = form_of(self.output)
-        self.tape = Tape(self.form.width if self.form.container in ("array", "sparse") else None)
+        self.tape = Tape(
+            self.form.width if self.form.container in ("array", "sparse") else None, stands_alone
+        )
         # How much work each step has added.
         self.sizes = [1] * len(steps)
         self._sheet: Sheet | None = None

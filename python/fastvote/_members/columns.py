@@ -10,11 +10,12 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
+from .._arrays.frames import names_of
 from .calling import Member
 from .libraries import is_from, library
 from .records import Records
 from .registry import exact_class, known
-from .rows import names_of, pick_columns
+from .rows import pick_columns
 from .schema import Schema
 from .wrappers import opened, unwrapped
 

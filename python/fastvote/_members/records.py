@@ -1,7 +1,6 @@
 """X as dicts keyed by column name, and the frame that they stand for."""
 
 import math
-from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from importlib import import_module
 from importlib.util import find_spec
@@ -128,8 +127,3 @@ def _moment(value: Any, column: Column) -> date:
         datetime.strptime(column.zone[-6:], "%z").tzinfo if ":" in column.zone else ZoneInfo(column.zone)
     )
     return moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
-
-
-def are_records(X: object) -> bool:
-    """Whether X is one dict, or a list that starts with one."""
-    return isinstance(X, Mapping) or (isinstance(X, list | tuple) and bool(X) and isinstance(X[0], Mapping))

@@ -7,8 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from .._arrays.frames import column_names, is_frame
-from .libraries import class_key
+from .._arrays.frames import frame_library, is_frame
 from .records import Records
 
 
@@ -51,17 +50,6 @@ def category_columns(X: Any) -> list[Any]:
 
 def is_polars(X: Any) -> bool:
     return type(X).__module__.startswith("polars.")
-
-
-def frame_library(X: Any) -> str | None:
-    """The library whose frame X is, if any."""
-    if hasattr(type(X), "iloc"):
-        return "pandas" if X.ndim == 2 and not hasattr(type(X), "npartitions") else None
-    return {("polars", "DataFrame"): "polars", ("pyarrow", "Table"): "pyarrow"}.get(class_key(type(X)))
-
-
-def names_of(frame: Any) -> list[Any]:
-    return frame.schema.names if frame_library(frame) == "pyarrow" else column_names(frame)
 
 
 def pick_columns(frame: Any, names: list[Any]) -> Any:

@@ -6,9 +6,9 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from .._arrays.frames import frame_library, names_of
 from .._compile.tables import ColumnKind, open_table
 from .._members.records import new_column
-from .._members.rows import frame_library, names_of
 from .._members.schema import Column, Schema
 
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import _fastvote_core as core
+from .._arrays.frames import frame_library, whole_table
 from .._members.calling import Member, with_openmp
 from .._members.columns import Columns
-from .._members.libraries import class_key
-from .._members.records import Records, are_records
-from .._members.rows import frame_library
+from .._members.records import Records
 from .._members.schema import Column, Schema
 from .._members.stated import Statements, reads_dicts, reads_texts
+from .._runtime.reading import are_records
 from .categories import with_categories
 
 
@@ -40,10 +40,7 @@ class Inputs:
             return X
         if are_records(X):
             return self._read(X)
-        if class_key(type(X)) == ("pyarrow", "RecordBatch"):
-            import pyarrow
-
-            X = pyarrow.Table.from_batches([X])
+        X = whole_table(X)
         if self._checks_columns:
             X = self._columns.conformed(X, self._readers)
         if frame_library(X) and len(X) and (schema := self._stated().schema) is not None:

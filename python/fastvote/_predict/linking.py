@@ -63,6 +63,12 @@ class Linked:
         # How far the first voter's own code may be from it, apart from its slack.
         self.noise = self._listing.noise[places[0]]
         self.model: core.Model = self._listing.model(places, vote, self._parts, written, settings.batch_size)
+        # What a file needs, to make it again.
+        self.sources, self.voters, self.vote = (
+            self._listing.sources,
+            places,
+            self._listing.with_noise(vote, places),
+        )
         del self._listing, self._places
 
     def _position(self, host: Host) -> int:

@@ -109,7 +109,7 @@ def plan_of(
 def _member_plan(
     member: Member, hosts: list[Host], reads_chances: bool, profile: Profile | None
 ) -> MemberPlan:
-    reasons = {host: _why_not_native(host, profile) for host in hosts}
+    reasons = {host: why_not_native(host, profile) for host in hosts}
     reason = next(filter(None, reasons.values()), None)
     steps = {
         step: _step_plan(step, host, reasons[host], profile) for host in hosts for step in host.chain()[:-1]
@@ -152,7 +152,7 @@ def _step_plan(step: Host, model: Host, models_reason: str | None, profile: Prof
     return StepPlan(name, "own code" if reason else "native", reason, step.users, handed_back, share)
 
 
-def _why_not_native(host: Host, profile: Profile | None) -> str | None:
+def why_not_native(host: Host, profile: Profile | None) -> str | None:
     if host.inner_plan is not None:
         return host.inner_plan()[0].reason
     if host.model is None:

@@ -19,6 +19,7 @@ from .._members.columns import Columns
 from .._members.records import Records
 from .._members.registry import known
 from .._members.rows import is_multi_indexed
+from .._runtime import labels
 from .batch import Batch
 from .hand_back import finished
 from .inputs import Inputs
@@ -64,15 +65,8 @@ class Predictor:
         # By request, once they have a model that needs no Python.
         self._direct: dict[str, Vote] = {}
         self._token: str | None = None
-        # What the extension writes for each class: the label itself or, where it cannot, its position.
-        classes = settings.classes or []
-        self._writes_labels = len(classes) == 1 and not classes[0].dtype.hasobject
-        self._written = [
-            np.ascontiguousarray(own)
-            if self._writes_labels
-            else np.arange(len(own), dtype=np.min_scalar_type(len(own)))
-            for own in classes
-        ]
+        self._writes_labels = labels.writes_labels(settings.classes or [])
+        self._written = labels.to_write(settings.classes or [])
 
     def predict_proba(self, X: Any) -> Any:
         if (outs := self._fill("combined", X)) is None:
@@ -85,12 +79,7 @@ class Predictor:
             return self._lazily("predict", X)
         if classes is None or self._writes_labels:
             return outs[0][0]
-        if len(classes) == 1:
-            return classes[0][outs[0][0]]
-        labels = np.empty((len(outs[0][0]), len(classes)), common_dtype(classes))
-        for output, (own, written) in enumerate(zip(classes, outs)):
-            labels[:, output] = own[written[0]]
-        return labels
+        return labels.side_by_side(classes, [own[0] for own in outs])
 
     def predict_with_std(self, X: Any) -> tuple[np.ndarray, ...]:
         outs = self._fill("spread", X)
@@ -175,7 +164,7 @@ class Predictor:
         settings = self._settings._replace(n_jobs=1, verbose=False)
         preprocessor = self._preprocessor and self._preprocessor._replace(shared=False)
         build = partial(Predictor, columns=self._columns, preprocessor=preprocessor, checks_columns=False)
-        dtype = common_dtype(settings.classes) if settings.classes else np.dtype(float)
+        dtype = labels.common_dtype(settings.classes) if settings.classes else np.dtype(float)
         return predict_lazily(method, X, build, self._voters, settings, dtype, self.conformed, self._token)
 
     def _current(self) -> _Compiled:
@@ -191,7 +180,7 @@ class Predictor:
                 earlier,
                 native=settings.native,
                 n_jobs=settings.n_jobs,
-                predictor_of=partial(_alone, Settings(None, "average", n_jobs=settings.n_jobs)),
+                predictor_of=partial(predictor_alone, n_jobs=settings.n_jobs),
             )
             compiled = self._compiled = _Compiled(graph, {})
         return compiled
@@ -213,8 +202,8 @@ class Predictor:
         return compiled.votes[request]
 
 
-def _alone(settings: Settings, member: Member) -> Predictor:
-    return Predictor([member], settings)
+def predictor_alone(regressor: Member, n_jobs: int | None = None) -> Predictor:
+    return Predictor([regressor], Settings(None, "average", n_jobs=n_jobs))
 
 
 def _labels_beside(outputs: Value, labels: Value | None) -> Value | None:
@@ -232,8 +221,3 @@ def _labels_beside(outputs: Value, labels: Value | None) -> Value | None:
                 width,
             )
     return labels
-
-
-def common_dtype(classes: list[np.ndarray]) -> np.dtype:
-    kinds = {each.dtype.kind for each in classes}
-    return np.result_type(*classes) if len(kinds) == 1 or kinds <= set("biuf") else np.dtype(object)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import _fastvote_core as core
+from .._arrays.frames import frame_library, names_of
 from .._compile.nodes import Host
 from .._members.records import Records
-from .._members.rows import frame_library, names_of
 
 if TYPE_CHECKING:
     from .batch import Batch

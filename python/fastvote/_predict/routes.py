@@ -34,10 +34,12 @@ class Native(NamedTuple):
 class Route:
     """It is found on a batch, and serves any other that meets its conditions.
 
-    `versions` has the models that may run natively. Any other host runs its own code.
+    `versions` has the models that may run natively. Any other host runs its own code. With `from_X`, a model
+    is native only if all its steps are.
     """
 
-    def __init__(self, versions: dict[Host, Version], batch: Batch) -> None:
+    def __init__(self, versions: dict[Host, Version], batch: Batch, *, from_X: bool = False) -> None:
+        self._from_X = from_X
         self.natives: dict[Host, Native] = {}
         # Why a model or a step does not run natively.
         self.reasons: dict[Host, str] = {}
@@ -73,7 +75,7 @@ class Route:
         """Lets as few steps as may be run their own code."""
         chain = host.chain()
         first = max((at + 1 for at, step in enumerate(chain[:-1]) if step.reason), default=0)
-        for start in range(first, len(chain)):
+        for start in range(first, 1 if self._from_X else len(chain)):
             source = chain[start].input
             assert source is not None
             typed = typed_like(batch, source)
@@ -83,7 +85,13 @@ class Route:
                 continue
             rows = sorted({*range(min(table.rows, _SAMPLE_ROWS)), *table.witnesses()})
             X = take_rows(typed.value(source), slice(len(rows)) if rows[-1] < len(rows) else np.array(rows))
-            tracer = _Tracer(source, chain[start:-1], Sample(X, open_table(X) or table), traces)
+            tracer = _Tracer(
+                source,
+                chain[start:-1],
+                Sample(X, open_table(X) or table),
+                traces,
+                bool(host.model and host.model.stands_alone),
+            )
             try:
                 self.natives[host] = with_openmp(tracer.native, host, version)
                 return
@@ -108,11 +116,12 @@ class _Tracer(NamedTuple):
     steps: list[Host]
     sample: Sample
     traces: Traces
+    stands_alone: bool
 
     def after(self, inner: Sequence[object]) -> Trace:
         steps = [*(step.member.estimator for step in self.steps), *inner]
         if (key := (self.source, *self.steps, *map(id, inner))) not in self.traces:
-            self.traces[key] = Trace(steps, self.sample)
+            self.traces[key] = Trace(steps, self.sample, self.stands_alone)
         return self.traces[key]
 
     def native(self, host: Host, version: Version) -> Native:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._arrays.frames import frame_library
 from .._members.calling import Member
 from .._members.libraries import is_from
 from .._members.outputs import own_classes
 from .._members.registry import parts_run_by
-from .._members.rows import frame_library, row_count, take_rows
+from .._members.rows import row_count, take_rows
 from .._members.wrappers import unwrapped
 from .predictor import Predictor
 from .settings import Settings

@@ -30,6 +30,7 @@ pub struct Neighbours {
     targets: Targets,
     width: usize,
     by_distance: bool,
+    settles_ties: bool,
     /// A search that has found nothing yet.
     blank: Nearest,
     /// The error of the member's own distances, relative to a row's squared length, if it expands the square.
@@ -55,6 +56,9 @@ pub struct Spec {
     cancelling_error: f64,
     #[serde(default)]
     absolute_error: f64,
+    /// Whether no own code stands behind it, so that it must settle ties: the earliest training row wins.
+    #[serde(default)]
+    settles_ties: bool,
 }
 
 impl Neighbours {
@@ -88,7 +92,8 @@ impl Neighbours {
             relative,
             limit: f64::MAX,
             ceiling: f64::INFINITY,
-            spacing: points.spacing,
+            // It then gives up no crowd.
+            spacing: if spec.settles_ties { f64::INFINITY } else { points.spacing },
             ..Nearest::default()
         };
         let trial = |row: &[f64]| {
@@ -102,7 +107,18 @@ impl Neighbours {
             (count * (features + 3 + k / 8)) as f64 / 24.0 * if points.manhattan { 2.0 } else { 1.0 };
         let scan = (scanning < searching).then(|| Scan::new(&values, &points));
         let (by_distance, cost) = (spec.by_distance, scanning.min(searching) + 100.0 * k as f64);
-        Ok(Self { points, scan, targets, width, by_distance, blank, cancelling, absolute, cost })
+        Ok(Self {
+            points,
+            scan,
+            targets,
+            width,
+            by_distance,
+            settles_ties: spec.settles_ties,
+            blank,
+            cancelling,
+            absolute,
+            cost,
+        })
     }
 
     #[simd]
@@ -136,6 +152,13 @@ impl Neighbours {
             }
             for (row, nearest) in (at * TILE..).zip(searches) {
                 nearest.finish();
+                if self.settles_ties && nearest.found.len() > nearest.k {
+                    let earlier = |one: &(f64, u32), other: &(f64, u32)| {
+                        let row = |own: &(f64, u32)| self.points.order[own.1 as usize];
+                        one.0.total_cmp(&other.0).then_with(|| row(one).cmp(&row(other)))
+                    };
+                    nearest.found.select_nth_unstable_by(nearest.k, earlier).0.sort_unstable_by(earlier);
+                }
                 out.slack[row] = self.average(nearest, &mut out.numbers[row * self.width..][..self.width]);
             }
         }

@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
-use ndarray::{CowArray, Ix1, aview1, s};
+use ndarray::{Array1, CowArray, Ix1, aview1, s};
 use serde::Deserialize;
 
 use super::tree::Tree;
+use crate::buffer::reserved;
 use crate::error::{Error, MAX_CLASSES, Result, ensure};
 use crate::model::tensors::{Tensor, Tensors};
 use crate::pool::Workers;
@@ -73,6 +74,12 @@ enum Fields {
         starts: [usize; 5],
         size: usize,
     },
+    /// As a file has them: a byte for each node, and the five fields of only the splits. There are then `values`
+    /// for only the leaves.
+    Packed {
+        is_split: Tensor,
+        splits: [Tensor; 5],
+    },
 }
 
 #[derive(Deserialize)]
@@ -119,10 +126,34 @@ fn by_position(listed: &[Listed], tensors: &Tensors) -> Result<BTreeMap<usize, V
     listed.iter().map(entry).collect()
 }
 
+/// The `items` go in turn to the nodes whose mark is `wanted`, in runs of one length. The others get `blank`.
+fn spread<T: Copy>(items: &[T], marks: &[u8], wanted: u8, blank: T) -> Result<Vec<T>> {
+    let count = marks.iter().filter(|&&mark| mark == wanted).count();
+    let width = if wanted == 1 { 1 } else { items.len() / count.max(1) };
+    // A tree has more leaves than splits, which bounds the result.
+    ensure!(
+        items.len() == count * width && (wanted == 1 || 2 * count > marks.len()),
+        "node arrays of unequal length"
+    );
+    let (mut spread, mut rest) = (reserved(marks.len() * width)?, items);
+    for &mark in marks {
+        match (mark == wanted).then(|| rest.split_off(..width)).flatten() {
+            Some(own) => spread.extend(own.iter().copied()),
+            None => spread.extend(std::iter::repeat_n(blank, width)),
+        }
+    }
+    Ok(spread)
+}
+
 impl Fields {
     fn get<'a, T: Number>(&self, at: usize, tensors: &Tensors<'a>) -> Result<CowArray<'a, T, Ix1>> {
         let (words, start, size) = match *self {
             Self::Arrays(arrays) => return tensors.vector(arrays[at]),
+            Self::Packed { is_split, splits } => {
+                let spread =
+                    spread(&tensors.flat::<T>(splits[at])?, &tensors.flat(is_split)?, 1, T::cast(-1i64))?;
+                return Ok(Array1::from_vec(spread).into());
+            }
             Self::Records { words, starts, size } => (tensors.flat::<i64>(words)?, starts[at], size),
         };
         let item = size_of::<T>();
@@ -155,7 +186,12 @@ impl<'a> TreeNodes<'a> {
             left,
             right: spec.fields.get(3, tensors)?,
             missing_left: spec.fields.get(4, tensors)?,
-            values: tensors.flat(spec.values)?,
+            values: match spec.fields {
+                Fields::Packed { is_split, .. } => {
+                    spread(&tensors.flat(spec.values)?, &tensors.flat(is_split)?, 0, 0.0)?.into()
+                }
+                _ => tensors.flat(spec.values)?,
+            },
             categories: by_position(&spec.categories, tensors)?,
             trees,
         })

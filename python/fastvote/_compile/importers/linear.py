@@ -74,7 +74,7 @@ def linear_scores(
         return scores
     require(matrix.dtype != np.float32 or not builder.input.are_float32(), "it computes in float32")
     builder.input.accept(x, features, unsaturated(matrix), carries=binarize is None)
-    small = features <= _MAX_FEATURES and matrix.size <= _MAX_COEFFICIENTS
+    small = builder.stands_alone or (features <= _MAX_FEATURES and matrix.size <= _MAX_COEFFICIENTS)
     builder.input.format = InputFormat(sparse=binarize is None or binarize >= 0, dense=small)
     data = {"features": features, "coefficients": matrix, "intercepts": np.broadcast_to(intercepts, outputs)}
     scores = Node("linear", (x,), data | {"binarize": binarize}, "numbers", outputs)

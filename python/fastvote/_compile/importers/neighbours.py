@@ -63,5 +63,11 @@ def import_neighbours(model: Any, builder: Builder, x: Node) -> Prediction:
     width = len(model.classes_) if classifies else model._y[0].size
     data |= {"targets": model._y, "classifies": classifies, "width": width}
     float32 = model._y.dtype == np.float32
-    scores = Node("neighbours", (x,), data | {"by_distance": model.weights == "distance"}, "numbers", width)
+    scores = Node(
+        "neighbours",
+        (x,),
+        data | {"by_distance": model.weights == "distance", "settles_ties": builder.stands_alone},
+        "numbers",
+        width,
+    )
     return predicts(scores, "identity", classifies=classifies, float32=float32)

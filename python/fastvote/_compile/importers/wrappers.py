@@ -17,6 +17,7 @@ from ..builder import Builder
 from ..fields import attributes, only
 from ..nodes import Host, Node, NotNative, Prediction, Value, require
 from ..operations import affine, ensemble, label, one_hot, voters
+from .targets import inverse, invertible_steps
 
 _TARGET = attributes(
     "check_inverse func inverse_func regressor regressor_ transformer transformer_ _training_dim"
@@ -168,7 +169,7 @@ class _Regressor(NamedTuple):
 
 
 def import_transformed_target(wrapper: Any, builder: Builder, x: Value) -> Prediction:
-    """Its own code applies its function, whatever that is, to a native model's values."""
+    """If its function has no native form, its own code applies that to a native model's values."""
     only(vars(wrapper), _TARGET)
     require(
         builder.native and builder.classes is None and hasattr(wrapper, "regressor_"),
@@ -176,6 +177,12 @@ def import_transformed_target(wrapper: Any, builder: Builder, x: Value) -> Predi
     )
     model, twin = unwrapped(wrapper)[1], copy(wrapper)
     require(known(model), f"{type(model).__name__} has no native form")
+    if (steps := builder.read(invertible_steps, wrapper.transformer_)) is not None:
+        values = builder.convert(wrapper.regressor_, x).outputs
+        for step in reversed(steps):
+            builder.read_data(vars, step)
+            values = inverse(step, values, wrapper.transformer_.n_features_in_)
+        return Prediction(values)
     predictor = builder.predictor(wrapper.regressor_)
     twin.regressor_ = _Regressor(predictor, np.float32 if is_from(model, "xgboost") else np.float64)
     prediction = builder.own_code(twin, x)

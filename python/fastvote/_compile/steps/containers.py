@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from ..._members.rows import frame_library
+from ..._arrays.frames import frame_library
 from ..._members.wrappers import branches, positions_of
 from ..fields import attributes, only
 from ..nodes import require

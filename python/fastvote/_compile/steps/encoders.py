@@ -25,16 +25,16 @@ _ATTRIBUTES = attributes(
 _UNKNOWN = "\0unknown"
 
 
-def _asked(step: Any, **settings: Any) -> tuple[Any, bool]:
+def _asked(step: Any, sheet: Sheet, **settings: Any) -> tuple[Any, bool]:
     """Its output for each column's categories, and in a last row for unknown ones; and whether it takes
     those.
 
-    An unknown category that it warns of goes to its own code, as one that it refuses does.
+    An unknown category that it warns of goes to its own code, as one that it refuses does, if there is any.
     """
     only(vars(step), _ATTRIBUTES)
-    takes = (
-        getattr(step, "handle_unknown", None) not in ("error", "warn") and getattr(step, "drop", None) is None
-    )
+    policy = getattr(step, "handle_unknown", None)
+    warns = policy == "warn" or getattr(step, "drop", None) is not None
+    takes = policy != "error" and (sheet.tape.stands_alone or not warns)
     rows = np.empty((max(map(len, step.categories_)) + 1, len(step.categories_)), object)
     for column, categories in zip(rows.T, step.categories_):
         require(categories.dtype.kind in "biufOU", "its categories are dates or bytes")
@@ -54,7 +54,7 @@ def _registers(step: Any, sheet: Sheet, numbers: np.ndarray, takes_unknown: bool
 
 
 def import_one_hot(step: Any, sheet: Sheet, _: Any) -> np.ndarray:
-    matrix, takes_unknown = _asked(step, sparse_output=True)
+    matrix, takes_unknown = _asked(step, sheet, sparse_output=True)
     widths, entries = np.array(step._n_features_outs), matrix.tocoo()
     features = np.repeat(np.arange(len(widths)), widths)
     categories = np.arange(len(features)) - (np.cumsum(widths) - widths)[features]
@@ -67,7 +67,7 @@ def import_one_hot(step: Any, sheet: Sheet, _: Any) -> np.ndarray:
 
 
 def import_by_value(step: Any, sheet: Sheet, _: Any) -> np.ndarray:
-    values, takes_unknown = _asked(step)
+    values, takes_unknown = _asked(step, sheet)
     values, count = values.astype(np.float64), len(sheet.columns)
     if values.shape[1] == count:
         return computed([*_registers(step, sheet, values, takes_unknown)])

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._members.rows import frame_library
+from ..._arrays.frames import frame_library
 from ..fields import attributes, only
 from ..nodes import require
 from .sheet import NA, NONE, REFUSE, REFUSED, Sheet, computed, dtype_of, for_arrays, plain_value

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import get_tags
 
+from ..._arrays.frames import names_of
 from ..._members.columns import AsArray
-from ..._members.rows import names_of
 from ..fields import attributes, only
 from ..nodes import require
 from .sheet import Sheet, dtype_of

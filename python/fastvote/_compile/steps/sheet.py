@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ... import _fastvote_core as core
-from ..._members.rows import frame_library, names_of
+from ..._arrays.frames import frame_library, names_of
 from ..nodes import require
 from ..tables import OBJECTS, ColumnKind
 from ..tape import Tape, vocabulary_data

@@ -1,0 +1,140 @@
+"""Running the models of a compiled file. There is no own code behind them, so a refused row is an error."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from .. import _fastvote_core as core
+from .._arrays.frames import frame_library, whole_table
+from .._arrays.threads import register_if_loaded
+from . import labels
+from .reading import Reading, are_records
+from .schema import ModelSchema, SchemaColumn
+from .tables import is_sparse
+
+LAYOUTS = ("columns", "float64", "float32", "sparse_float64", "sparse_float32")
+# Input that has to be converted is taken in parts of about so many values.
+_PART_VALUES = 1 << 21
+_NO_ROWS = np.empty(0, np.int64)
+
+
+class _Refused(ValueError):
+    pass
+
+
+class Runner:
+    def __init__(self, data: bytes, n_jobs: int | None) -> None:
+        register_if_loaded()
+        self.data, self.n_jobs, self._file = data, n_jobs, core.File(data, n_jobs)
+        self.summary, self.features, self.names, columns, classes, absent_is_zero = json.loads(
+            self._file.about()
+        )
+        self.schema, layouts = ModelSchema(map(SchemaColumn.of, columns)), self._layouts("predict")
+        try:
+            self.classes = [labels.read(*each) for each in classes]
+        except Exception as error:
+            raise ValueError(
+                f"the compiled model is damaged: its classes cannot be read: {error!r}"
+            ) from None
+        are_named = self.names is None or {column.name for column in self.schema} <= {*self.names}
+        if not layouts or not are_named or ("columns" in layouts) != bool(self.schema):
+            raise ValueError("the compiled model is damaged: it cannot read X")
+        self.has_probabilities, self.writes_labels = (
+            bool(self._layouts("predict_proba")),
+            labels.writes_labels(self.classes),
+        )
+        self._reading = Reading(
+            layouts, self.features, self.names, self.schema, self._file.schema(), absent_is_zero
+        )
+        # By layout and method: the request, and a model for each output.
+        self._models: dict[tuple[str, str], tuple[str, list[core.Model]]] = {}
+
+    def _layouts(self, method: str) -> list[str]:
+        return [each for each in LAYOUTS if self._file.has(each, method)]
+
+    def answer(self, method: str, X: Any, close: list[np.ndarray] | None = None) -> list[np.ndarray]:
+        """For each output: numbers, or what `labels.to_write` has. Close rows are added to `close`."""
+        reader = self._reading.records
+        if type(X) is not np.ndarray and are_records(X):
+            if reader is None:
+                raise ValueError("X is made of dicts, but the model was compiled on columns without names")
+            return self._run(method, "columns", reader.read(list(X) if isinstance(X, tuple) else X), 0, close)
+        if type(X) is not np.ndarray:
+            X = whole_table(X)
+            X = X if frame_library(X) else X.tocsr() if is_sparse(X) else _as_array(X)
+        rows = X.shape[0] if X.shape else 1
+        if not rows:
+            return self.empty(method)
+        if (step := self._part_rows(X, rows)) >= rows:
+            return self._part(method, X, 0, close)
+        parts = [self._part(method, _rows_of(X, start, step), start, close) for start in range(0, rows, step)]
+        return [np.concatenate(each) for each in zip(*parts)]
+
+    def empty(self, method: str) -> list[np.ndarray]:
+        """What `answer` gives for no rows."""
+        request, models = self._built(self._layouts(method)[0], method)
+        return [model.empty(request) for model in models]
+
+    def _part_rows(self, X: Any, rows: int) -> int:
+        if rows * self.features <= _PART_VALUES or self._reading.reads_in_place(X):
+            return rows
+        return max(1, _PART_VALUES // self.features)
+
+    def _part(self, method: str, X: Any, start: int, close: list[np.ndarray] | None) -> list[np.ndarray]:
+        layout, table = self._reading.table(X)
+        try:
+            return self._run(method, layout, table, start, close)
+        except _Refused:
+            if layout != "columns" or self._reading.records is None or is_sparse(X):
+                raise
+        # Read as records, a value such as pandas' NA, or a number as text, may yet be understood.
+        return self._run(method, layout, self._reading.as_records(X), start, close)
+
+    def _built(self, layout: str, method: str) -> tuple[str, list[core.Model]]:
+        if (layout, method) not in self._models:
+            written: list[np.ndarray | None] = [*labels.to_write(self.classes)] or [None]
+            models = [self._file.model(layout, method, output, own) for output, own in enumerate(written)]
+            self._models[layout, method] = (
+                "labels" if self.classes and method == "predict" else "combined",
+                models,
+            )
+        return self._models[layout, method]
+
+    def _run(
+        self, method: str, layout: str, table: core.Table, start: int, close: list[np.ndarray] | None
+    ) -> list[np.ndarray]:
+        (request, models), outputs = self._models.get((layout, method)) or self._built(layout, method), []
+        for model in models:
+            try:
+                out, _, doubts = model.predict(request, table.rows, [table])
+            except ValueError as error:
+                if not hasattr(error, "fault"):
+                    raise
+                raise ValueError(
+                    f"a member gives {error.fault[2]} for row {start + error.fault[1]}"
+                ) from None
+            for own in doubts:
+                if own.refusal is not None:
+                    row, what, place = own.refusal
+                    where = "" if place is None else f" in column {self._name(layout, place[1])!r}"
+                    raise _Refused(f"row {start + row} has {what}{where}, which the model cannot take")
+                if close is not None:
+                    close.append(start + own.rows)
+            outputs.append(out)
+        return outputs
+
+    def _name(self, layout: str, position: int) -> str | int:
+        if self.names is None:
+            return position
+        return self.schema[position].name if layout == "columns" else self.names[position]
+
+
+def _as_array(X: Any) -> np.ndarray:
+    array = np.asarray(X)
+    # NumPy would make text of the numbers beside it.
+    return np.asarray(X, object) if array.dtype.kind in "US" else array
+
+
+def _rows_of(X: Any, start: int, count: int) -> Any:
+    return getattr(X, "iloc", X)[start : start + count]
