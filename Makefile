@@ -55,7 +55,7 @@ docs: $(ENVS)/dev/ready
 
 bench: $(ENVS)/bench/ready $(ENVS)/peers/ready
 	$(ENVS)/bench/bin/pytest benches $(ARGS)
-	$(ENVS)/peers/bin/pytest benches/test_boosters.py
+	$(ENVS)/peers/bin/pytest benches/test_boosters.py benches/test_start.py
 
 # The tests that measure time run alone.
 soak: TIMED := tests/robustness/test_interrupts.py tests/robustness/test_scaling.py
@@ -66,12 +66,13 @@ soak: $(ENVS)/soak/ready
 # Packed anew, since the README is in the wheel but is not among the sources.
 wheel:
 	$(MAKE) --what-if=Cargo.toml build/wheel
+	$(TOOLS)/python scripts/runtime_wheel.py dist/fastvote-*.whl
 	rm -f dist/*.tar.gz
 	$(MATURIN) sdist --out dist
 
 # The wheel, the sdist and the last commit, each in a clean environment of each interpreter.
-installs: wheel $(ENVS)/dev/ready
-	FASTVOTE_PYTHONS="$(PYTHONS)" $(DEV)/pytest -m install -v $(ARGS)
+installs: wheel $(ENVS)/dev/ready $(ENVS)/oldest/ready
+	FASTVOTE_PYTHONS="$(PYTHONS)" FASTVOTE_OLDEST="$(CURDIR)/$(ENVS)/oldest/bin/python" $(DEV)/pytest -m install -v $(ARGS)
 
 # The tests, on the lowest version that pyproject.toml allows of each dependency.
 oldest: $(ENVS)/oldest/ready
@@ -81,16 +82,16 @@ oldest: $(ENVS)/oldest/ready
 collect: $(ENVS)/collect/ready
 	$(ENVS)/collect/bin/pytest --collect-only --quiet --quiet
 
-# The fuzzer of damaged models, on a build with the Rust's debug assertions and overflow checks.
+# The fuzzers of damaged models and files, on a build with the Rust's debug assertions and overflow checks.
 assertions: $(ENVS)/dev/dependencies
 	rm -rf build/debug
 	$(MATURIN) build --locked --interpreter $(TOOLS)/python --out build/debug
 	$(UV) pip install --python $(ENVS)/dev --no-deps --target build/debug/site build/debug/*.whl
-	PYTHONPATH="$(CURDIR)/build/debug/site" $(DEV)/pytest -m assertions tests/robustness/test_damaged_models.py $(ARGS)
+	PYTHONPATH="$(CURDIR)/build/debug/site" $(DEV)/pytest -m assertions tests/robustness/test_damaged_*.py $(ARGS)
 
 # The release build's kernels and native members under memcheck. Needs valgrind.
 valgrind: $(ENVS)/dev/ready
-	$(DEV)/pytest -m valgrind tests/robustness/test_damaged_models.py $(ARGS)
+	$(DEV)/pytest -m valgrind tests/robustness/test_damaged_*.py $(ARGS)
 
 clean:
 	rm -rf build dist target
@@ -134,7 +135,7 @@ $(ENVS)/%/dependencies: $(TOOLS)/maturin
 	touch $@
 
 $(ENVS)/%/ready: $(ENVS)/%/dependencies build/wheel
-	$(UV) pip install --python $(@D) --no-deps --reinstall dist/*.whl
+	$(UV) pip install --python $(@D) --no-deps --reinstall dist/fastvote-*.whl
 	touch $@
 
 include platforms.mk

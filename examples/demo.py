@@ -10,6 +10,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+import fastvote
 from fastvote import VotingClassifier, VotingClassifierCV, VotingRegressor, combine_proba, diagnose
 
 ROWS = 1_000_000
@@ -54,6 +55,15 @@ def predict_many(voter, X):
     print(f"  largest difference: {np.abs(ours - theirs).max():.0e}")
 
 
+def deploy(voter, X):
+    print("\nCompiling to one file, which loads with only NumPy")
+    data = timed("compile", fastvote.compile, voter, X).save()
+    model = timed("load", fastvote.load, data)
+    print(
+        f"{model}\n  largest difference: {np.abs(model.predict_proba(X) - voter.predict_proba(X)).max():.0e}"
+    )
+
+
 def select_and_diagnose(X_train, X_test, y_train, y_test):
     print("\nChoosing the weights on out-of-fold predictions")
     chosen = VotingClassifierCV(CLASSIFIERS, random_state=0).fit(X_train, y_train)
@@ -74,6 +84,7 @@ def main():
     compare_rules("Diabetes: held-out R2", regressor, X_test, y_test)
 
     predict_many(classifier, digits[1])
+    deploy(classifier, digits[1])
     select_and_diagnose(*digits)
 
 

@@ -1,11 +1,10 @@
-"""Answers JSON records from several threads with a saved ensemble, and prints how long an answer takes.
+"""Answers JSON records from several threads with a compiled model, and prints how long an answer takes.
 
-Needs pandas, but only to fit. A web framework would call `answer` with the body of each request.
+Needs pandas and scikit-learn, but only to fit. A web framework would call `answer` with each request.
 """
 
 import argparse
 import json
-import pickle
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +18,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from fastvote import VotingClassifier
+import fastvote
 
 
 def customers(count: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
@@ -43,21 +42,22 @@ def train(path: Path) -> None:
         (OneHotEncoder(handle_unknown="ignore", sparse_output=False), ["plan", "city"]),
     )
     members = ["LogisticRegression", "RandomForestClassifier", "HistGradientBoostingClassifier"]
-    ensemble = VotingClassifier(members, preprocessor=preprocessor, random_state=0)
-    path.write_bytes(pickle.dumps(ensemble.fit(*customers(3000, seed=0))))
+    ensemble = fastvote.VotingClassifier(members, preprocessor=preprocessor, random_state=0)
+    table, left = customers(3000, seed=0)
+    fastvote.compile(ensemble.fit(table, left), table).save(path)
 
 
-def answer(ensemble: VotingClassifier, request: str) -> str:
+def answer(model: fastvote.CompiledModel, request: str) -> str:
     try:
-        (probabilities,) = ensemble.predict_proba(json.loads(request))
+        (probabilities,) = model.predict_proba(json.loads(request))
     except (TypeError, ValueError) as error:
         return json.dumps({"error": str(error)})
-    return json.dumps(dict(zip(ensemble.classes_.tolist(), probabilities.tolist())))
+    return json.dumps(dict(zip(model.classes_.tolist(), probabilities.tolist())))
 
 
-def seconds_to_answer(ensemble: VotingClassifier, request: str) -> float:
+def seconds_to_answer(model: fastvote.CompiledModel, request: str) -> float:
     start = time.perf_counter()
-    answer(ensemble, request)
+    answer(model, request)
     return time.perf_counter() - start
 
 
@@ -68,16 +68,15 @@ def main() -> None:
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as directory:
-        train(path := Path(directory, "churn.pickle"))
-        ensemble = pickle.loads(path.read_bytes())
+        train(path := Path(directory, "churn.fastvote"))
+        model = fastvote.load(path)
     requests = customers(options.requests, seed=1)[0].to_json(orient="records", lines=True).splitlines()
-    # This prepares every step and member, so that the first request is as quick as the rest.
-    print(ensemble.prediction_plan(json.loads(requests[0])))
+    print(model, model.schema, sep="\n")
     for request in (requests[0], '{"plan": "basic"}'):
-        print(f"{request} -> {answer(ensemble, request)}")
+        print(f"{request} -> {answer(model, request)}")
 
     with ThreadPoolExecutor(options.threads) as pool:
-        seconds = list(pool.map(partial(seconds_to_answer, ensemble), requests))
+        seconds = list(pool.map(partial(seconds_to_answer, model), requests))
     median, tail = 1e6 * np.quantile(seconds, [0.5, 0.99])
     print(f"{len(seconds):,} requests on {options.threads} threads: ", end="")
     print(f"median {median:.0f} µs, 99th percentile {tail:.0f} µs")

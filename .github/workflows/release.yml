@@ -36,12 +36,13 @@ jobs:
         run: |
           read -ra flags <<< "$PORTABLE"
           maturin build --release --locked --out dist "${flags[@]}"
+          python scripts/runtime_wheel.py dist/fastvote-*.whl
       - name: Build the sdist
         if: matrix.os == 'ubuntu-24.04'
         run: maturin sdist --out dist
       - name: Test the installed wheel
         run: |
-          python -m pip install dist/*.whl
+          python -m pip install dist/fastvote-*.whl
           python -m pytest
       - uses: actions/upload-artifact@v4
         with:

@@ -48,7 +48,12 @@ def _answer(vote: Any, theirs: Callable[[Any], Any], X: Any) -> Any:
     stand_ins = {id(each): engine.stand_ins.get(id(each)) or StandIn(each) for each in parts}
     _ENGINES[vote] = engine._replace(stand_ins=stand_ins)
     weights = vote._weights_not_none
-    if method != "transform" and known(engine.plain) and (weights is None or min(weights) > 0):
+    are_positive = all(isinstance(weight, int | float | np.number) and weight > 0 for weight in weights or ())
+    # scikit-learn reads only the encoder, which scripts set by hand around members that are already fitted.
+    is_as_fitted = not hasattr(vote, "voting") or vars(vote).get("classes_") is getattr(
+        vars(vote).get("le_"), "classes_", ()
+    )
+    if method != "transform" and are_positive and is_as_fitted and known(engine.plain):
         return getattr(stand_ins[id(engine.plain)], method)(X)
     # scikit-learn's code combines the members then, and calls those that are not known as it always does.
     members = [stand_ins[id(each)] if known(each) else each for each in vote.estimators_]
@@ -56,7 +61,7 @@ def _answer(vote: Any, theirs: Callable[[Any], Any], X: Any) -> Any:
         cls, vars(vote) | {"estimators_": members, "_sklearn_output_config": {"transform": "default"}}
     )
     counts_votes = getattr(vote, "voting", None) == "hard" and method == "predict"
-    if counts_votes and all(weight > 0 and weight % 1 == 0 for weight in weights or ()):
+    if counts_votes and are_positive and all(weight % 1 == 0 for weight in weights or ()):
         # It would count them in Python, a row at a time. Whole weights give the same totals in any order.
         votes = view.transform(X)
         if votes.ndim == 2 and votes.dtype.kind == "i" and votes.size and votes.min() >= 0:

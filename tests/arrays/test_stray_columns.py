@@ -28,6 +28,7 @@ def test_a_column_of_the_labels_is_refused_by_name(held, call):
         (files, Y.to_numpy(), "target"),
         (held(merged), Y, "truth"),
         (as_float, Y, "target"),
+        (held(merged.assign(fold=np.arange(60) % 5)), Y.to_numpy(), "truth"),
     ]:
         with pytest.raises(ValueError, match=f"'{name}', which is y itself"):
             call(given, y)
@@ -84,6 +85,8 @@ def test_unique_predictions_that_differ_between_members_are_no_ids():
         pd.DataFrame({"price": np.arange(9) * 7 + shift, "count": np.arange(9) % 2}) for shift in (0, 2)
     ]
     assert_allclose(combine_values(frames)[:, 0], np.arange(9) * 7 + 1)
+    ranks = [pd.DataFrame({"a": RNG.permutation(9), "b": RNG.permutation(9)}) for _ in range(3)]
+    assert_allclose(combine_values(ranks), np.mean(ranks, axis=0))
 
 
 @pytest.mark.parametrize("held", [np.array, pd.Series, pl.Series, lambda own: np.array(own, "S")])

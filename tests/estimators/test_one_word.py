@@ -21,7 +21,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import LabelEncoder, StandardScaler
 from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -130,6 +130,26 @@ def test_large_batches_run_natively_and_follow_every_edit(voting, more, weights)
         with counting(theirs.RandomForestClassifier, "predict_proba") as own_code:
             pair[0].predict(ALL)
         assert own_code["rows"] < len(ALL) / 5
+
+
+@pytest.mark.parametrize("voting", ["hard", "soft"])
+def test_attributes_that_are_set_by_hand_are_read_as_scikit_learn_reads_them(voting):
+    pair = both("VotingClassifier", CLASSIFIERS[:3], voting=voting)
+    for vote in pair:
+        vote.le_ = LabelEncoder().fit(WORDS)
+        vote.estimators_ = [each.fit(X, vote.le_.transform(WORDS)) for _, each in vote.estimators]
+    assert_same(pair, ALL)
+    assert_same([vote.fit(pd.DataFrame(X).add_prefix("x"), WORDS) for vote in pair], pd.DataFrame(ALL))
+    for vote in pair:
+        vote.le_.classes_ = np.array([10, 20, 30])
+    assert_same(pair, ALL)
+    assert_same([vote.set_params(weights=["1", "2", "3"]) for vote in pair], ALL)
+    pair = both("VotingRegressor", REGRESSORS[:1])
+    assert_same([vote.fit(X.astype(np.float32), X[:, 0]) for vote in pair], ALL.astype(np.int8))
+    for vote in pair:
+        vote.estimators_ = [Ridge().fit(X, X[:, 1])]
+        del vote.named_estimators_
+    assert_same(pair, ALL)
 
 
 def test_it_is_pickled_searched_converted_and_freed():

@@ -14,7 +14,7 @@ from plain_members import three_classes
 from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, Ridge, SGDClassifier
 from sklearn.metrics import accuracy_score, log_loss, mean_squared_error
 from sklearn.model_selection import GroupKFold, ParameterGrid, TimeSeriesSplit, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
@@ -44,7 +44,7 @@ def settings(ours):
 
 
 def with_params(members, params):
-    (name,) = {key.partition("__")[0] for key in params}
+    (name,) = {key.partition("__")[0] for key in params} or {"ridge"}
     return clone(members[name]).set_params(**{key.partition("__")[2]: own for key, own in params.items()})
 
 
@@ -108,7 +108,7 @@ def test_regression_and_members_without_probabilities_are_tuned_by_their_own_sco
         -mean_squared_error(y, cross_val_predict(with_params(members, own), X, y))
         for own in settings(ours)["params"]
     ]
-    assert len(expected) == 5
+    assert len(expected) == 6
     assert_allclose(settings(ours)["pooled_score"], expected)
     members = {"svm": SVC(), "nb": GaussianNB()}
     ours = tuned({"nb__var_smoothing": [1e-9, 100]}, members).fit(X, Y)
@@ -117,6 +117,18 @@ def test_regression_and_members_without_probabilities_are_tuned_by_their_own_sco
         for own in settings(ours)["params"]
     ]
     assert_allclose(settings(ours)["pooled_score"], expected)
+
+
+def test_the_order_of_a_grid_does_not_matter_and_no_setting_is_fitted_twice():
+    members = {"sgd": SGDClassifier(random_state=0), "nb": GaussianNB()}
+    with pytest.warns(FitFailedWarning):
+        one, other = (
+            tuned({"sgd__loss": each}, members).fit(X, Y)
+            for each in (["hinge", "bad", "log_loss"], ["log_loss", "hinge"])
+        )
+    assert one.best_score_ == other.best_score_ < 0
+    ours = tuned([{}, {"tree__max_depth": [1]}, {"tree__max_depth": [1]}]).fit(X, Y)
+    assert settings(ours)["params"].tolist() == [{}, {"tree__max_depth": 1}]
 
 
 def test_a_booster_stops_early_under_each_setting_whatever_the_jobs():

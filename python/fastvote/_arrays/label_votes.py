@@ -42,6 +42,7 @@ def vote(stack: Stack, weights: list[float] | None, n_jobs: int | None) -> np.nd
 
 def _has_padding(labels: np.ndarray, characters: np.ndarray) -> bool:
     """Whether any label may begin or end with a space. Most have none anywhere, which is quick to see."""
+    # They are unsigned, so this finds the codes 9 to 13: tabs and line ends.
     if not ((characters == ord(" ")) | (characters - 9 <= 4)).any():
         return False
     return bool((np.strings.str_len(np.strings.strip(labels)) != np.strings.str_len(labels)).any())

@@ -40,13 +40,19 @@ def refuse_common_ids(frames: Sequence[Any], titles: Sequence[str]) -> None:
     first, *others = frames
     if not others or len(names := column_names(first)) < 2 or _is_lazy(first):
         return
-    for at, (name, kind) in enumerate(zip(names, kinds_of(first))):
-        if kind in "iuO" and all(name in column_names(each) for each in others):
-            column = columns_of(first)[at]
-            if _could_be_ids(column, False) and all(
-                {*each[name].to_list()} == {*column.to_list()} for each in others
-            ):
-                raise _ids(name, titles[0])
+    if not {*kinds_of(first)} & {*"iuO"}:
+        return
+    alike = [
+        name
+        for name, kind, column in zip(names, kinds_of(first), columns_of(first))
+        if kind in "iuO"
+        and all(name in column_names(each) for each in others)
+        and _could_be_ids(column, False)
+        and all({*each[name].to_list()} == {*column.to_list()} for each in others)
+    ]
+    # With no other column beside them, they are the predictions: ranks, for example.
+    if 0 < len(alike) < len(names):
+        raise _ids(alike[0], titles[0])
 
 
 def refuse_labels(frame: Any, whose: str, labels: np.ndarray, y: Any) -> None:
@@ -56,7 +62,7 @@ def refuse_labels(frame: Any, whose: str, labels: np.ndarray, y: Any) -> None:
         return
     own_names = column_names(y) if labels.ndim == 2 and hasattr(y, "dtypes") else [getattr(y, "name", None)]
     for at, (name, kind) in enumerate(zip(column_names(frame), kinds)):
-        if name in own_names or (kind != "f" and kinds.count("f") == len(kinds) - 1):
+        if name in own_names or (kind != "f" and "f" in kinds):
             truth = RowOrder(index_of(frame), whose).arranged(labels, index_of(y), "y")
             if columns_of(frame)[at].to_list() == truth.ravel().tolist():
                 raise ValueError(

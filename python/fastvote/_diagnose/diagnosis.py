@@ -86,7 +86,8 @@ def diagnose(
         return _report(*_of_ensemble(ensemble, X, y), scoring, ensemble._temper())
     if hasattr(ensemble, "fit") or (X is not None and y is not None):
         raise TypeError(
-            f"ensemble must be one of fastvote's voting estimators, not {type(ensemble).__name__}; "
+            f"ensemble must be one of fastvote's voting estimators, as in `from fastvote import "
+            f"VotingClassifier`, not {type(ensemble).__module__}.{type(ensemble).__name__}; their "
             "`from_sklearn` and `from_fitted` make one. Stored predictions take no X"
         )
     y = X if y is None else y

@@ -144,14 +144,14 @@ class Diagnosis:
         label, share = self.common_class
         yield (
             f"{share:.1%} of the labels are {label!r}, so always predicting that has an accuracy of "
-            f"{share:.1%}. Accuracy and disagreement say little here; go by the measures that use "
-            "probabilities."
+            f"{share:.1%}. Accuracy and disagreement say little here."
         )
         if "roc_auc" not in self.rules:
-            yield "These members have no probabilities, so there are none to show."
+            yield "Better measures are not shown, as these members have no probabilities."
             return
         own = self.rules["rule"].tolist().index(self.rule)
         yield (
+            "Go by the measures that use probabilities. "
             f"For the rare rows, the ensemble has a ROC AUC of {_text(self.rules['roc_auc'][own])}, and an "
             f"average precision of {_text(self.rules['average_precision'][own])} where chance has "
             f"{_text(1 - share)}."

@@ -28,7 +28,7 @@ from .._select.comparison import Comparison, HeldOut, compare, ranks
 from .._select.folds import CrossValidation, Fold, FoldResult, as_folds, in_row_order, joined
 from .._select.scoring import Metric, as_row_weights
 from .._select.selection import SelectionPath, check_rounds
-from .._select.tuning import Grid, Judge, settings_of, tuned
+from .._select.tuning import Grid, Judge, scoring_for, settings_of, tuned
 from .base import BaseVoting
 from .fitted import Fitted
 
@@ -113,7 +113,8 @@ class Search(BaseVoting):
             if sample_weight is None
             else as_row_weights(sample_weight[held_out.rows], len(held_out.rows))
         )
-        judge = Judge(self.scoring, y[held_out.rows], classes, weights, held_out.sizes, self.n_jobs)
+        scoring = scoring_for(settings, regression=classes is None) if self.scoring is None else self.scoring
+        judge = Judge(scoring, y[held_out.rows], classes, weights, held_out.sizes, self.n_jobs)
         validation = self._cross_validation(estimators, y, classes, rules)
         tuning = tuned(
             settings,

@@ -93,12 +93,13 @@ def explaining_failure_to_stop(name: str, estimator: Any, arguments: dict[str, A
         outer = _ends(estimator)[2]
         inside = [part for part in parts(outer) if part is not outer and not is_from(part, "catboost")]
         stopping = [part for part in inside if needs_rows_to_stop(part, arguments)]
-        if not stopping or is_from(outer, "fastvote", "Search"):
+        if not stopping or "early stopping" not in str(error) or is_from(outer, "fastvote", "Search"):
             raise
         raise ValueError(
             f"member {name!r} has a {type(_ends(stopping[0])[2]).__name__} that asks for early stopping "
             f"inside a {type(outer).__name__}, where it cannot be given the held-out rows. Turn early "
-            f"stopping off and set its number of rounds, or pass it an eval_set as {name}__eval_set"
+            f"stopping off and set its number of rounds, or pass {name}__eval_set, with X and y as the "
+            "booster itself gets them"
         ) from error
 
 

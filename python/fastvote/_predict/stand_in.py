@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._arrays.frames import frame_library
+from .._arrays.frames import frame_library, names_of
 from .._members.calling import Member
 from .._members.libraries import is_from
 from .._members.outputs import own_classes
@@ -37,9 +37,8 @@ class StandIn:
             found = self._natively(method, X) if row_count(X) else None
         if found is None:
             return own(X)
-        if (frame_library(X) is not None) != hasattr(
-            self._estimator, "feature_names_in_"
-        ) or self._may_be_float32(X):
+        has_names = bool(frame_library(X)) and all(isinstance(name, str) for name in names_of(X))
+        if has_names != hasattr(self._estimator, "feature_names_in_") or self._may_be_float32(X):
             # One row gives its warnings about names, and shows its type.
             return found.astype(own(take_rows(X, slice(1))).dtype, copy=False)
         return found
@@ -61,12 +60,12 @@ class StandIn:
 
     def _may_be_float32(self, X: Any) -> bool:
         types = [X.dtype] if isinstance(X, np.ndarray) or sparse.issparse(X) else getattr(X, "dtypes", ())
-        return any(str(each).lower() in ("float32", "float16") for each in set(types)) or _is_narrow(
-            self._estimator
-        )
+        return any(
+            str(each).lower().endswith(("float32", "16", "int8", "bool", "boolean")) for each in set(types)
+        ) or _predicts_float32(self._estimator)
 
 
-def _is_narrow(estimator: Any) -> bool:
+def _predicts_float32(estimator: Any) -> bool:
     model = unwrapped(estimator)[1]
     parts = parts_run_by(model) if "named_estimators_" in vars(model) else ()
-    return is_from(model, "xgboost") or (bool(parts) and all(map(_is_narrow, parts)))
+    return is_from(model, "xgboost") or (bool(parts) and all(map(_predicts_float32, parts)))

@@ -1,7 +1,7 @@
 """Each member's own grid of settings, tried one after another on the same splits."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -29,7 +29,9 @@ class Setting(NamedTuple):
 
     @property
     def title(self) -> str:
-        return ", ".join(f"{key}={value!r}" for key, value in self.params.items())
+        return (
+            ", ".join(f"{key}={value!r}" for key, value in self.params.items()) or f"{self.member} as given"
+        )
 
 
 class Trial(NamedTuple):
@@ -58,9 +60,27 @@ def settings_of(grid: Grid | None, entries: Entries) -> dict[str, list[Setting]]
     found = {}
     for name, estimator in entries.estimators.items():
         own = [{key: each[key] for key in each if key.partition("__")[0] == name} for each in grids]
-        listed = ParameterGrid([each for each in own if each] or {})
-        found[name] = [Setting(name, params, _with_params(name, estimator, params)) for params in listed]
+        # Several of the grids may have the same setting of this member.
+        listed = {_identity(params): params for params in ParameterGrid(own or {})}
+        found[name] = [Setting(name, each, _with_params(name, estimator, each)) for each in listed.values()]
     return found
+
+
+def _identity(params: dict[str, Any]) -> Hashable:
+    """1 and 1.0 are different settings, and other objects need not compare."""
+    return tuple((key, repr(own) if np.isscalar(own) else id(own)) for key, own in params.items())
+
+
+def _is_tuned(settings: list[Setting]) -> bool:
+    return any(each.params for each in settings)
+
+
+def scoring_for(settings: dict[str, list[Setting]], *, regression: bool) -> str | None:
+    """The default, which a grid needs before any setting is fitted. None without a grid."""
+    if not any(map(_is_tuned, settings.values())):
+        return None
+    are_soft = (any(hasattr(each.estimator, "predict_proba") for each in own) for own in settings.values())
+    return default_scoring(regression=regression, probabilities=all(are_soft))
 
 
 def _with_params(name: str, estimator: Any, params: dict[str, Any]) -> Any:
@@ -72,7 +92,7 @@ def _with_params(name: str, estimator: Any, params: dict[str, Any]) -> Any:
     return copy
 
 
-@dataclass
+@dataclass(frozen=True)
 class Judge:
     """Scores answers for the held-out rows, whose labels are `y`, in splits of these `sizes`."""
 
@@ -125,7 +145,7 @@ class Tuning:
                 stacklevel=5,
             )
             return
-        if not setting.params:
+        if not _is_tuned(self._settings[name]):
             self.best[name] = setting, results
             return
         self.trials.append(Trial(setting, scores := judge.scores(results)))
@@ -170,9 +190,9 @@ def tuned(
     are_preprocessed: bool,
     verbose: bool,
 ) -> Tuning:
-    """Runs every setting in every split. With a grid, it settles the judge's `scoring`, if that is None."""
+    """Runs every setting in every split."""
     tuning = Tuning(settings)
-    rounds, may_fail = tuning.rounds(), [name for name, own in settings.items() if own[0].params]
+    rounds, may_fail = tuning.rounds(), [name for name, own in settings.items() if _is_tuned(own)]
     # Without a grid, only one split's preprocessed rows are in memory at a time.
     ready = splits if are_preprocessed and len(rounds) == 1 else list(splits)
     with progress(len(judge.sizes) * sum(map(len, rounds)), verbose) as advance:
@@ -180,14 +200,6 @@ def tuned(
             found = validation.run(
                 {name: each.estimator for name, each in own.items()}, ready, advance, may_fail
             )
-            if may_fail and judge.scoring is None:
-                are_soft = (
-                    hasattr(own[name].estimator, "predict_proba")
-                    if isinstance(each, Exception)
-                    else each[0].answer.has_probabilities
-                    for name, each in found.items()
-                )
-                judge.scoring = default_scoring(regression=judge.classes is None, probabilities=all(are_soft))
             for name in own:
                 tuning.note(own[name], found.pop(name), judge)
     return tuning
