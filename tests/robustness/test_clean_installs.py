@@ -39,7 +39,7 @@ def test_the_readme_example_runs(source, python, tmp_path):
 
 def test_what_the_oldest_libraries_compile_predicts_with_only_the_runtime_wheel(tmp_path):
     def run(python, code):
-        start = f"import numpy, pathlib, compiled_kinds as kinds; kinds.FIXTURE = pathlib.Path({str(tmp_path / 'new.npz')!r})"
+        start = f"import numpy, compiled_kinds as kinds; kinds.FIXTURE = {str(tmp_path / 'new.npz')!r}"
         subprocess.run([python, "-B", "-c", f"{start}; {code}"], cwd=ROOT / "tests/support", check=True)
 
     run(os.environ["FASTVOTE_OLDEST"], "numpy.savez(kinds.FIXTURE, **kinds.with_answers())")

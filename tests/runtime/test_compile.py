@@ -21,7 +21,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.gaussian_process import GaussianProcessClassifier
-from sklearn.impute import KNNImputer
+from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, TunedThresholdClassifierCV
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
@@ -193,6 +193,41 @@ def test_an_absent_entry_means_to_xgboost_what_it_always_does():
         assert_agrees(model, estimator, own, tolerance=1e-6)
 
 
+def test_a_warm_array_or_record_goes_straight_to_the_extension(subscribers, monkeypatch):
+    cases = [
+        (reopened(GaussianNB().fit(X, Y)), X[:2]),
+        (subscribers[1], subscribers[0][:2].to_dict("records")),
+    ]
+    cold = [model.predict_proba(rows) for model, rows in cases]
+    monkeypatch.delattr("fastvote._runtime.runner.Runner.answer")
+    for (model, rows), expected in zip(cases, cold):
+        assert_array_equal(model.predict_proba(rows), expected, strict=True)
+
+
+@pytest.mark.parametrize("given", [True, False])
+def test_what_a_file_could_misread_is_refused(given):
+    def compiled(estimator, rows, y=VALUES):
+        return fastvote.compile(estimator.fit(rows, y), rows if given else None)
+
+    coded = pd.DataFrame({"c": pd.Categorical(Y + 1)})
+    for booster in (LGBMClassifier(n_estimators=3, verbose=-1), XGBClassifier(enable_categorical=True)):
+        with pytest.raises(ValueError, match=r"values or their codes|as X"):
+            compiled(booster, coded, Y).predict(np.array([[1], [2]]))
+    gaps = pd.DataFrame({"s": pd.Series(["a", None, np.nan] * 100, dtype=object)})
+    with pytest.raises(ValueError, match="tells None from NaN"):
+        compiled(make_pipeline(preprocessing.OneHotEncoder(), Ridge()), gaps)
+    with pytest.raises(ValueError, match="differs" if given else "pass some rows"):
+        compiled(
+            make_pipeline(SimpleImputer(strategy="constant"), preprocessing.OneHotEncoder(), Ridge()), gaps
+        )
+    with pytest.raises(ValueError, match="float64"):
+        compiled(Ridge(), X.astype(np.float32)).predict(X.astype(np.float32))
+    with pytest.raises(ValueError, match="inverse of its PowerTransformer"):
+        compiled(TransformedTargetRegressor(transformer=preprocessing.PowerTransformer()), X)
+    with pytest.raises(ValueError, match="not on the probabilities"):
+        compiled(FixedThresholdClassifier(LinearSVC()), X, Y == 0)
+
+
 def test_it_is_a_snapshot_and_cannot_be_changed():
     estimator = LogisticRegression().fit(X, Y)
     model, expected = fastvote.compile(estimator, X), estimator.predict(ALL)
@@ -284,6 +319,7 @@ def test_it_says_what_it_reads_and_what_is_inside(subscribers):
 def test_a_row_that_is_refused_is_named(subscribers, form, change, message):
     frame, model = subscribers
     rows = frame[:4].to_dict("records")
+    model.predict(form(rows))
     rows[2] |= change
     with pytest.raises(ValueError, match=message):
         model.predict(form(rows))
@@ -291,6 +327,7 @@ def test_a_row_that_is_refused_is_named(subscribers, form, change, message):
 
 def test_input_of_the_wrong_form_is_refused(subscribers):
     (frame, model), plain = subscribers, reopened(GaussianNB().fit(X, Y))
+    plain.predict(X)
     for call, message in [
         (lambda: model.predict(frame.drop(columns="age")), r"lacks.*'age'"),
         (lambda: model.predict({"plan": "pro", "age": 3}), "visits"),

@@ -193,7 +193,7 @@ def test_the_example_server_answers_and_names_a_missing_key():
     example = ROOT / "examples/serve.py"
     command = [sys.executable, "-X", "utf8", example, "--requests", "200"]
     printed = subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout
-    assert "own code" not in printed and '"stays": 0.' in printed and "lacks the keys ['city'" in printed
+    assert "CompiledModel" in printed and '"stays": 0.' in printed and "lacks the keys ['city'" in printed
     assert "200 requests on 4 threads: median" in printed
 
 

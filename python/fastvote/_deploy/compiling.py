@@ -60,6 +60,8 @@ def compile(estimator: Any, X: Any = None) -> CompiledModel:
     >>> fastvote.load(bytes(model)).predict(X[:2])
     array([0, 0])
     """
+    if isinstance(estimator, CompiledModel):
+        return estimator
     if is_dask(X):
         raise TypeError("compile needs rows in memory; compute a part of X, and pass that")
     X = whole_table(X) if X is None or are_records(X) or frame_library(whole_table(X)) else as_rows(X)
@@ -74,6 +76,7 @@ def compile(estimator: Any, X: Any = None) -> CompiledModel:
     except NotCompiled as why:
         lines = "".join(f"\n- {line}" for line in blockers(estimator, why.reasons))
         advice = "\nPassing some training rows as X may help." if X is None and "first rows" in lines else ""
+        advice += "\nRows that are float64 may compile." * ("float32" in lines)
         raise ValueError(
             f"this {type(estimator).__name__} cannot be compiled, as parts are not native:{lines}{advice}"
         ) from None
@@ -102,7 +105,10 @@ def compile(estimator: Any, X: Any = None) -> CompiledModel:
     comparison = Comparison(estimator, subject, CompiledModel(core.write_file(description)), tolerance)
     if X is not None:
         comparison.on_given(X)
-    return CompiledModel(core.write_file(description | comparison.check_rows(programs.listed, schema)))
+    checks = comparison.check_rows(programs.listed, schema)
+    if X is None and (programs.merges_gaps or not checks):
+        raise ValueError("made-up rows cannot show that the compiled model agrees; pass some rows as X")
+    return CompiledModel(core.write_file(description | checks))
 
 
 def _subject(estimator: Any, X: Any) -> Subject:
@@ -163,7 +169,7 @@ def _add_layouts(programs: Programs, subject: Subject, X: Any) -> Schema | None:
         )
         if not are_numbers or len(schema.columns) != columns.count:
             return schema
-        rows = None if rows is None or are_records(rows) else rows
+        rows = None if are_records(rows) else rows
     elif (
         rows is not None
         and not sparse.issparse(rows)

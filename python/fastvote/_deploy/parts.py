@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from .._compile.importers.targets import invertible_steps
 from .._compile.steps import why_not_native
 from .._members.libraries import is_from
 from .._members.registry import known, listed, parts_run_by
@@ -58,8 +59,15 @@ def blockers(estimator: Any, reasons: dict[int, str]) -> list[str]:
     def visit(path: tuple[str, ...], part: Any) -> bool:
         below = [visit(path if name is None else (*path, name), each) for name, each in inside(part)]
         reason = reasons.get(id(part))
-        if any(below):
+        if (
+            is_from(part, "sklearn", "TransformedTargetRegressor")
+            and invertible_steps(part.transformer_) is None
+        ):
+            reason = f"the inverse of its {type(part.transformer_).__name__} has no native form"
+        elif any(below):
             return True
+        elif reason and is_from(part, "sklearn", "BaseThresholdClassifier"):
+            reason = "its threshold is not on the probabilities of two classes"
         if reason is None and not below and (known(part) is None or not listed(part).model):
             is_model = hasattr(part, "predict") and not hasattr(part, "transform")
             reason = f"{type(part).__name__} has no native form" if is_model else why_not_native(part)

@@ -1,5 +1,6 @@
 """An estimator's models as a compiled file has them: a program for each layout, method and output."""
 
+import math
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
@@ -55,6 +56,8 @@ class Programs:
         self.readers: list[dict[str, Any]] = []
         # Whether any member computes in float32, and whether every model reads an absent entry as zero.
         self.is_float32, self.absent_is_zero = False, True
+        # Whether a NaN among objects had a meaning of its own, which it has lost.
+        self.merges_gaps = False
         self._places: dict[Hashable, int] = {}
         # Packing a forest takes a while, so it is done once for each node. They are kept for their addresses.
         self._packed: dict[int, tuple[object, int]] = {}
@@ -95,6 +98,7 @@ class Programs:
         listed, places = list[dict[str, Any]](), list[int]()
         for source, inputs in linked.sources:
             if inputs is None:
+                self.merges_gaps |= any(map(_tells_gaps_apart, (source.data or {}).get("features", ())))
                 reader = source.data and self._place(
                     self.readers, self._packer.packed(_with_one_gap(source.data))
                 )
@@ -123,6 +127,15 @@ class Programs:
             self._places[key] = len(listed)
             listed.append(data)
         return self._places[key]
+
+
+def _tells_gaps_apart(feature: dict[str, Any]) -> bool:
+    words = feature["vocabulary"]
+    return (
+        bool(words)
+        and not math.isnan(words["nan"])
+        and words["nan"] not in (words["unknown"], feature["null"])
+    )
 
 
 def _with_one_gap(data: dict[str, Any]) -> dict[str, Any]:

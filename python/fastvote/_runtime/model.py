@@ -76,9 +76,11 @@ class CompiledModel:
         -------
         ndarray of shape (n_samples,) or (n_samples, n_outputs)
         """
-        if type(X) is not np.ndarray and type(X) is not dict and is_dask(X):
-            return self._lazily("predict", X)
         runner = self._runner
+        if (found := runner.at_once("predict", X)) is not None:
+            return found
+        if is_dask(X):
+            return self._lazily("predict", X)
         outputs = runner.answer("predict", X)
         return (
             outputs[0]
@@ -94,7 +96,9 @@ class CompiledModel:
         return self._predict_proba
 
     def _predict_proba(self, X: Any) -> Any:
-        if type(X) is not np.ndarray and type(X) is not dict and is_dask(X):
+        if (found := self._runner.at_once("predict_proba", X)) is not None:
+            return found
+        if is_dask(X):
             return self._lazily("predict_proba", X)
         outputs = self._runner.answer("predict_proba", X)
         return outputs[0] if len(outputs) == 1 else outputs

@@ -27,7 +27,9 @@ class Reading:
         schema: ModelSchema,
         records: core.Schema | None,
         absent_is_zero: bool,
+        has_categories: bool,
     ) -> None:
+        self._has_categories = has_categories
         self._layouts, self._features, self._names = layouts, features, names
         self._schema, self.records, self._absent_is_zero = schema, records, absent_is_zero
         self._narrow = [column.name for column in schema if column.kind == "float32"]
@@ -99,7 +101,10 @@ class Reading:
 
     def _layout(self, prefix: str, X: Any) -> str | None:
         wanted = ("float32", "float64") if X.dtype == np.float32 else ("float64", "float32")
-        return next((prefix + each for each in wanted if prefix + each in self._layouts), None)
+        found = next((each for each in wanted if prefix + each in self._layouts), None)
+        if found not in (None, wanted[0]):
+            raise ValueError(f"some parts of the model are native only for {found}; pass X.astype({found!r})")
+        return found and prefix + found
 
     def _opened(self, X: Any) -> core.Table:
         if (table := table_of(X)) is None:
@@ -107,6 +112,11 @@ class Reading:
         return table
 
     def _of_array(self, X: np.ndarray) -> core.Table:
+        if self._names is not None and self._has_categories:
+            raise ValueError(
+                "the model has columns of categories, and an array does not say whether it holds their "
+                "values or their codes. Pass a frame or records"
+            )
         if self._names is not None and (
             X.dtype.kind not in "biuf" or self._narrow or any(each.kind == "text" for each in self._schema)
         ):

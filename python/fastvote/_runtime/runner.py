@@ -1,6 +1,7 @@
 """Running the models of a compiled file. There is no own code behind them, so a refused row is an error."""
 
 import json
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ _PART_VALUES = 1 << 21
 _NO_ROWS = np.empty(0, np.int64)
 
 
-class _Refused(ValueError):
+class RefusedRowError(ValueError):
     pass
 
 
@@ -44,14 +45,45 @@ class Runner:
             bool(self._layouts("predict_proba")),
             labels.writes_labels(self.classes),
         )
+        has_categories = any(column["holds_all"] for column in columns)
         self._reading = Reading(
-            layouts, self.features, self.names, self.schema, self._file.schema(), absent_is_zero
+            layouts,
+            self.features,
+            self.names,
+            self.schema,
+            self._file.schema(),
+            absent_is_zero,
+            has_categories,
         )
         # By layout and method: the request, and a model for each output.
         self._models: dict[tuple[str, str], tuple[str, list[core.Model]]] = {}
+        # By method: the request, the extension's own lookup of a model, and the entries in that by signature.
+        self._direct: dict[str, tuple[str, core.Direct, dict[Hashable, Any]]] = {}
 
     def _layouts(self, method: str) -> list[str]:
         return [each for each in LAYOUTS if self._file.has(each, method)]
+
+    def at_once(self, method: str, X: Any) -> np.ndarray | None:
+        """The result for an array or records like earlier ones. None leaves them to `answer`."""
+        if (direct := self._direct.get(method)) is None:
+            return None
+        try:
+            found = direct[1].predict(direct[0], X)
+        except ValueError:
+            return None
+        return None if found is None or (found[2] and any(own.refusal for own in found[2][0])) else found[0]
+
+    def _remember(self, method: str, layout: str, table: core.Table) -> None:
+        request, models = self._built(layout, method)
+        entries = self._direct[method][2] if method in self._direct else {}
+        if (
+            len(models) == 1
+            and (request != "labels" or self.writes_labels)
+            and table.signature not in entries
+        ):
+            entries = entries | {table.signature: (core.Condition(table, False, []), models[0], None)}
+            (direct := core.Direct()).set(self._reading.records, list(entries.values()))
+            self._direct[method] = request, direct, entries
 
     def answer(self, method: str, X: Any, close: list[np.ndarray] | None = None) -> list[np.ndarray]:
         """For each output: numbers, or what `labels.to_write` has. Close rows are added to `close`."""
@@ -59,7 +91,8 @@ class Runner:
         if type(X) is not np.ndarray and are_records(X):
             if reader is None:
                 raise ValueError("X is made of dicts, but the model was compiled on columns without names")
-            return self._run(method, "columns", reader.read(list(X) if isinstance(X, tuple) else X), 0, close)
+            self._remember(method, "columns", table := reader.read(list(X) if isinstance(X, tuple) else X))
+            return self._run(method, "columns", table, 0, close)
         if type(X) is not np.ndarray:
             X = whole_table(X)
             X = X if frame_library(X) else X.tocsr() if is_sparse(X) else _as_array(X)
@@ -83,9 +116,11 @@ class Runner:
 
     def _part(self, method: str, X: Any, start: int, close: list[np.ndarray] | None) -> list[np.ndarray]:
         layout, table = self._reading.table(X)
+        if layout in ("float64", "float32"):
+            self._remember(method, layout, table)
         try:
             return self._run(method, layout, table, start, close)
-        except _Refused:
+        except RefusedRowError:
             if layout != "columns" or self._reading.records is None or is_sparse(X):
                 raise
         # Read as records, a value such as pandas' NA, or a number as text, may yet be understood.
@@ -118,7 +153,7 @@ class Runner:
                 if own.refusal is not None:
                     row, what, place = own.refusal
                     where = "" if place is None else f" in column {self._name(layout, place[1])!r}"
-                    raise _Refused(f"row {start + row} has {what}{where}, which the model cannot take")
+                    raise RefusedRowError(f"row {start + row} has {what}{where}, which the model cannot take")
                 if close is not None:
                     close.append(start + own.rows)
             outputs.append(out)

@@ -39,6 +39,8 @@ def _asked(step: Any, sheet: Sheet, **settings: Any) -> tuple[Any, bool]:
     for column, categories in zip(rows.T, step.categories_):
         require(categories.dtype.kind in "biufOU", "its categories are dates or bytes")
         listed = categories.tolist()
+        gaps = sum(each is None or each != each for each in listed)
+        require(gaps < 2 or not sheet.tape.stands_alone, "it tells None from NaN; fit it on one kind of gap")
         require(_UNKNOWN not in listed, "a category has a reserved name")
         column[:] = np.fromiter([*listed, *[listed[0]] * (len(rows) - len(listed))], object)
     if takes:
