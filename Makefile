@@ -7,6 +7,9 @@ PYTHONS ?= $(shell for minor in `seq 14 20`; do \
 	PYENV_VERSION=3.$$minor python3.$$minor -c 'import sys; print(sys.executable)' 2>/dev/null; done; true)
 NEWEST ?= $(lastword $(PYTHON) $(PYTHONS))
 
+# Many tests and benchmarks start a process, which would compile every library anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 ENVS := build/envs
 TOOLS := $(ENVS)/tools/bin
 DEV := $(ENVS)/dev/bin

@@ -21,7 +21,7 @@ LOADERS = {
     "fastvote": "import fastvote; predict = fastvote.load(path).predict_proba",
     "ONNX Runtime": (
         "import onnxruntime; options = onnxruntime.SessionOptions()\n"
-        f"options.intra_op_num_threads = {THREADS}\n"
+        f"options.intra_op_num_threads, options.log_severity_level = {THREADS}, 3\n"
         "session = onnxruntime.InferenceSession(path, options, ['CPUExecutionProvider'])\n"
         "predict = lambda X: session.run(['probabilities'], {'X': X.astype('float32')})[0]"
     ),

@@ -4,7 +4,11 @@ A *stack* is the members' predictions: one array with the members along its firs
 A *rule* reduces a stack to one member's shape, under the members' *weights*.
 """
 
-# A saved member can hold these functions, and the first release pickled them under this path.
-from .functions import combine_labels, combine_proba, combine_values
+from importlib import import_module
 
-__all__ = ["combine_labels", "combine_proba", "combine_values"]
+
+def __getattr__(name: str) -> object:
+    """A saved member can hold the array functions, and the first release pickled them under this path."""
+    if name in ("combine_labels", "combine_proba", "combine_values"):
+        return getattr(import_module(".functions", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -10,6 +10,11 @@ _BY_POSITION = "To match rows by position, pass .to_numpy() or .reset_index(drop
 _FRAMES = {("polars", "DataFrame"): "polars", ("pyarrow", "Table"): "pyarrow"}
 
 
+def is_dask(given: Any) -> bool:
+    # xarray's objects have `__dask_graph__` too, whatever they hold.
+    return hasattr(type(given), "__dask_graph__") and hasattr(given, "npartitions")
+
+
 def is_frame(given: Any) -> bool:
     return hasattr(type(given), "columns") and hasattr(given, "dtypes")
 

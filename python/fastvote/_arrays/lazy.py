@@ -8,14 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .frames import aligned_columns, is_frame
+from .frames import aligned_columns, is_dask, is_frame
 from .reader import Predictions, named_members, titles_of
 from .strays import refuse_strays
-
-
-def is_dask(given: Any) -> bool:
-    # xarray's objects have `__dask_graph__` too, whatever they hold.
-    return hasattr(type(given), "__dask_graph__") and hasattr(given, "npartitions")
 
 
 def holds_dask(members: Any) -> bool:

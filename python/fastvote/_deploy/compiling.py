@@ -7,8 +7,7 @@ from scipy import sparse
 from sklearn.base import is_regressor
 
 from .. import _fastvote_core as core
-from .._arrays.frames import frame_library, names_of, whole_table
-from .._arrays.lazy import is_dask
+from .._arrays.frames import frame_library, is_dask, names_of, whole_table
 from .._estimators.base import BaseVoting
 from .._members.boosters import is_booster
 from .._members.calling import Member, quietly

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 import sklearn
 
-from .._arrays.lazy import is_dask, map_rows
+from .._arrays.frames import is_dask
+from .._arrays.lazy import map_rows
 from .._members.calling import Member
 from .._members.columns import count_outputs
 from .._members.libraries import library

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 
-from .._arrays.lazy import is_dask
+from .._arrays.frames import is_dask
 from .._compile.graph import Graph, Models
 from .._compile.nodes import Host, Node, Value
 from .._compile.operations import voters

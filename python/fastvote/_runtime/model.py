@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from .._arrays.lazy import is_dask, map_rows
+from .._arrays.frames import is_dask
 from .labels import side_by_side
 from .runner import Runner
 from .schema import ModelSchema, SchemaColumn
@@ -105,6 +105,8 @@ class CompiledModel:
 
     def _lazily(self, method: str, X: Any) -> Any:
         import dask
+
+        from .._arrays.lazy import map_rows
 
         # A task of its own, so that a worker loads it once. Dask already runs one task a core.
         model = dask.delayed(load, pure=True)(bytes(self), n_jobs=1)

@@ -177,7 +177,9 @@ def import_transformed_target(wrapper: Any, builder: Builder, x: Value) -> Predi
     )
     model, twin = unwrapped(wrapper)[1], copy(wrapper)
     require(known(model), f"{type(model).__name__} has no native form")
-    if (steps := builder.read(invertible_steps, wrapper.transformer_)) is not None:
+    steps = builder.read(invertible_steps, wrapper.transformer_)
+    # XGBoost's values go through the function in float32, which only its own code repeats to the last bit.
+    if steps is not None and (builder.stands_alone or not is_from(model, "xgboost")):
         values = builder.convert(wrapper.regressor_, x).outputs
         for step in reversed(steps):
             builder.read_data(vars, step)
