@@ -10,7 +10,7 @@ CROSS_RUST := $(addsuffix =1.94.0,rust $(addprefix rust-std-,$(ARM) $(MAC) $(WIN
 WITH_CROSS := PATH="$(CROSS)/rust/bin:$(CURDIR)/$(TOOLS):$$PATH" CARGO_TARGET_DIR="$(CROSS)/target"
 CONDA := micromamba create --yes --quiet --override-channels --channel conda-forge
 ARM_TESTS ?= $(patsubst %,tests/arrays/test_%.py,rules_are_exact rule_laws label_votes rank_and_geometric) \
-	$(patsubst %,tests/importers/test_%.py,native_families other_families native_traps sparse_input native_steps random_tables) \
+	$(patsubst %,tests/importers/test_%.py,native_families other_families native_traps sparse_input native_steps random_tables text number_steps) \
 	tests/runtime/test_compiled_files.py::test_the_stored_files_give_their_answers_under_every_instruction_set
 
 .PHONY: arm platforms

@@ -1,5 +1,7 @@
 //! Working memory that is reused between blocks.
 
+use std::collections::TryReserveError;
+
 use bytemuck::{Pod, Zeroable};
 
 use crate::error::{Error, Result};
@@ -42,6 +44,11 @@ impl Buffer {
 /// `Vec::with_capacity` for sizes that the caller's data decides.
 pub fn reserved<T>(len: usize) -> Result<Vec<T>> {
     let mut items = Vec::new();
-    items.try_reserve_exact(len).map_err(|_| Error::Memory(len.saturating_mul(size_of::<T>())))?;
+    make_room(items.try_reserve_exact(len), len.saturating_mul(size_of::<T>()))?;
     Ok(items)
+}
+
+/// The outcome of a `try_reserve` for about so many bytes.
+pub fn make_room(outcome: std::result::Result<(), TryReserveError>, bytes: usize) -> Result<()> {
+    outcome.map_err(|_| Error::Memory(bytes))
 }

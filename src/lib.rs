@@ -11,6 +11,7 @@ pub mod pool;
 pub mod program;
 pub mod select;
 pub mod simd;
+pub mod text;
 
 #[cfg(feature = "python")]
 mod python;

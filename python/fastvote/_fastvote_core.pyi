@@ -6,6 +6,7 @@ import numpy as np
 __version__: str
 RULES: list[tuple[str, bool, bool]]
 MAX_MEMBERS: int
+LONGEST_GRAM: int
 MAX_DENSE_FEATURES: int
 INSTRUCTIONS: list[str]
 REFUSED: float
@@ -91,6 +92,8 @@ class Table:
     signature: Hashable
     kinds: list[tuple[str, str, int, str]]
     needs_copying: bool
+    @staticmethod
+    def of_documents(documents: list[Any]) -> Table | None: ...
     @staticmethod
     def of_array(array: np.ndarray) -> Table | None: ...
     @staticmethod

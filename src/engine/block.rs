@@ -35,7 +35,7 @@ pub struct Memory {
 
 impl Memory {
     pub fn bytes(&self) -> usize {
-        let buffers = self.scratch.buffers.iter().chain([&self.tally]).map(Buffer::bytes);
+        let buffers = self.scratch.buffers.iter().chain([&self.tally]).map(Buffer::bytes).chain([self.scratch.text.bytes()]);
         self.slots.iter().map(|slot| slot.bytes() + size_of::<Slot>()).chain(buffers).sum()
     }
 }
@@ -164,6 +164,9 @@ impl Block<'_, '_> {
                     }
                     (Given::Sparse(matrix), Shape::Sparse(features)) => {
                         dispatch!(level(), simd => slot.sparse.load(simd, matrix, features, self.start, doubts))?;
+                    }
+                    (Given::Documents(documents), _) => {
+                        documents.load(self.start, &mut scratch.text, &mut slot.sparse, doubts)?
                     }
                     (Given::Numbers(all), Shape::Numbers(width)) => {
                         slot.output(doubts)?

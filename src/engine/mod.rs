@@ -19,6 +19,7 @@ use crate::program::sparse::Csr;
 use crate::program::table::Table;
 use crate::program::tiles::TILE;
 use crate::program::values::Shape;
+use crate::text::documents::Documents;
 
 /// Working memory for all threads together, and the most for one.
 const BUDGET: (usize, usize) = (48 << 20, 16 << 20);
@@ -29,15 +30,30 @@ const TASK_CYCLES: (f64, f64) = (1e5, 2e8);
 pub enum Given<'a> {
     Table(Table<'a>),
     Sparse(Csr<'a>),
+    Documents(Documents<'a>),
     Numbers(&'a [f64]),
     Labels(&'a [u32]),
 }
 
 impl Given<'_> {
+    /// Roughly the cycles that reading it all takes, beyond what its shape shows.
+    pub fn cycles(&self) -> f64 {
+        if let Self::Documents(documents) = self { documents.cycles() } else { 0.0 }
+    }
+
+    fn entries(&self) -> usize {
+        match self {
+            Self::Sparse(matrix) => matrix.values.shape()[0],
+            Self::Documents(documents) => documents.entries(),
+            _ => 0,
+        }
+    }
+
     pub fn fits(&self, rows: usize, shape: Shape) -> bool {
         match (self, shape) {
             (Self::Table(table), Shape::Features(features)) => table.has_shape(rows, features),
             (Self::Sparse(matrix), Shape::Sparse(_)) => matrix.starts.shape() == [rows + 1],
+            (Self::Documents(own), Shape::Sparse(width)) => (own.rows, own.counter.width) == (rows, width),
             (Self::Numbers(numbers), Shape::Numbers(width)) => numbers.len() == rows * width,
             (Self::Labels(labels), Shape::Labels(classes)) => {
                 labels.len() == rows && labels.iter().max().is_none_or(|&top| (top as usize) < classes)
@@ -119,11 +135,10 @@ impl Program {
     fn sizes(&self, job: &Job, threads: usize) -> (usize, usize) {
         // A later stage gets only the rows that are left, which must still be enough for it.
         let wanted = self.wanted_rows.max(128) * if self.stages.len() > 1 { 4 } else { 1 };
-        let entries =
-            |given: &Given| if let Given::Sparse(matrix) = given { matrix.values.shape()[0] } else { 0 };
-        let row_bytes = self.row_bytes + 12 * job.given.iter().map(entries).sum::<usize>() / job.rows.max(1);
+        let row_bytes = self.row_bytes + 12 * job.given.iter().map(Given::entries).sum::<usize>() / job.rows.max(1);
         let affordable = ((BUDGET.0 / threads).min(BUDGET.1) / row_bytes).min(job.most_block_rows);
-        let (least, most) = ((TASK_CYCLES.0 / self.cost) as usize, (TASK_CYCLES.1 / self.cost) as usize);
+        let cost = self.cost + job.given.iter().map(Given::cycles).sum::<f64>() / job.rows.max(1) as f64;
+        let (least, most) = ((TASK_CYCLES.0 / cost) as usize, (TASK_CYCLES.1 / cost) as usize);
         // Each thread gets the same number of blocks.
         let largest = wanted.min(affordable).min(most).max(1);
         let even = job.rows.div_ceil(job.rows.div_ceil(largest * threads).max(1) * threads);

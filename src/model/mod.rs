@@ -152,7 +152,7 @@ impl Model {
         workers: Workers,
         out: Outputs,
     ) -> Result<Outcome> {
-        let Input { rows, given, answers, clocks } = input;
+        let Input { rows, mut given, answers, clocks } = input;
         let class_bytes = self.classes.len() / self.vote.width();
         ensure!(request != Request::Labels || class_bytes > 0, "it has no classes");
         let bytes = |Output { item, columns }| {
@@ -168,6 +168,11 @@ impl Model {
             let fits = |own: &Answer| own.rows.len() == rows && own.values.fits(rows, shape);
             ensure!(answer.as_ref().is_none_or(fits), "an answer is not {rows} rows of {shape:?}");
         }
+        for own in &mut given {
+            if let Given::Documents(documents) = own {
+                documents.count_long_ones(workers)?;
+            }
+        }
         let (classes, parts, most_block_rows) = (&self.classes[..], &self.parts, self.most_block_rows);
         let job = Job { given, answers, parts, rows, classes, most_block_rows, clocks };
         self.program(request)?.run(&job, workers, out)
@@ -180,8 +185,11 @@ impl Model {
             (node, feature) = (*inputs.first()?, op.origin(feature)?);
         }
         let (_, source) = self.sources.iter().find(|(own, _)| *own == node)?;
-        let position =
-            source.reader.as_ref().map_or(Some(feature), |own| Some(own.features().nth(feature)?.0))?;
+        let position = match &source.reader {
+            Some(reader) if let Some(counter) = &reader.counter => counter.position,
+            Some(reader) => reader.features().nth(feature)?.0,
+            None => feature,
+        };
         Some((source.value, position))
     }
 }

@@ -6,6 +6,7 @@ use super::tensors::Tensors;
 use crate::error::Result;
 use crate::program::column::Reading;
 use crate::program::vocabulary::{self, Vocabulary};
+use crate::text::{self, Counter};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,12 +22,15 @@ pub struct Spec {
     features: Vec<FeatureSpec>,
     /// See `Reading::integer_limit`.
     integer_limit: f64,
+    /// With this it has no features, and reads one column of documents.
+    text: Option<text::Spec>,
 }
 
 pub struct Reader {
     /// Each one's column, the number for a gap, and any vocabulary.
     features: Vec<(usize, f64, Option<Vocabulary>)>,
     integer_limit: f64,
+    pub counter: Option<Counter>,
 }
 
 impl Reader {
@@ -35,7 +39,8 @@ impl Reader {
             Ok((position, null, vocabulary.map(|own| Vocabulary::new(&own, tensors)).transpose()?))
         };
         let features = spec.features.into_iter().map(feature).collect::<Result<_>>()?;
-        Ok(Self { features, integer_limit: spec.integer_limit })
+        let counter = spec.text.map(|own| Counter::new(own, tensors)).transpose()?;
+        Ok(Self { features, integer_limit: spec.integer_limit, counter })
     }
 
     /// For each feature, the position of its column and how to read that.

@@ -16,6 +16,14 @@ pub struct Tensor {
     pub tensor: usize,
 }
 
+/// Some texts: their bytes end to end, and the length of each.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Texts {
+    bytes: Tensor,
+    lengths: Tensor,
+}
+
 #[derive(Default)]
 pub struct Tensors<'a>(pub Vec<Array<'a>>);
 
@@ -59,6 +67,13 @@ impl<'a> Tensors<'a> {
         let within = |&at: &i64| usize::try_from(at).ok().filter(|&at| at < of);
         let positions: Option<_> = self.flat(tensor)?.iter().map(within).collect();
         positions.ok_or_else(|| Error::Invalid(format!("positions that are not below {of}")))
+    }
+
+    pub fn texts(&self, Texts { bytes, lengths }: Texts) -> Result<Vec<Box<[u8]>>> {
+        let (bytes, lengths) = (self.flat::<u8>(bytes)?, self.positions(lengths, usize::MAX)?);
+        let mut rest = &*bytes;
+        let texts: Option<_> = lengths.into_iter().map(|len| rest.split_off(..len).map(Box::from)).collect();
+        texts.ok_or_else(|| Error::Invalid("texts that are longer than their bytes".into()))
     }
 
     /// How many numbers they hold.

@@ -8,6 +8,8 @@ enum Action {
     Scale(Vec<f64>, f64),
     /// Each column's new position, or `u32::MAX` if it is left out.
     Select(Vec<u32>),
+    /// One more than the logarithm. These are the member's own for 1, 2 and so on; any other is too close to call.
+    Logarithm(Vec<f64>),
     /// Divides by the sum of the row's sizes, by its length, or by its largest size.
     Sum,
     Length,
@@ -27,6 +29,7 @@ pub struct Entries {
 enum ActionSpec {
     Scale { factors: Tensor, limit: f64 },
     Select(Tensor),
+    Logarithm(Tensor),
     L1,
     L2,
     Max,
@@ -65,6 +68,7 @@ impl Entries {
                     width = kept.len();
                     Action::Select(places)
                 }
+                ActionSpec::Logarithm(known) => Action::Logarithm(tensors.finite(known, None)?),
                 ActionSpec::L1 => Action::Sum,
                 ActionSpec::L2 => Action::Length,
                 ActionSpec::Max => Action::Largest,
@@ -76,7 +80,7 @@ impl Entries {
 }
 
 impl Action {
-    fn apply(&self, float32: bool, entries: &mut Vec<(u32, f64)>) {
+    fn apply(&self, float32: bool, entries: &mut Vec<(u32, f64)>, doubt: &mut u8) {
         let round = |x: f64| if float32 { f64::from(x as f32) } else { x };
         let values = entries.iter().map(|entry| entry.1);
         let norm = match self {
@@ -88,6 +92,13 @@ impl Action {
             Self::Select(places) => {
                 entries.iter_mut().for_each(|(at, _)| *at = places[*at as usize]);
                 return entries.retain(|(at, _)| *at != u32::MAX);
+            }
+            Self::Logarithm(known) => {
+                return entries.iter_mut().for_each(|(_, x)| {
+                    let found = known.get((*x as usize).wrapping_sub(1)).filter(|_| *x as usize as f64 == *x);
+                    *doubt |= close_if(found.is_none());
+                    *x = found.copied().unwrap_or_else(|| round(round(x.ln()) + 1.0));
+                });
             }
             Self::Sum => values.map(f64::abs).sum(),
             Self::Length => values.map(|x| round(x * x)).sum::<f64>().sqrt(),
@@ -110,15 +121,15 @@ impl Op for Entries {
 
     fn run(&self, inputs: &Inputs, out: Output, _: &mut Scratch) -> Result<()> {
         let (Some(rows), Some(block)) = (inputs.sparse(0), out.sparse) else { return Ok(()) };
-        block.make_room(rows.count(), (0..rows.count()).map(|row| rows.row(row).0.len()).sum())?;
+        block.make_room(rows.count(), rows.stored())?;
         let mut entries = Vec::new();
         for (row, doubt) in out.doubts.iter_mut().enumerate() {
             entries.clear();
             entries.extend(rows.entries(row).map(|(column, value)| (column as u32, value)));
-            self.actions.iter().for_each(|(action, float32)| action.apply(*float32, &mut entries));
+            self.actions.iter().for_each(|(action, float32)| action.apply(*float32, &mut entries, doubt));
             // A zero that is stored would be lost, and XGBoost tells it from one that is not.
             let is_odd = entries.iter().any(|entry| entry.1 == 0.0 || entry.1.abs() > self.limit);
-            *doubt = refuse_if(!block.write_row(row, entries.iter().copied()) | is_odd);
+            *doubt |= refuse_if(!block.write_row(row, entries.iter().copied()) | is_odd);
         }
         Ok(())
     }

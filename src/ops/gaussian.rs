@@ -16,6 +16,7 @@ pub struct Gaussian {
     constants: Vec<[f64; 2]>,
     /// Whether the member computes in float32.
     float32: bool,
+    drift: f64,
 }
 
 #[derive(Deserialize)]
@@ -26,6 +27,8 @@ pub struct Spec {
     variances: Tensor,
     constants: Tensor,
     float32: bool,
+    /// How many standard deviations a row may be from the one that the member gets.
+    drift: f64,
 }
 
 impl Gaussian {
@@ -48,7 +51,7 @@ impl Gaussian {
             .zip(&*variances)
             .map(|(&mean, &variance)| [mean, variance, 1.0 / variance])
             .collect();
-        Ok(Self { moments, constants, float32 })
+        Ok(Self { moments, constants, float32, drift: spec.drift.abs() })
     }
 
     #[simd]
@@ -90,7 +93,8 @@ impl Gaussian {
             }
             // A class much farther than the nearest has no probability to get wrong.
             for (slack, nearest) in slack.iter_mut().zip(&nearest) {
-                *slack = if self.float32 { 0.0 } else { (nearest + 2.0 * constant) * rounding };
+                let size = nearest + 2.0 * constant;
+                *slack = if self.float32 { 0.0 } else { size * rounding + (size + 100.0).sqrt() * self.drift };
             }
         }
     }

@@ -11,7 +11,9 @@ pub mod counters;
 pub mod curves;
 pub mod ensemble;
 pub mod entries;
+mod function;
 pub mod gaussian;
+pub mod join;
 pub mod kernel;
 pub mod label;
 pub mod linear;
@@ -21,6 +23,7 @@ mod matrix;
 pub mod neighbours;
 pub mod network;
 pub mod pairs;
+pub mod pick;
 pub mod quadratic;
 pub mod steps;
 pub mod threshold;
@@ -36,6 +39,7 @@ use crate::float::any_outside;
 use crate::program::doubt::refuse_if;
 use crate::program::tiles::Lanes;
 use crate::program::values::{Inputs, Output, Shape};
+use crate::text::documents;
 
 /// What every op's file needs.
 mod prelude {
@@ -120,6 +124,7 @@ pub trait Op: Send + Sync {
 pub struct Scratch {
     pub buffers: [Buffer; BUFFERS],
     pub vote: vote::Scratch,
+    pub text: documents::Memory,
 }
 
 pub fn at_most(count: usize, most: usize, name: &str) -> Result<usize> {

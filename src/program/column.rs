@@ -164,9 +164,9 @@ impl<'a> Chunk<'a> {
                     .zip(rows.clone())
                     .for_each(|(out, row)| *out = numbers[usize::from(bits.value(row))]);
             }
-            Values::Text(ends, bytes) => texts(&ends[first..], bytes, reading, out),
-            Values::LongText(ends, bytes) => texts(&ends[first..], bytes, reading, out),
-            Values::TextViews(texts) => text_views(texts, first, reading, out),
+            Values::Text(ends, bytes) => read_texts(texts(&ends[first..], bytes), reading, out),
+            Values::LongText(ends, bytes) => read_texts(texts(&ends[first..], bytes), reading, out),
+            Values::TextViews(texts) => read_texts(text_views(texts, first), reading, out),
             Values::Coded(codes, numbers) => with_view!(codes, view => {
                 each(view, first, out, |code| numbers[AsPrimitive::<usize>::as_(code).min(numbers.len() - 1)])
             }),
@@ -193,22 +193,36 @@ fn each<T: Copy>(view: &ArrayView1<T>, first: usize, out: &mut [f64], read: impl
     }
 }
 
-fn texts<T: OffsetSizeTrait>(ends: &[T], bytes: &[u8], reading: Reading, out: &mut [f64]) {
-    for (out, ends) in out.iter_mut().zip(ends.windows(2)) {
-        *out = bytes.get(ends[0].as_usize()..ends[1].as_usize()).map_or(REFUSED, |text| reading.text(text));
-    }
+fn texts<'a, T: OffsetSizeTrait>(ends: &'a [T], bytes: &'a [u8]) -> impl Iterator<Item = Option<&'a [u8]>> {
+    ends.windows(2).map(|ends| bytes.get(ends[0].as_usize()..ends[1].as_usize()))
 }
 
 /// Nothing has validated the views, and that of an absent value may point anywhere.
-fn text_views(texts: &StringViewArray, first: usize, reading: Reading, out: &mut [f64]) {
-    for (out, view) in out.iter_mut().zip(&texts.views()[first..]) {
+fn text_views(texts: &StringViewArray, first: usize) -> impl Iterator<Item = Option<&[u8]>> {
+    texts.views()[first..].iter().map(|view| {
         // A length; then the text if it fits, or else its first bytes, its buffer and its start there.
-        let ([len, _, buffer, start], inline) =
-            ([0, 32, 64, 96].map(|shift| (view >> shift) as u32 as usize), view.to_le_bytes());
-        let text =
-            inline[4..].get(..len).or_else(|| texts.data_buffers().get(buffer)?.get(start..)?.get(..len));
-        *out = text.map_or(REFUSED, |text| reading.text(text));
+        let [len, _, buffer, start] = [0, 32, 64, 96].map(|shift| (view >> shift) as u32 as usize);
+        bytemuck::bytes_of(view)[4..].get(..len).or_else(|| texts.data_buffers().get(buffer)?.get(start..)?.get(..len))
+    })
+}
+
+#[inline(always)]
+fn read_texts<'a>(texts: impl Iterator<Item = Option<&'a [u8]>>, reading: Reading, out: &mut [f64]) {
+    out.iter_mut().zip(texts).for_each(|(out, text)| *out = text.map_or(REFUSED, |text| reading.text(text)));
+}
+
+/// Adds each row's text to `out`, or None if it has none.
+pub fn add_texts<'a>(array: &'a dyn ArrowArray, out: &mut Vec<Option<&'a [u8]>>) {
+    let first = out.len();
+    if let Some(own) = array.as_string_opt::<i64>() {
+        out.extend(texts(own.value_offsets(), own.value_data()));
+    } else if let Some(own) = array.as_string_opt::<i32>() {
+        out.extend(texts(own.value_offsets(), own.value_data()));
+    } else if let Some(own) = array.as_string_view_opt() {
+        out.extend(text_views(own, 0));
     }
+    out.resize(first + array.len(), None);
+    (0..array.len()).filter(|&row| array.is_null(row)).for_each(|row| out[first + row] = None);
 }
 
 impl<'a> Column<'a> {

@@ -110,6 +110,13 @@ impl SparseBlock {
         Ok(())
     }
 
+    /// For so many entries beyond those that have been written.
+    pub fn make_more_room(&mut self, entries: usize) -> Result<()> {
+        let room = (self.entries + entries + 1).next_power_of_two();
+        self.columns.take::<u32>(room)?;
+        self.values.take::<f64>(room).map(drop)
+    }
+
     /// Stores the entries that are not zero. If one is NaN or huge, stores none and returns false.
     #[inline(never)]
     pub fn write_row(&mut self, row: usize, entries: impl Iterator<Item = (u32, f64)>) -> bool {
@@ -140,6 +147,11 @@ impl SparseBlock {
 impl<'a> SparseRows<'a> {
     pub fn count(&self) -> usize {
         self.spans.len()
+    }
+
+    /// At least as many as the entries of all its rows.
+    pub fn stored(&self) -> usize {
+        self.columns.len()
     }
 
     /// A row's columns, and their values.

@@ -11,11 +11,13 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyFloat};
 
-use super::objects::{Objects, number};
+use super::objects::{Objects, document, number};
 use super::views::{Array, converted, is_readable, numbers, numbers_or_bools, view};
 use crate::buffer::reserved;
 use crate::program::array;
-use crate::program::column::{Chunk, Column, Nulls, Reading, arrow_numbers};
+use crate::program::column::{Chunk, Column, Nulls, Reading, add_texts, arrow_numbers};
+use crate::text::Counter;
+use crate::text::documents::Documents;
 
 /// The most classes of object in one column that get a witness.
 const MOST_CLASSES: usize = 8;
@@ -182,6 +184,8 @@ impl Stored {
             "StringArray" | "StringArrayNumpySemantics" => {
                 Self::new(&given.call_method0(intern!(py, "__array__"))?)?
             }
+            // One column of polars' or pyarrow's.
+            "Series" | "ChunkedArray" => Self::of_arrow(Storage::Arrow, arrow_chunks(given)?, false),
             _ => (Self::Unreadable, Kind::UNREADABLE),
         })
     }
@@ -302,6 +306,23 @@ impl Stored {
             }
         };
         Ok(Column::new([chunk], reading))
+    }
+
+    /// Any row that is not plain text will be refused.
+    pub fn documents<'a>(&'a self, py: Python, rows: usize, counter: &'a Counter) -> PyResult<Documents<'a>> {
+        match self {
+            Self::Arrow(chunks) => {
+                let mut texts = reserved(rows)?;
+                chunks.iter().for_each(|chunk| add_texts(chunk, &mut texts));
+                Ok(Documents::new(texts, counter))
+            }
+            Self::Plain(array) if let Some(objects) = Self::objects(array.bind(py))? => {
+                let mut texts = reserved(rows)?;
+                texts.extend(objects.iter().map(|own| document(own.bind(py))));
+                Ok(Documents::new(texts, counter))
+            }
+            _ => Err(failed("a column of documents holds no text")),
+        }
     }
 
     fn objects<'a>(array: &'a Array) -> PyResult<Option<ndarray::ArrayView<'a, Py<PyAny>, Ix1>>> {

@@ -67,7 +67,7 @@ impl Direct {
         let _old = std::mem::replace(&mut *self.known.lock().unwrap_or_else(PoisonError::into_inner), new);
     }
 
-    /// X is an array, records or a `Table`. None if no model serves it, or if it should be cut into batches.
+    /// X is an array, records, a list of documents or a `Table`. None if no model serves it, or if it should be cut into batches.
     fn predict<'py>(&self, request: &str, x: &Bound<'py, PyAny>) -> PyResult<Option<Prediction<'py>>> {
         let (py, known) = (x.py(), self.known.lock().unwrap_or_else(PoisonError::into_inner).clone());
         let starts_with_dict =
@@ -77,7 +77,7 @@ impl Direct {
             (_, Some(schema)) if x.is_instance_of::<PyDict>() || x.cast().is_ok_and(starts_with_dict) => {
                 Some(schema.get().read(x)?)
             }
-            _ => None,
+            _ => x.cast_exact().ok().map(Table::of_documents).transpose()?.flatten(),
         };
         let table = made.as_ref().or_else(|| x.cast::<Table>().ok().map(Bound::get));
         let Some(table) = table.filter(|own| !own.needs_copying(py)) else { return Ok(None) };

@@ -63,6 +63,7 @@ fn _fastvote_core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("RULES", RULES.map(|(_, name, classes, values)| (name, classes, values)))?;
     module.add("MAX_MEMBERS", error::MAX_MEMBERS)?;
     module.add("MAX_DENSE_FEATURES", crate::ops::MAX_DENSE_FEATURES)?;
+    module.add("LONGEST_GRAM", crate::text::LONGEST_GRAM)?;
     module.add("INSTRUCTIONS", crate::ops::INSTRUCTIONS.split_whitespace().collect::<Vec<_>>())?;
     module.add("HAS_DEBUG_ASSERTIONS", cfg!(debug_assertions))?;
     module.add("REFUSED", vocabulary::REFUSED)?;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyString, PyType};
 
@@ -118,6 +119,12 @@ impl<'a, 'py> Objects<'a, 'py> {
             None => number(object.bind(self.py), self.reading),
         }
     }
+}
+
+/// A document. It is held, since another thread may take it out of its column while it is counted.
+pub fn document(cell: &Bound<PyAny>) -> Option<PyBackedStr> {
+    let is_plain = cell.is_exact_instance_of::<PyString>() || cell.get_type().is(&classes(cell.py()).plain[2].0);
+    is_plain.then(|| cell.extract().ok()).flatten()
 }
 
 pub fn number(cell: &Bound<PyAny>, reading: Reading) -> f64 {

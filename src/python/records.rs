@@ -6,12 +6,14 @@ use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PyString};
 use pyo3::{IntoPyObjectExt, intern};
 use rustc_hash::FxHashMap;
 
-use super::objects::{Objects, cell_of, is_float};
+use super::objects::{Objects, cell_of, document, is_float};
 use super::specs::with_spec;
 use super::table::Table;
 use crate::buffer::reserved;
 use crate::model::schema::{self, Cell, Held, Kind};
 use crate::program::column::{Chunk, Column, Reading};
+use crate::text::Counter;
+use crate::text::documents::Documents;
 
 /// Ctrl-C is looked for after so many records.
 const POLL_ROWS: usize = 1 << 14;
@@ -275,6 +277,12 @@ impl Records {
             Ok((held.dtype(), PyList::new(py, values)?))
         };
         self.held.iter().copied().enumerate().map(column).collect()
+    }
+
+    /// None if there is no such column.
+    pub fn documents<'a>(&self, py: Python, position: usize, counter: &'a Counter) -> Option<Documents<'a>> {
+        let text = |value: &Value| if let Value::Object(own) = value { document(own.bind(py)) } else { None };
+        (position < self.held.len()).then(|| Documents::new(self.of_column(position).map(text).collect(), counter))
     }
 
     /// None if there is no such column.

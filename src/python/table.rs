@@ -1,10 +1,11 @@
 //! X, or a step's output, held where it lies: an array, a sparse matrix, a frame's columns or records.
 
-use numpy::PyUntypedArray;
+use numpy::{PyArray1, PyUntypedArray};
 use numpy::prelude::*;
 use pyo3::exceptions::PyValueError;
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyList};
+use pyo3::types::{PyBytes, PyList, PyString};
 
 use super::columns::{Kind, Stored, of_arrow_table};
 use super::records::Records;
@@ -84,6 +85,18 @@ impl Table {
         let signature =
             (&label, PyBytes::new(label.py(), &kinds)).into_pyobject(label.py())?.into_any().unbind();
         Ok(Self { content: Content::Columns(columns), rows, signature })
+    }
+
+    /// One column of documents. None unless the list starts with text.
+    #[staticmethod]
+    pub fn of_documents(list: &Bound<PyList>) -> PyResult<Option<Self>> {
+        if !list.iter().next().is_some_and(|own| own.is_instance_of::<PyString>()) {
+            return Ok(None);
+        }
+        let (py, objects) = (list.py(), list.iter().map(Bound::unbind));
+        let array = PyArray1::<Py<PyAny>>::from_iter(py, objects);
+        let (content, signature) = (Content::Columns(vec![Stored::new(&array)?]), intern!(py, "documents"));
+        Ok(Some(Self { content, rows: array.len(), signature: signature.clone().into_any().unbind() }))
     }
 
     /// For each column of a frame: its storage, NumPy's letter and size for its values, and a mark.
@@ -201,6 +214,12 @@ impl Table {
                 columns: numbers(columns.bind(py))?,
                 starts: numbers(starts.bind(py))?,
             })),
+            content if let Some(counter) = reader.and_then(|own| own.counter.as_ref()) => {
+                Ok(Given::Documents(match content {
+                    Content::Columns(all) => all.get(counter.position).ok_or_else(lacking)?.0.documents(py, self.rows, counter)?,
+                    _ => self.records()?.documents(py, counter.position, counter).ok_or_else(lacking)?,
+                }))
+            }
             content => {
                 let features = reader.ok_or_else(lacking)?.features();
                 let mut read = reserved(features.len())?;

@@ -6,7 +6,6 @@ import re
 import warnings
 from collections import Counter
 from dataclasses import replace
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -52,8 +51,9 @@ from fastvote._compile.importers import lightgbm, xgboost
 from fastvote._compile.listing import Listing
 from fastvote._compile.nodes import Node, ancestors
 from fastvote._compile.operations import aligned, ensemble, vote_data
+from fastvote._compile.samples import Sample
 from fastvote._compile.tables import USUAL_FORM, open_table
-from fastvote._compile.traces import Sample, Trace
+from fastvote._compile.traces import Trace
 
 RNG = np.random.default_rng(0)
 X = np.c_[RNG.integers(0, 6, 700), RNG.normal(size=(700, 3))]
@@ -116,9 +116,8 @@ def imported_steps():
     ]:
         make_pipeline(*steps).fit(rows, Y)
         trace = Trace(steps, Sample(rows, open_table(rows)))
-        # A feed builds its node, which then forgets its data.
-        with mock.patch.object(Node, "build"):
-            node = trace.feed(InputFormat(sparse=True, dense=dense)).steps
+        node = trace.feed(InputFormat(sparse=True, dense=dense))
+        node = replace(node, inputs=(replace(node.inputs[0], data={}),), built=None)
         data = {"features": node.width, "coefficients": np.ones(node.width), "intercepts": np.zeros(1)}
         data |= {"binarize": None}
         found.append(ancestors([Node("linear", (node,), data, "numbers", 1)]))

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.naive_bayes import GaussianNB
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.svm import SVC
 
 from fastvote import VotingClassifier, combine_labels, combine_proba, select_weights
@@ -42,7 +43,14 @@ def weight_search():
     return lambda size: select_weights(outputs, y, n_rounds=min(size, 100_000))
 
 
+def long_document():
+    step = CountVectorizer(analyzer="char", ngram_range=(1, 60))
+    model = VotingClassifier([MultinomialNB()], preprocessor=step).fit(["ab" * 40, "cd" * 40], [0, 1])
+    return lambda size: model.predict(["ab" * (size // 4)])
+
+
 JOBS = {
+    "one long document": long_document,
     "probabilities": probabilities,
     "labels": labels,
     "native members": partial(prediction, [RandomForestClassifier(100), GaussianNB()], "median"),

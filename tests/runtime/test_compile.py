@@ -105,9 +105,7 @@ def test_a_random_ensemble_on_tables_of_every_library(seed):
     rng = np.random.default_rng(seed)
     train = held_as(pick(rng, ["pandas", "categories"]), random_frame(rng, 250, gaps=True), rng)
     ours = random_ensemble(rng, train)
-    if foreign := [
-        name for name in ("PowerTransformer", "NearestCentroid") if name.encode() in pickle.dumps(ours)
-    ]:
+    if foreign := [name for name in ("NearestCentroid",) if name.encode() in pickle.dumps(ours)]:
         with pytest.raises(ValueError, match="not native") as raised:
             fastvote.compile(ours, train)
         assert all(name in str(raised.value) for name in foreign)

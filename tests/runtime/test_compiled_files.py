@@ -155,7 +155,7 @@ def test_with_only_numpy_models_predict_and_the_rest_says_what_to_install():
 
 
 @pytest.mark.skipif(not shutil.which("cargo"), reason="needs Rust")
-@pytest.mark.parametrize("name", ["trees", "table", "counters"])
+@pytest.mark.parametrize("name", ["trees", "text", "counters"])
 def test_the_rust_example_gives_pythons_answers(name, tmp_path):
     (model := fastvote.load(FILES[name])).save(path := tmp_path / "model")
     rows = records(X[:50]) if hasattr(model, "feature_names_in_") else X[:50].tolist()

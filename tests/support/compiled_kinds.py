@@ -25,7 +25,14 @@ def matrix(rows, seed):
 def records(X):
     plans = ["free", "pro", "team", "école", "trial", "old"]
     return [
-        {"plan": plans[int(a)], "size": b, "visits": int(3 * c), "paid": d > 0} for a, b, c, d in X.tolist()
+        {
+            "note": f"The {plans[int(a)]} \u039f\u0394\u039f\u03a3  caf\u00e9 #{int(3 * c)}",
+            "plan": plans[int(a)],
+            "size": b,
+            "visits": int(3 * c),
+            "paid": d > 0,
+        }
+        for a, b, c, d in X.tolist()
     ]
 
 
@@ -40,6 +47,7 @@ def estimators():
     from sklearn.compose import TransformedTargetRegressor, make_column_transformer
     from sklearn.decomposition import PCA
     from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+    from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
     from sklearn.impute import SimpleImputer
     from sklearn.linear_model import LogisticRegression, Ridge
     from sklearn.model_selection import FixedThresholdClassifier
@@ -69,7 +77,24 @@ def estimators():
     steps = make_column_transformer(
         (preprocessing.OneHotEncoder(handle_unknown="ignore"), ["plan"]),
         (make_pipeline(SimpleImputer(), preprocessing.StandardScaler(), PCA()), ["size", "visits"]),
-        remainder="passthrough",
+        ("passthrough", ["paid"]),
+    )
+    more = make_column_transformer(
+        (TfidfVectorizer(stop_words="english", ngram_range=(1, 2), sublinear_tf=True), "note"),
+        (CountVectorizer(token_pattern=r"#(-?\d)|\w+"), "note"),
+        (TfidfVectorizer(analyzer="char", ngram_range=(2, 2), strip_accents="unicode"), "note"),
+        (CountVectorizer(analyzer="char_wb", ngram_range=(3, 3), strip_accents="ascii"), "note"),
+        (preprocessing.FunctionTransformer(np.tanh), ["size"]),
+        (preprocessing.PowerTransformer(), ["size"]),
+        (
+            make_pipeline(
+                preprocessing.MinMaxScaler((1, 2), clip=True), preprocessing.PowerTransformer("box-cox")
+            ),
+            ["size"],
+        ),
+        (preprocessing.QuantileTransformer(n_quantiles=9, output_distribution="normal"), ["size"]),
+        (preprocessing.KBinsDiscretizer(3), ["size"]),
+        sparse_threshold=1,
     )
     near = [SVC(probability=True, random_state=0), KNeighborsClassifier(3, weights="distance")]
     # It has seen two of the three classes.
@@ -95,9 +120,13 @@ def estimators():
                 fastvote.VotingClassifier([linear, forest], preprocessor=steps).fit(frame, words),
                 "records",
             ),
+            "text": (
+                fastvote.VotingClassifier([linear, forest], preprocessor=more).fit(frame, words),
+                "records",
+            ),
             "counters": (
                 CatBoostRegressor(
-                    9, depth=2, cat_features=["plan"], verbose=0, allow_writing_files=False
+                    9, depth=2, cat_features=["note", "plan"], verbose=0, allow_writing_files=False
                 ).fit(frame, values),
                 "records",
             ),

@@ -34,6 +34,10 @@ def frame_library(X: Any) -> str | None:
     return _FRAMES.get(_class_of(X))
 
 
+def is_arrow_column(X: object) -> bool:
+    return _class_of(X)[0] == "pyarrow" and _class_of(X)[1].endswith("Array")
+
+
 def names_of(frame: Any) -> list[Any]:
     return frame.schema.names if frame_library(frame) == "pyarrow" else column_names(frame)
 

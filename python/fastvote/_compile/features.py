@@ -22,7 +22,7 @@ class Features:
         self.node = Node("input", (), {}, "features", 0)
         self.steps, self._form = steps, form
         # The fields of the form that the nodes depend on, with their values.
-        self.asked: dict[str, object] = {"errors": form.errors}
+        self.asked: dict[str, object] = {"errors": form.errors, "exact_zeros": form.exact_zeros}
         # The nodes that refuse rows, and the model's results with the classes that those refer to.
         self.checks: list[Node] = []
         self.predictions: list[Prediction] = []
@@ -66,6 +66,10 @@ class Features:
     def errors(self) -> np.ndarray:
         """How far each feature may be from what the model's own code would get. Empty if all are exact."""
         return np.array(self._form.errors)
+
+    @property
+    def exact_zeros(self) -> tuple[int, ...]:
+        return self._form.exact_zeros
 
     def carried(self, scores: Node, slope: Callable[[np.ndarray], Any]) -> Node:
         """Scores whose slack allows for `slope(errors)`, the most that those errors can move one."""

@@ -1,5 +1,6 @@
 """An ensemble's members as nodes, for as long as they stay as they are."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -7,11 +8,13 @@ from .._members.calling import Member
 from .._members.columns import Columns
 from .._members.registry import CLASSES
 from .builder import Builder, Classes
-from .models import NativeModel
+from .models import NativeModel, WatchedStep
 from .nodes import Prediction, importer
 
 # By estimator and classes. They outlive any one graph, so that a change of one member imports no other again.
 Models = dict[Hashable, NativeModel]
+# A shared step that takes longer to compare is compared only for a batch that repays it.
+_SLOW_SECONDS = 1e-4
 
 # Loaded now, so that a first prediction does not wait for them.
 for _row in set(CLASSES.values()):
@@ -56,7 +59,12 @@ class Graph:
             builder.member = member
             self.predictions.append(builder.convert_member(member.estimator, columns, x))
         self.readings = builder.readings
+        merged = Counter(host for host, _ in {(host, id(step.estimator)) for host, step, _ in builder.steps})
         for host, step, state in builder.steps:
             # A step that runs its own code for only one member needs no comparing.
-            if step.shared and (host.reason is None or host.users > 1):
+            if not step.shared or (host.reason and host.users == 1):
+                continue
+            if state.seconds > _SLOW_SECONDS and merged[host] == 1 and not host.branches:
+                host.watched = None if host.reason else WatchedStep(step.estimator, state)
+            else:
                 self.readings.note_state(step.estimator, state)

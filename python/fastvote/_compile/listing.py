@@ -30,12 +30,17 @@ class Listing:
         """The place of what own code has computed, and the caller passes at this position."""
         return self._place((value, holds), (holds, width, value, None), noise, (None, None))
 
-    def fed(self, value: int, feed: Feed) -> list[int]:
-        """The places of what is read from the caller's table at this position, and of any steps."""
-        read = self._place(
-            (value, feed.holds, feed.key), (feed.holds, feed.width, value, feed.reader), 0.0, (feed, None)
-        )
-        return [read] if feed.steps is None else [read, self.add(feed.steps, lambda _: read, {})]
+    def fed(self, features: Node, position: Callable[[Feed], int]) -> list[int]:
+        """The places of the nodes that make these of the caller's tables, which end with their own."""
+
+        def read(node: Node) -> int:
+            feed = node.data["feed"]
+            entry = feed.holds, feed.width, position(feed), feed.reader
+            return self._place((*entry[:3], feed.key), entry, 0.0, (feed, None))
+
+        places: dict[Value, int] = {}
+        self.add(features, read, places)
+        return list(places.values())
 
     def add(self, node: Value, other: Callable[[Any], int], places: dict[Value, int]) -> int:
         """The place of a node, after adding what it reads. `other` places those that are not ops."""

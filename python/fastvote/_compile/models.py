@@ -13,15 +13,17 @@ from .builder import Builder, Classes, FormAfter
 from .features import Features
 from .nodes import Node, NotNative, ancestors, require, why_not
 from .operations import merge_linear
+from .samples import Sample
 from .state import Saved, State, state_of
 from .tables import Form, open_table
 from .tape import Feed
-from .traces import Sample
 from .verify import Feeds, compared, own_answers, probe_rows
 
 _FAILED = "its import failed the check"
 # If its own code must answer a larger share of the rows, it had better answer all.
 _MOST_DOUBTS = 0.7
+# Roughly what a vectoriser's own code takes for a short document.
+_STEP_ROW_SECONDS = 2e-5
 
 
 class Import:
@@ -84,7 +86,7 @@ def _fault(features: Features, numbers: Any, X: Any, labels: bool, probes: int) 
     """What some rows show of a model's nodes. The first so many are its `probes`."""
     table, feed = (
         open_table(numbers),
-        Feed("sparse" if sparse.issparse(numbers) else "features", numbers.shape[1]),
+        Feed("sparse" if sparse.issparse(numbers) else "features", numbers.shape[1]).node(),
     )
     assert table is not None
     answers = own_answers(features.model, features.reference, X, features.classes, labels)
@@ -173,6 +175,20 @@ class NativeModel:
             raise RuntimeError("it changed while it was being imported")
         version.imports.append((builder.inputs, found))
         return found
+
+
+class WatchedStep:
+    """A shared step that is slow to compare, such as a vectoriser. On a few rows it runs its own code."""
+
+    def __init__(self, step: object, state: State) -> None:
+        self._step, self._state, self._version = step, state, Version(state, {})
+
+    def version(self, rows: int | None) -> Version | None:
+        if rows is not None and rows * _STEP_ROW_SECONDS < self._state.seconds:
+            return None
+        if (state := state_of(self._step)).digest != self._state.digest:
+            self._state, self._version = state, Version(state, {})
+        return self._version
 
 
 def _suits(features: Features, form: Form) -> bool:

@@ -12,7 +12,7 @@ from .._members.calling import Member
 from .._members.registry import Known
 
 if TYPE_CHECKING:
-    from .models import NativeModel
+    from .models import NativeModel, WatchedStep
 
 # "numbers" are a model's raw scores, its probabilities or its predicted values.
 Holds = Literal["features", "sparse", "numbers", "labels", "nothing"]
@@ -90,11 +90,20 @@ class Host:
     checks: list[Callable[[Any], None]] = field(default_factory=list)
     # How many estimators it runs for.
     users: int = 1
+    # For a container: the last host of each branch that runs its own code. See `branching`.
+    branches: tuple[Host, ...] = ()
+    # For a shared step that the graph does not compare on each call.
+    watched: WatchedStep | None = None
 
     def chain(self) -> list[Host]:
         """The steps and then the model that X goes through to give its value."""
         before = self.input.chain() if self.input else []
         return before if self.method in ("X", "rows") else [*before, self]
+
+    @property
+    def is_known(self) -> bool:
+        """Whether all the code behind its value is, with that of any branches."""
+        return self.known is not None and all(own.is_known for each in self.branches for own in each.chain())
 
     @property
     def splits(self) -> bool:

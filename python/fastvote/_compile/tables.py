@@ -42,7 +42,7 @@ OBJECTS = ColumnKind("plain", "O", 8)
 class Form(NamedTuple):
     """What a model's own code sees of a table, apart from its values."""
 
-    # "array", "sparse", "objects", or a frame's library.
+    # "array", "sparse", "objects", "documents", or a frame's library.
     container: str
     width: int
     # Of its numbers. Any other column counts as float64.
@@ -51,8 +51,15 @@ class Form(NamedTuple):
     kinds: tuple[ColumnKind, ...] = ()
     # Whether a model that takes sparse rows will get them: it is sparse, or has a wide one-hot code.
     prefers_sparse: bool = False
-    # If it comes from PCA: how far each feature may be from what the steps' own code gives.
+    # After a step that is not exact: how far each feature may be from what the steps' own code gives.
     errors: tuple[float, ...] = ()
+    # Those of these features that are exact wherever they are 0.
+    exact_zeros: tuple[int, ...] = ()
+
+    @property
+    def matrix_width(self) -> int | None:
+        """None if it is read a column at a time."""
+        return self.width if self.container in ("array", "sparse") else None
 
     @property
     def is_frame(self) -> bool:
@@ -133,6 +140,8 @@ def form_of(X: Any) -> Form:
         kinds = tuple(map(ColumnKind._make, table.kinds))
         dtypes = frozenset(_FLOAT64 if kind.dtype is None else kind.dtype for kind in set(kinds))
         return Form(library, len(kinds), dtypes, kinds)
+    if len(getattr(X, "shape", [0])) == 1:
+        return Form("documents", 1, frozenset(), tuple(map(ColumnKind._make, table.kinds)))
     if sparse.issparse(X):
         return Form("sparse", X.shape[1], frozenset([X.dtype]), prefers_sparse=True)
     if X.dtype.kind == "O":

@@ -5,6 +5,7 @@ The extension says what each does.
 
 import math
 from collections.abc import Hashable, Mapping
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,18 +17,41 @@ _ACTIONS = {name: number for number, name in enumerate(core.INSTRUCTIONS)}
 _SORTS = {"U": "text", "b": "bool", "i": "integer", "u": "integer", "f": "float"}
 
 
-class Feed(NamedTuple):
-    """How a table becomes a model's features."""
+# The registers of adopted values lie past this, and so apart from those of the table's own columns.
+_ADOPTED = 1 << 30
 
-    # What is read from the table, and how many columns of it.
+
+class Feed(NamedTuple):
+    """How a table is read."""
+
+    # What is read from it, and how many columns.
     holds: Holds
     width: int
-    # For a frame or records: what reads their columns, its data, and a key that equal readers share.
+    # For a frame, records or documents: what reads them, its data, and a key that equal readers share.
     reader: core.Reader | None = None
     data: dict[str, Any] | None = None
     key: Hashable = None
-    # What follows, if anything.
-    steps: Node | None = None
+    # None if the table is the steps' input. Else it is the value of this `OwnOutput`.
+    source: Any = None
+
+    @classmethod
+    def reading(cls, holds: Holds, width: int, data: dict[str, Any], source: object) -> Feed:
+        try:
+            return cls(holds, width, core.Reader(data), data, core.digest(data)[0], source)
+        except ValueError as error:
+            raise NotNative(str(error)) from None
+
+    def node(self) -> Node:
+        return Node("input", (), {"feed": self}, self.holds, self.width)
+
+
+def joined(parts: list[Node]) -> Node:
+    """Tables side by side, which are all dense or all sparse."""
+    if len(parts) == 1:
+        return parts[0]
+    widths, holds = [each.width for each in parts], parts[0].holds
+    data = {"widths": widths, "features": sum(widths), "sparse": holds == "sparse"}
+    return Node("join", tuple(parts), data, holds, sum(widths))
 
 
 class Tape:
@@ -35,6 +59,10 @@ class Tape:
 
     def __init__(self, width: int | None, stands_alone: bool = False) -> None:
         self._width, self.length, self.stands_alone = width, 0, stands_alone
+        # As in a `Feed`.
+        self.source: Any = None
+        # It and the tapes of own branches; and the sparse values of any of them. They share both lists.
+        self.family, self.blocks = [self], list[Node]()
         # Whether it is exact only for tables that are laid out in memory as this one is.
         self.depends_on_layout = False
         # Sets of the table's columns. It is exact only while each is all integers, or is not, as here.
@@ -43,28 +71,40 @@ class Tape:
         self.integer_limit = 2.0**53
         self._rows: list[tuple[np.ndarray, ...]] = []
         self._inputs: list[dict[str, Any]] = []
+        self._adopted: list[Node] = []
         # The inputs that are read as plain numbers, by their position and whether a gap is refused.
         self._plain: dict[tuple[int, bool], int] = {}
-        self._tables: dict[str, list[Any]] = {"vocabularies": [], "lists": [], "projections": []}
+        self._tables: dict[str, list[Any]] = {
+            name: [] for name in ("functions", "lists", "projections", "vocabularies")
+        }
 
     @property
     def size(self) -> int:
         """Roughly its work for a row."""
-        return self.length + 20 * len(self._inputs)
+        return self.length + 20 * len(self._inputs) + 2000 * len(self.blocks)
 
     @property
     def reads_columns(self) -> bool:
         return self._width is None
 
     def copy(self) -> Tape:
-        twin = Tape(self._width, self.stands_alone)
-        twin.length, twin._rows, twin._inputs = self.length, self._rows.copy(), self._inputs.copy()
-        twin._plain, twin._tables = (
-            self._plain.copy(),
-            {name: own.copy() for name, own in self._tables.items()},
-        )
-        twin.integer_sets = self.integer_sets
+        twin = copy(self)
+        twin._rows, twin._inputs, twin._adopted = self._rows.copy(), self._inputs.copy(), self._adopted.copy()
+        twin._plain = self._plain.copy()
+        twin._tables = {name: own.copy() for name, own in self._tables.items()}
         return twin
+
+    def for_branch(self, width: int | None, source: object) -> Tape:
+        tape = Tape(width, self.stands_alone)
+        tape.source, tape.family, tape.blocks = source, self.family, self.blocks
+        self.family.append(tape)
+        return tape
+
+    def adopted(self, features: Node) -> np.ndarray:
+        """The registers of a dense value that is computed apart from this tape."""
+        first = _ADOPTED + sum(each.width for each in self._adopted)
+        self._adopted.append(features)
+        return ~np.arange(first, first + features.width)
 
     def numbers(self, positions: np.ndarray, refuses_gaps: np.ndarray) -> np.ndarray:
         """The registers of some of the table's columns, where a gap is NaN or is refused."""
@@ -89,34 +129,40 @@ class Tape:
         self.length += len(x)
         return np.arange(self.length - len(x), self.length)
 
-    def table(self, name: str, data: dict[str, Any] | np.ndarray) -> int:
+    def table(self, name: str, data: dict[str, Any] | np.ndarray | str) -> int:
         self._tables[name].append(data)
         return len(self._tables[name]) - 1
 
     def node(self, x: Node, results: Any, holds: Holds, **more: Any) -> Node:
+        """`x` has the inputs, and then the adopted values."""
         rows = [np.concatenate(parts) for parts in zip(*self._rows)] or [np.empty(0)] * 5
-        instructions = dict(zip(("actions", "x", "y", "c", "d"), rows)) | self._tables
+        shift = _ADOPTED - x.width + sum(each.width for each in self._adopted)
+        rows[1], rows[2], results = (
+            np.where(own <= ~_ADOPTED, own + shift, own) for own in (*rows[1:3], np.array(results, np.int64))
+        )
+        tables = {name: own.copy() for name, own in self._tables.items()}
+        instructions = dict(zip(("actions", "x", "y", "c", "d"), rows)) | tables
         plain = {"categories": np.full(len(results), -1), "values": np.zeros(len(results))}
-        outputs = {"results": np.array(results, np.int64), "holds": holds} | plain | more
+        outputs = {"results": results, "holds": holds} | plain | more
         data = {"features": x.width, "instructions": instructions, "outputs": outputs}
         return Node("steps", (x,), data, holds, len(results))
 
-    def feed(self, results: np.ndarray, holds: Holds, **more: Any) -> Feed:
+    def value(self, results: np.ndarray, holds: Holds, **more: Any) -> Node:
+        """These registers, with all the nodes that make them from the table."""
         width = len(self._inputs) if self._width is None else self._width
-        require(0 < width <= core.MAX_DENSE_FEATURES, f"it reads {width} columns")
-        untouched = not self.length and holds == "features" and np.array_equal(results, ~np.arange(width))
-        steps = None
-        if not untouched or ("categories" in more and np.max(more["categories"]) >= 0):
-            steps = self.node(Node("input", (), {}, "features", width), results, holds, **more)
-        try:
-            if steps is not None:
-                steps.build(1)
-            if self._width is not None:
-                return Feed("features", width, steps=steps)
-            data = {"features": self._inputs, "integer_limit": self.integer_limit}
-            return Feed("features", width, core.Reader(data), data, core.digest(data)[0], steps)
-        except ValueError as error:
-            raise NotNative(str(error)) from None
+        used = np.concatenate([results, *(own for row in self._rows for own in row[1:3])])
+        parts = self._adopted.copy()
+        if self._inputs or ((used < 0) & (used > ~_ADOPTED)).any() or not parts:
+            require(0 < width <= core.MAX_DENSE_FEATURES, f"it reads {width} columns")
+            data = {"features": self._inputs.copy(), "integer_limit": self.integer_limit}
+            feed = Feed("features", width, source=self.source)
+            parts.insert(
+                0, (Feed.reading("features", width, data, self.source) if self.reads_columns else feed).node()
+            )
+        is_plain = not self.length and holds == "features" and np.max(more.get("categories", -1)) < 0
+        if is_plain and not self._adopted and np.array_equal(results, ~np.arange(width)):
+            return parts[0]
+        return self.node(joined(parts), results, holds, **more)
 
 
 def sort_of(cls: type) -> str | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,11 +10,13 @@ from scipy import sparse
 from .. import _fastvote_core as core
 from .._members.records import Records
 from .formats import InputFormat
-from .nodes import Holds, Node, require
+from .nodes import Holds, Node, NotNative, ancestors, require
+from .samples import Sample
 from .steps import traced
-from .steps.entries import on_entries, small_entries
-from .steps.sheet import NA, NAN, NONE, REFUSED, Sheet, hot_data, raw
-from .tables import OBJECTS, Form, form_of
+from .steps.blocks import as_registers, as_sparse, picked_features, with_actions
+from .steps.sheet import NONE, REFUSED, Sheet, hot_data
+from .steps.sources import first_sheet
+from .tables import form_of
 from .tape import Feed, Tape
 from .verify import run_alone
 
@@ -22,13 +24,8 @@ from .verify import run_alone
 _WIDE = 500
 # LightGBM reads a value this small as zero, unless a sparse matrix stores it.
 _TINY = 2e-35
-
-
-class Sample(NamedTuple):
-    """A few rows with the column types of their batch: as own code gets them, and as the extension does."""
-
-    X: Any
-    table: core.Table
+# Of the columns in blocks, so many are compared with those of the own code.
+_COMPARED_COLUMNS = 64
 
 
 class Trace:
@@ -40,23 +37,16 @@ class Trace:
     def __init__(self, steps: Sequence[Any], sample: Sample, stands_alone: bool = False) -> None:
         # What the own code has made of the sample.
         self.output = sample.X.frame() if type(sample.X) is Records else sample.X
-        self.form = self._source = form_of(self.output)
-        self.tape = Tape(
-            self.form.width if self.form.container in ("array", "sparse") else None, stands_alone
-        )
+        self.form = form_of(self.output)
+        self.tape = Tape(self.form.matrix_width, stands_alone)
         # How much work each step has added.
         self.sizes = [1] * len(steps)
         self._sheet: Sheet | None = None
-        self._entries: Node | None = None
-        if steps and self.form.container == "sparse":
-            self._entries, self.output = on_entries(steps, self.output, sample.table)
-            self.form = form_of(self.output)
-        elif steps:
+        if steps:
             self._trace(steps, sample)
 
     def _trace(self, steps: Sequence[Any], sample: Sample) -> None:
-        kinds = self.form.kinds or (OBJECTS,) * self.form.width * self.tape.reads_columns
-        sheet = Sheet(self.tape, kinds, raw(_gaps(self.form, sample.X)), self.output)
+        sheet = first_sheet(self.tape, self.form, sample.X, self.output)
         for at, step in enumerate(steps):
             before = self.tape.size
             sheet = traced(step, sheet)
@@ -64,31 +54,52 @@ class Trace:
         self.output = sheet.sample.tocsr() if sheet.is_sparse else sheet.sample
         hot, errors = sheet.columns["category"] >= 0, sheet.columns["error"]
         self.form = form_of(self.output)._replace(
-            prefers_sparse=bool(hot.sum() >= _WIDE), errors=tuple(errors.tolist()) if errors.any() else ()
+            prefers_sparse=bool(hot.sum() >= _WIDE) or sheet.has_blocks,
+            errors=tuple(errors.tolist()) if errors.any() else (),
+            exact_zeros=tuple(np.flatnonzero(sheet.columns["exact_zero"]).tolist()),
         )
         self._sheet = sheet
         _compare(sheet, sample.table, self.output)
+        _compare_blocks(sheet, sample.table, self.output)
 
-    def feed(self, input_format: InputFormat) -> Feed:
-        """Raises NotNative if the model's nodes cannot take what the steps give."""
+    def feed(self, input_format: InputFormat) -> Node:
+        """The model's features. Raises NotNative if its nodes cannot take what the steps give."""
+        require(self.form.container != "documents", "it is given documents, and not a table")
+        if self._sheet is None:
+            features = self._without_steps(input_format)
+        else:
+            features = self._after_steps(self._sheet._replace(tape=self.tape.copy()), input_format)
+        try:
+            for node in ancestors([features]):
+                if node.op != "input":
+                    node.build(1)
+        except ValueError as error:
+            raise NotNative(str(error)) from None
+        return features
+
+    def _as_sparse(self, rows: Node, input_format: InputFormat) -> Node:
+        require(input_format.sparse, "X is sparse" if self._sheet is None else "its input is sparse")
+        # An integer that float32 does not hold is refused, since libraries differ on how they round it.
+        casts = input_format.integers_as_float32 is not False and self.form.has_wide_integers
+        return with_actions(rows, [], 2**24 if casts else None)
+
+    def _without_steps(self, input_format: InputFormat) -> Node:
         form, tape = self.form, self.tape.copy()
-        if self._sheet is not None:
-            return self._after_steps(self._sheet._replace(tape=tape), input_format)
         if form.container == "sparse":
-            require(input_format.sparse, "X is sparse")
-            casts = input_format.integers_as_float32 is not False and form.has_wide_integers
-            require(not casts or self._entries is None, "X has integers")
-            return Feed(
-                "sparse", self._source.width, steps=small_entries(form.width) if casts else self._entries
-            )
+            return self._as_sparse(Feed("sparse", form.width).node(), input_format)
         require(input_format.dense, "X is dense")
         categories, registers = form.categories(input_format), ~np.arange(form.width)
         for position in range(form.width * tape.reads_columns):
             tape.named(position, *categories.get(position, (None, math.nan if form.kinds else core.REFUSED)))
-        return tape.feed(form.cast_integers(tape, registers, input_format), "features")
+        return tape.value(form.cast_integers(tape, registers, input_format), "features")
 
-    def _after_steps(self, sheet: Sheet, input_format: InputFormat) -> Feed:
+    def _after_steps(self, sheet: Sheet, input_format: InputFormat) -> Node:
         form, tape, columns = self.form, sheet.tape, sheet.columns.copy()
+        if sheet.has_blocks and (input_format.sparse or not input_format.fills_sparse):
+            form.categories(input_format)
+            return self._as_sparse(as_sparse(tape, columns), input_format)
+        if sheet.has_blocks:
+            columns = as_registers(tape, columns)
         for position, (vocabulary, null) in form.categories(input_format).items():
             column = columns[position]
             require(sheet.kind(column) and not column["fills"], "its categories have been through a step")
@@ -126,13 +137,13 @@ class Trace:
         )
 
 
-def _feed(sheet: Sheet, columns: np.ndarray, holds: Holds, **more: object) -> Feed:
-    return sheet.tape.feed(columns["register"], holds, **hot_data(columns), **more)
+def _feed(sheet: Sheet, columns: np.ndarray, holds: Holds, **more: object) -> Node:
+    return sheet.tape.value(columns["register"], holds, **hot_data(columns), **more)
 
 
 def _compare(sheet: Sheet, table: core.Table, output: Any) -> None:
     """Requires that the instructions give what the steps' own code gave."""
-    made = np.flatnonzero(sheet.columns["source"] < 0)
+    made = np.flatnonzero((sheet.columns["source"] < 0) & (sheet.columns["block"] < 0))
     if not len(made):
         return
     sheet, stand_in = sheet._replace(tape=sheet.tape.copy()), 1.2345e300
@@ -141,27 +152,20 @@ def _compare(sheet: Sheet, table: core.Table, output: Any) -> None:
     # A model refuses to write NaN and infinity.
     finite = sheet.tape.add("clip", columns["register"][plain], c=-1e300, d=1e300)
     columns["register"][plain] = sheet.tape.add("replace", finite, c=math.nan, d=stand_in)
-    feed = _feed(sheet, columns, "numbers")
-    assert feed.steps is not None
-    native, doubted = run_alone([feed.steps], lambda _: feed._replace(steps=None), table)
-    own = (output.toarray() if sparse.issparse(output) else np.asarray(output))[~doubted][:, made]
+    native, doubted = run_alone([_feed(sheet, columns, "numbers")], lambda x: x, table)
+    own = (output[:, made].toarray() if sparse.issparse(output) else np.asarray(output)[:, made])[~doubted]
     own = np.nan_to_num(own.astype(float).clip(-1e300, 1e300), nan=stand_in)
     require((abs(native[~doubted] - own) <= columns["error"]).all(), "its import failed the check")
 
 
-def _gaps(form: Form, X: object) -> list[int]:
-    """What the first step gets for a gap in each column."""
-    if not form.kinds:
-        return [NONE if form.container == "objects" else NAN] * form.width
-    # A frame's objects hold NaN as itself, but records have one gap for all markers.
-    among_objects = [NONE] * form.width
-    if type(X) is Records:
-        among_objects = [
-            {"NaN": NAN, "None": NONE, "NA": REFUSED}[own.gap or "NaN"] for own in X.schema.columns
-        ]
-    by_storage = {"masked": NA, "arrow with NA": NA, "coded": NAN, "arrow with NaN": NAN}
-    gaps = []
-    for kind, own in zip(form.kinds, among_objects):
-        usual = own if kind == OBJECTS else NONE if kind.letter == "U" else NAN
-        gaps.append(REFUSED if form.has_odd_gaps(kind) else by_storage.get(kind.storage, usual))
-    return gaps
+def _compare_blocks(sheet: Sheet, table: core.Table, output: Any) -> None:
+    """The same for some columns in blocks. On Arm, a norm's last bit differs."""
+    if not sheet.has_blocks:
+        return
+    filled = np.union1d([0], output.indices)
+    shown = filled[:: -(-len(filled) // _COMPARED_COLUMNS)]
+    x = picked_features(as_sparse(sheet.tape, sheet.columns), shown)
+    native, doubted = run_alone([Tape(x.width).node(x, ~np.arange(x.width), "numbers")], lambda x: x, table)
+    own = output[:, shown].toarray()[~doubted]
+    allowed = sheet.columns["error"][shown] + 4 * np.finfo(float).eps * abs(own)
+    require((abs(native[~doubted] - own) <= allowed).all(), "its import failed the check")

@@ -14,13 +14,14 @@ from .features import Features
 from .listing import Listing
 from .nodes import Node, Prediction, Value
 from .operations import vote_data
+from .tables import open_table
 from .tape import Feed
 
 _ROWS, _MOST_VALUES = 48, 40_000
 # A model of more features than this is tried on sparse rows, if it takes those.
 _SPARSE_FEATURES = 1000
 # From each input node to how the table becomes its value.
-Feeds = Callable[[Node], Feed]
+Feeds = Callable[[Node], Node]
 # For each output: a model's own probabilities or values, and perhaps its labels.
 Answers = list[tuple[np.ndarray, ...]]
 
@@ -90,10 +91,17 @@ def compared(
 def run_alone(nodes: Sequence[Node], feeds: Feeds, table: core.Table) -> tuple[np.ndarray, np.ndarray]:
     """The last node's value, and for each row whether any node doubts it."""
     listing, places, is_label = Listing(1), dict[Value, int](), nodes[-1].holds == "labels"
-    *_, place = (listing.add(each, lambda x: listing.fed(0, feeds(x))[-1], places) for each in nodes)
+    tables: dict[Any, core.Table | None] = {None: table}
+
+    def position(feed: Feed) -> int:
+        if feed.source not in tables:
+            tables[feed.source] = open_table(feed.source.value)
+        return list(tables).index(feed.source)
+
+    *_, place = (listing.add(each, lambda x: listing.fed(feeds(x), position)[-1], places) for each in nodes)
     vote = vote_data("majority" if is_label else "average", [1], nodes[-1].width, classifies=is_label)
     model = listing.model([place], vote, [(place, list(range(len(listing.entries))))])
-    values, _, doubts = model.predict("members", table.rows, [table])
+    values, _, doubts = model.predict("members", table.rows, list(tables.values()))
     doubted = np.zeros(table.rows, bool)
     for own in doubts:
         doubted[own.rows] = True

@@ -58,14 +58,22 @@ class Comparison:
         def held(rows: list[samples.Row]) -> Any:
             if schema is None:
                 return samples.as_matrix(rows, features, layout)
+            if schema.is_series:
+                return [row[0][1] for row in rows]
             if self._runner.names is None:
                 return np.array([[value for _, value in row] for row in rows], object)
             return samples.as_records(rows, schema)
 
+        terms = [
+            term
+            for _, part in paths(self._estimator)
+            for term in vars(part).get("vocabulary_", ())
+            if term.isprintable()
+        ]
         made = (
             row
             for whole in (False, True)
-            for row in samples.check_rows(schema.columns if schema else features, whole=whole)
+            for row in samples.check_rows(schema.columns if schema else features, whole=whole, terms=terms)
         )
         rows = [row for row in made if self._is_clear(held([row]))][:6]
         if not rows:

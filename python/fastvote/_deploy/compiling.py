@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.base import is_regressor
 
 from .. import _fastvote_core as core
-from .._arrays.frames import frame_library, is_dask, names_of, whole_table
+from .._arrays.frames import frame_library, is_arrow_column, is_dask, names_of, whole_table
 from .._estimators.base import BaseVoting
 from .._members.boosters import is_booster
 from .._members.calling import Member, quietly
@@ -16,7 +16,7 @@ from .._members.outputs import own_classes
 from .._members.registry import listed
 from .._members.rows import as_rows, row_count
 from .._members.schema import Column, Schema
-from .._members.stated import Statements
+from .._members.stated import Statements, reads_texts
 from .._members.trained import check_trained
 from .._predict.settings import Settings
 from .._runtime import labels
@@ -63,6 +63,7 @@ def compile(estimator: Any, X: Any = None) -> CompiledModel:
         return estimator
     if is_dask(X):
         raise TypeError("compile needs rows in memory; compute a part of X, and pass that")
+    X = X.to_pylist() if is_arrow_column(X) else X
     X = whole_table(X) if X is None or are_records(X) or frame_library(whole_table(X)) else as_rows(X)
     X = np.asarray(X, object) if isinstance(X, list | tuple) and not are_records(X) else X
     if row_count(X) == 0:
@@ -84,13 +85,13 @@ def compile(estimator: Any, X: Any = None) -> CompiledModel:
         columns.names.tolist()
         if columns.names is not None
         else [each.name for each in schema.columns]
-        if schema and columns.count is None
+        if schema and columns.count is None and schema.columns[0].name
         else None
     )
     tolerance = 1e-6 if programs.is_float32 else 1e-9
     description = {
         "summary": "\n".join(outline(estimator)),
-        "features": columns.count or len(names or ()),
+        "features": columns.count or len(schema.columns if schema else ()),
         "feature_names": names,
         "columns": [column.spec() for column in schema.columns] if schema else [],
         "classes": [labels.written(own) for own in classes or ()],
@@ -154,10 +155,13 @@ def _add_layouts(programs: Programs, subject: Subject, X: Any) -> Schema | None:
     if stated.fault is not None:
         raise ValueError(stated.fault.replace("as X= to from_fitted", "as X"))
     schema, rows = stated.schema, None if X is None else samples.first_rows(X)
+    if all(reads_texts(each.estimator) for each in readers) or len(getattr(rows, "shape", ())) == 1:
+        programs.add("columns", ["a document"] if rows is None or are_records(rows) else list(rows))
+        return Schema([Column(schema.columns[0].name if schema else "", "text")], is_series=True)
     if schema is not None and schema.is_series:
         schema = None
     if schema is None and (columns.count is None or are_records(X)):
-        # Nothing says what its input is. A step that reads text or dicts is the likely reason.
+        # Nothing says what its input is. A step that reads dicts is the likely reason.
         raise NotCompiled({0: "it does not say what its columns are; pass an array or a frame as X"})
     if schema is not None:
         given = samples.as_records(samples.check_rows(schema.columns), schema) if rows is None else rows

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from .._compile.branching import is_container
 from .._compile.importers.targets import invertible_steps
 from .._compile.steps import why_not_native
 from .._members.libraries import is_from
@@ -18,7 +19,7 @@ def inside(estimator: Any) -> list[tuple[str | None, Any]]:
         ]
     if is_from(estimator, "sklearn", "Pipeline"):
         found = [step for step in estimator.steps if not hasattr(step[1], "fit_resample")]
-    elif (listed(estimator).step or "").startswith("containers"):
+    elif is_container(estimator):
         found = [branch[:2] for branch in branches(estimator)]
     elif (wrapper := opened(estimator)) is not None:
         found = [(None, wrapper.inner)]

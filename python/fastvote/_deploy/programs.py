@@ -80,7 +80,9 @@ class Programs:
             hosts = hosts_of(values)
             # A step in its own code is not run: it would only show that the model after it can be imported.
             tried = [
-                host for host in hosts if host.model and not any(step.reason for step in host.chain()[:-1])
+                host
+                for host in hosts
+                if host.model and not any(step.reason or step.branches for step in host.chain()[:-1])
             ]
             route = Route({host: host.model.version(None) for host in tried}, batch, from_X=True)  # type: ignore[misc, union-attr]
             for host in hosts:
@@ -153,7 +155,11 @@ def _reasons(model: Host, route: Route) -> dict[int, str]:
     found = {
         id(step.member.estimator): reason
         for step in model.chain()
-        if (reason := step.reason or route.reasons.get(step))
+        if (
+            reason := step.reason
+            or route.reasons.get(step)
+            or "it is not native throughout" * bool(step.branches)
+        )
     }
     if id(model.member.estimator) not in found and (reason := why_not_native(model, None)):
         found[id(model.member.estimator)] = reason

@@ -23,8 +23,10 @@ _MOST_ENTRIES = 200
 Row = list[tuple[int, Any]]
 
 
-def check_rows(columns: Sequence[Column] | int, *, whole: bool = False) -> list[Row]:
-    """Made-up rows for these columns, or for so many numbers. No value is one of X's, but for categories."""
+def check_rows(
+    columns: Sequence[Column] | int, *, whole: bool = False, terms: Sequence[str] = ()
+) -> list[Row]:
+    """Made-up rows for these columns, or for so many numbers. A text is made of a vectoriser's `terms`."""
     rng = np.random.default_rng(0)
     numbers = _NUMBERS[_NUMBERS % 1 == 0][:4] if whole else _NUMBERS
     if isinstance(columns, int):
@@ -39,6 +41,8 @@ def check_rows(columns: Sequence[Column] | int, *, whole: bool = False) -> list[
     def value(column: Column) -> Any:
         if column.categories:
             return np.array(column.categories[rng.integers(len(column.categories))]).item()
+        if column.kind == "text" and terms:
+            return " ".join(terms[at] for at in rng.integers(len(terms), size=12))
         if column.kind in ("text", "boolean"):
             return "a" if column.kind == "text" else bool(rng.integers(2))
         number = rng.choice(numbers).item()

@@ -33,21 +33,21 @@ class Records:
         given = self.given if isinstance(self.given, list) else [self.given]
         return Records([given[at] for at in places], self.schema, self.table.take(places))
 
-    def frame(self) -> Any:
+    def frame(self, names: list[str] | None = None) -> Any:
         """What own code gets: a frame of the library that the ensemble was fitted on, or its one series."""
-        if self._frame is None:
-            library = self.schema.library or next(
-                filter(find_spec, ("pandas", "polars", "pyarrow")), "pandas"
-            )
-            pairs = zip(self.schema.columns, self.table.values())
-            columns = {column.name: new_column(library, column, *read) for column, read in pairs}
-            if self.schema.is_series:
-                (self._frame,) = columns.values()
-            else:
-                self._frame = getattr(
-                    import_module(library), "table" if library == "pyarrow" else "DataFrame"
-                )(columns)
-        return self._frame
+        if names is None and self._frame is not None:
+            return self._frame
+        library = self.schema.library or next(filter(find_spec, ("pandas", "polars", "pyarrow")), "pandas")
+        pairs = {
+            column.name: (column, *read) for column, read in zip(self.schema.columns, self.table.values())
+        }
+        columns = {name: new_column(library, *pairs[name]) for name in names or pairs}
+        if self.schema.is_series:
+            (frame,) = columns.values()
+        else:
+            frame = getattr(import_module(library), "table" if library == "pyarrow" else "DataFrame")(columns)
+        self._frame = frame if names is None else self._frame
+        return frame
 
 
 def new_column(library: str, column: Column, held: str | None, values: list[Any]) -> Any:

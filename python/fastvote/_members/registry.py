@@ -43,7 +43,9 @@ def _builtin(*names: str) -> Callable[[Settings], bool]:
 
 
 def _reads_content(settings: Settings) -> bool:
-    return settings["input"] == "content" and _builtin("analyzer", "preprocessor", "tokenizer")(settings)
+    return settings["input"] == "content" and _builtin(
+        "analyzer", "preprocessor", "strip_accents", "tokenizer"
+    )(settings)
 
 
 def _is_elementwise(settings: Settings) -> bool:
@@ -122,10 +124,7 @@ _MARGINS = "LinearSVC PassiveAggressiveClassifier Perceptron RidgeClassifier Rid
 _BY_SCORES = (
     "GenericUnivariateSelect SelectFdr SelectFpr SelectFwe SelectKBest SelectPercentile VarianceThreshold"
 )
-_OTHER_STEPS = """
-    Binarizer DictVectorizer KBinsDiscretizer MissingIndicator PowerTransformer QuantileTransformer
-    SparseRandomProjection SplineTransformer TfidfTransformer
-"""
+_OTHER_STEPS = "Binarizer DictVectorizer MissingIndicator SparseRandomProjection SplineTransformer"
 _SEARCHES = "GridSearchCV RandomizedSearchCV HalvingGridSearchCV HalvingRandomSearchCV"
 _PARTS = _attributes("estimators_", "estimator")
 _FOREST = Known("sklearn_trees.import_forest", predicts_largest=True)
@@ -198,8 +197,13 @@ _TABLE: dict[str, dict[str, Known]] = {
         "RFE RFECV SelectFromModel SequentialFeatureSelector": _SELECTOR._replace(
             holds=_builtin("importance_getter"), inner=_attributes("estimator_", "estimator")
         ),
-        "FunctionTransformer": Known(step="selectors.import_identity", holds=_is_elementwise),
-        "CountVectorizer TfidfVectorizer HashingVectorizer": Known(holds=_reads_content),
+        "FunctionTransformer": Known(step="functions.import_function", holds=_is_elementwise),
+        "KBinsDiscretizer": Known(step="distributions.import_bins"),
+        "PowerTransformer": Known(step="distributions.import_power"),
+        "QuantileTransformer": Known(step="distributions.import_quantiles"),
+        "CountVectorizer TfidfVectorizer": Known(step="text.import_vectoriser", holds=_reads_content),
+        "TfidfTransformer": Known(step="entries.import_on_entries"),
+        "HashingVectorizer": Known(holds=_reads_content),
         _OTHER_STEPS: Known(),
     },
     "imblearn": {"BalancedRandomForestClassifier": _FOREST, "Pipeline": _PLAIN},
@@ -220,6 +224,7 @@ _TABLE: dict[str, dict[str, Known]] = {
             wrapper="wrappers.import_ensemble", inner=_members
         ),
         "ColumnPicker": Known(step="selectors.import_picker"),
+        "OwnOutput": Known(step="sources.own_sheet"),
         "AsArray": Known(step="selectors.import_as_array"),
     },
 }

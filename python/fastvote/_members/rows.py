@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from .._arrays.frames import frame_library, is_frame
+from .._arrays.frames import frame_library, is_arrow_column, is_frame
 from .records import Records
 
 
@@ -16,6 +16,8 @@ def row_count(X: Any) -> int | None:
     if isinstance(X, (list, tuple)):
         # Several whole inputs in a list, as Keras takes them, are not rows.
         return None if X and getattr(X[0], "ndim", 0) > 1 and len(X) < 16 else len(X)
+    if is_arrow_column(X):
+        return len(X)
     known = isinstance(X, np.ndarray) or sparse.issparse(X) or hasattr(X, "iloc") or is_polars(X)
     known = known or type(X) is Records or frame_library(X) == "pyarrow"
     return X.shape[0] if known and getattr(X, "shape", ()) else None
@@ -82,6 +84,8 @@ def take_rows(X: Any, rows: slice | np.ndarray) -> Any:
         if X.ndim == 2 and abs(X.strides[0]) < abs(X.strides[1]):
             # The layout decides the order of NumPy's sums along a row, and so their last bits.
             return np.asfortranarray(X[rows])
+    if is_arrow_column(X):
+        return X[rows] if isinstance(rows, slice) else [X[at].as_py() for at in rows]
     if frame_library(X) == "pyarrow":
         return X[rows] if isinstance(rows, slice) else _without_views(X).take(rows)
     if isinstance(X, (np.ndarray, Records)) or sparse.issparse(X) or is_polars(X):

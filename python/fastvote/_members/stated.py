@@ -177,7 +177,7 @@ class Statements:
 
     def _walk_sklearn(self, part: Any, names: Names) -> Names:
         row, settings = listed(part), getattr(part, "__dict__", {})
-        if row.step == "selectors.import_identity" and part.func is None:
+        if row.step == "functions.import_function" and part.func is None:
             return names
         if row.step == "imputer.import_imputer":
             self._keeping_none |= {name for name in names if name and part.missing_values is None}

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from .. import _fastvote_core as core
-from .._compile.models import NativeModel, Version
+from .._arrays.frames import is_arrow_column
+from .._compile.branching import BranchColumns, with_outputs
+from .._compile.models import NativeModel, Version, WatchedStep
 from .._compile.nodes import Host
 from .._compile.tables import open_table
 from .._members import outputs
@@ -36,7 +38,7 @@ class Batch:
         self._parent: tuple[Batch, Rows] | None = None
         self._values: dict[Host, Any] = {source: X}
         self._tables: dict[Host, core.Table | None] = {}
-        self._versions: dict[NativeModel, Version | None] = {}
+        self._versions: dict[NativeModel | WatchedStep, Version | None] = {}
         self._witnesses: list[int] | None = None
 
     @property
@@ -100,7 +102,7 @@ class Batch:
             self._tables[host] = self.table(source) if is_X else open_table(value)
         return self._tables[host]
 
-    def version(self, model: NativeModel) -> Version | None:
+    def version(self, model: NativeModel | WatchedStep) -> Version | None:
         """A shared model is compared with its import once for the whole call."""
         if model not in self._versions:
             self._versions[model] = with_openmp(model.version, self.whole.rows)
@@ -114,8 +116,12 @@ class Batch:
         # A list takes its type from all its rows, so X is converted whole.
         of_all = host.input is None or (host.method == "rows" and host.input.input is None)
         runs_here = not of_all and (host.splits or self._runs_any) and not parent.has(host)
-        if runs_here and host.input and (X := self.value(host.input)) is not _WHOLE:
-            return self._run(host, X)
+        if (
+            runs_here
+            and host.input
+            and all(self.value(each) is not _WHOLE for each in (host.input, *host.branches))
+        ):
+            return self._run(host, self.value(host.input))
         whole = parent.value(host)
         if host.method in ("outputs", "labels"):
             if len(whole[0]) != parent.rows:
@@ -131,8 +137,12 @@ class Batch:
     def _run(self, host: Host, X: Any) -> Any:
         if host.method == "rows":
             return as_rows(X)
-        if type(X) is Records:
+        if type(X) is Records and type(host.member.estimator) is not BranchColumns:
             X = X.given if reads_dicts(host.member.estimator) else X.frame()
+        elif is_arrow_column(X):
+            X = X.to_pylist()
+        for branch in host.branches:
+            self.value(branch)
         began = perf_counter()
         if host.known is None:
             value = self._call(host, own_copy(X))
@@ -145,7 +155,14 @@ class Batch:
     def _call(self, host: Host, X: Any) -> Any:
         with guard(host.member.estimator):
             if host.method == "transform":
-                transformed = host.member.call("transform", X)
+                step = host.member
+                if host.branches:
+                    step = step._replace(
+                        estimator=with_outputs(
+                            step.estimator, ((each, self.value(each)) for each in host.branches)
+                        )
+                    )
+                transformed = step.call("transform", X)
                 for check in host.checks:
                     check(transformed)
                 return transformed

@@ -92,7 +92,9 @@ class Linked:
             (found, source, _, feeds), before = self.route.natives[host], len(listing.entries)
             places: dict[Value, int] = {}
             for node, feed in feeds.items():
-                nodes += listing.fed(self._position(source), feed)
+                nodes += listing.fed(
+                    feed, lambda own: self._position(own.source.source if own.source else source)
+                )
                 places[node] = nodes[-1]
             fed = len(listing.entries)
             for node in (*found.checks, found.node(host.method, self.output)):

@@ -2,12 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
+from textwrap import indent
 from typing import Literal
 
+from .._compile.branching import is_container
 from .._compile.models import Version
 from .._compile.nodes import Host, NotNative, Value
+from .._compile.steps import why_not_native as why_step_is_not_native
 from .._compile.tables import USUAL_FORM
 from .._members.calling import Member, quietly, with_openmp
+from .._members.registry import leaf_steps
+from .._members.wrappers import branches, positions_of
 from .profile import Profile
 from .settings import Settings
 from .vote import hosts_of
@@ -24,12 +30,15 @@ class StepPlan:
     """How one step before a member's model runs, and if not natively, why."""
 
     name: str  # That of its class.
-    runs: Literal["native", "own code"]
+    # A container is "partly native" if some of its branches run their own code.
+    runs: Literal["native", "partly native", "own code"]
     reason: str | None = None
     members: int = 1  # How many members it runs for, once.
     # The next two are measured on the rows that the plan was given, if any.
     handed_back: int = 0  # The rows that its own code also ran on, though it is native.
-    share: float | None = None  # Of the whole call's time.
+    share: float | None = None  # Of the whole call's time. A container's is without its branches' own code.
+    # For a ColumnTransformer or a FeatureUnion: each branch's name, with its steps.
+    branches: tuple[tuple[str, tuple[StepPlan, ...]], ...] = ()
 
     __module__ = "fastvote"
 
@@ -39,7 +48,13 @@ class StepPlan:
 
     def __str__(self) -> str:
         once = f", once for {self.members} members" if self.members > 1 else ""
-        return f"{self.name}: {self.runs}{once}{_details(self.reason, self.handed_back, self.share)}"
+        lines = [f"{self.name}: {self.runs}{once}{_details(self.reason, self.handed_back, self.share)}"]
+        for name, steps in self.branches:
+            lines += [
+                f"  {name}" if steps else f"  {name}: passthrough",
+                *(indent(str(each), "    ") for each in steps),
+            ]
+        return "\n".join(lines)
 
 
 @dataclass(frozen=True)
@@ -73,21 +88,41 @@ class MemberPlan:
         notes += "; it has no probabilities, so its label counts as one-hot" * self.one_hot
         notes += "; it has unverified code, which gets all rows at once" * (not self.row_by_row)
         line = f"{self.name}: {self.runs}{_details(self.reason, self.handed_back, self.share)}{notes}"
-        return "\n".join([line, *(f"  after {step}" for step in self.step_plans)])
+        return "\n".join([line, *(indent(f"after {step}", "  ") for step in self.step_plans)])
 
 
 class PredictionPlan(tuple[MemberPlan, ...]):
-    """One `MemberPlan` for each member. It prints a line for each, and one for each of its steps."""
+    """One `MemberPlan` for each member. It prints the steps that all share, and then each member."""
 
     __module__ = "fastvote"
 
     def __repr__(self) -> str:
-        lines = list(map(str, self))
+        voters = [member for member in self if member.runs != "skipped"]
+        lines = [
+            _for_all(steps, voters)
+            for steps in takewhile(_is_common, zip(*(each.step_plans for each in voters)))
+        ]
+        lines += [str(replace(member, step_plans=member.step_plans[len(lines) :])) for member in self]
         if shared := ", ".join(member.name for member in self if member.shared):
             lines.append(
                 f"Shared, so checked for changes on each call: {shared}. copy.deepcopy makes them private."
             )
         return "\n".join(lines)
+
+
+def _is_common(steps: Sequence[StepPlan]) -> bool:
+    return len(steps) > 1 and all(step.name == steps[0].name and step.members >= len(steps) for step in steps)
+
+
+def _for_all(steps: Sequence[StepPlan], members: Sequence[MemberPlan]) -> str:
+    """One step, as each member runs it."""
+    shown = next((step for step in steps if step.runs != "own code"), steps[0])
+    others = [
+        f"  Its own code also runs for {member.name}, because {step.reason}"
+        for member, step in zip(members, steps)
+        if step.runs != shown.runs
+    ]
+    return "\n".join([str(shown), *others])
 
 
 def plan_of(
@@ -120,7 +155,7 @@ def _member_plan(
         reason,
         len(steps),
         sum(step.users > 1 for step in steps),
-        all(node.known is not None for node in (*steps, *hosts)),
+        all(node.is_known for node in (*steps, *hosts)),
         member.shared or any(step.member.shared for step in steps),
         tuple(steps.values()),
         reads_chances and not hasattr(member.estimator, "predict_proba"),
@@ -141,15 +176,59 @@ def _member_plan(
 def _step_plan(step: Host, model: Host, models_reason: str | None, profile: Profile | None) -> StepPlan:
     reason = step.reason
     if reason is None and (profile is None or (step, model) not in profile.native_steps):
-        if models_reason:
+        if profile is not None and step in profile.reasons and not models_reason:
+            reason = profile.reasons[step]
+        elif models_reason:
             reason = "its model runs its own code"
-        elif any(later.reason for later in model.chain()[model.chain().index(step) : -1]):
+        elif any(
+            later.reason or later.branches for later in model.chain()[model.chain().index(step) + 1 : -1]
+        ) or (profile is not None and profile.reasons):
             reason = "a later step runs its own code"
-        elif profile is not None:
-            reason = profile.reasons.get(step)
     handed_back = 0 if reason or profile is None else len(profile.handed_back[step])
     name, share = type(step.member.estimator).__name__, None if profile is None else profile.share(step)
-    return StepPlan(name, "own code" if reason else "native", reason, step.users, handed_back, share)
+    own = {id(each.member.estimator): each for branch in step.branches for each in branch.chain()}
+    runs = _runs(step.member.estimator, bool(reason))
+    return StepPlan(
+        name,
+        runs,
+        reason,
+        step.users,
+        handed_back,
+        share,
+        _branch_plans(step.member.estimator, own, bool(reason), profile),
+    )
+
+
+def _runs(step: object, is_own: bool) -> Literal["native", "partly native", "own code"]:
+    return "own code" if is_own else "partly native" if why_step_is_not_native(step) else "native"
+
+
+def _branch_plans(
+    container: object, hosts: dict[int, Host], is_own: bool, profile: Profile | None
+) -> tuple[tuple[str, tuple[StepPlan, ...]], ...]:
+    """`hosts` has the steps inside that run apart from it, by address. With `is_own`, none is native."""
+
+    def plan(step: object) -> StepPlan:
+        host, name = hosts.get(id(step)), type(step).__name__
+        reason = host.reason if host else None if is_container(step) else why_step_is_not_native(step)
+        share, as_own = host and profile and profile.share(host), is_own or bool(reason)
+        return StepPlan(
+            name,
+            _runs(step, as_own),
+            reason,
+            share=share,
+            branches=_branch_plans(step, hosts, as_own, profile),
+        )
+
+    listed = (
+        (each for each in branches(container) if positions_of(container, each) != [])
+        if is_container(container)
+        else ()
+    )
+    return tuple(
+        (name, () if isinstance(step, str) else tuple(map(plan, leaf_steps(step))))
+        for name, step, _ in listed
+    )
 
 
 def why_not_native(host: Host, profile: Profile | None) -> str | None:

@@ -20,6 +20,7 @@ from .._members.records import Records
 from .._members.registry import known
 from .._members.rows import is_multi_indexed
 from .._runtime import labels
+from .._runtime.reading import are_records
 from .batch import Batch
 from .hand_back import finished
 from .inputs import Inputs
@@ -124,7 +125,7 @@ class Predictor:
             if outcome is not None:
                 if outcome[2] is not None:
                     doubts, linked, table = outcome[2]
-                    read = X if table is None or type(X) is np.ndarray else self._inputs.records(X, table)
+                    read = self._inputs.records(X, table) if table and are_records(X) else X
                     finished(linked, request, Batch(self._current().graph.X, read), (*outcome[:2], doubts))
                 return (outcome,)
         return None if is_dask(X) else self._run(request, X)
@@ -138,7 +139,7 @@ class Predictor:
         for check in source.checks:
             check(X)
         whole = Batch(source, X, profile)
-        if is_multi_indexed(X) and any(host.chain()[0].known is None for host in vote.hosts):
+        if is_multi_indexed(X) and any(not host.chain()[0].is_known for host in vote.hosts):
             # A long table of time series has more rows than samples, and must not be cut.
             whole.rows = None
         results = run_all(vote, request.replace("each", "members"), whole)

@@ -7,16 +7,19 @@ import numpy as np
 from sklearn import get_config
 
 from .. import _fastvote_core as core
+from .._compile.branching import with_outputs
 from .._compile.models import Import, Version
 from .._compile.nodes import Host, Node, NotNative
+from .._compile.samples import Sample, counts_text, shortened
 from .._compile.tables import open_table
-from .._compile.tape import Feed
-from .._compile.traces import Sample, Trace
+from .._compile.traces import Trace
 from .._members.calling import quietly, with_openmp
 from .._members.rows import take_rows
 from .batch import Batch
 
 _SAMPLE_ROWS = 8
+_NO_TABLE = "it is not given a table of numbers, text or categories"
+_NO_OUTPUT = "one of its branches gives no table, with a row for each of X"
 # By their source, and then by their steps.
 Traces = dict[tuple[object, ...], Trace]
 
@@ -28,14 +31,14 @@ class Native(NamedTuple):
     source: Host
     # Each with how much work it is.
     steps: list[tuple[Host, int]]
-    feeds: dict[Node, Feed]
+    feeds: dict[Node, Node]
 
 
 class Route:
     """It is found on a batch, and serves any other that meets its conditions.
 
-    `versions` has the models that may run natively. Any other host runs its own code. With `from_X`, a model
-    is native only if all its steps are.
+    `versions` has the models that may run natively, and the watched steps that may. Any other host runs its
+    own code. With `from_X`, a model is native only if all its steps are.
     """
 
     def __init__(self, versions: dict[Host, Version], batch: Batch, *, from_X: bool = False) -> None:
@@ -49,12 +52,18 @@ class Route:
         self.container: str | None = None
         # False if own code refused the batch's first rows, which says nothing about the next batch.
         self.is_lasting = True
+        # A branch's own output is at hand only for the batch, so the other tables must be the batch's too.
+        self._has_branches = any(step.branches for host in versions for step in host.chain())
         traces: Traces = {}
-        for host, version in versions.items():
-            self._find(host, version, batch, traces)
+        for host in versions:
+            if host.model is not None:
+                self._find(host, versions, batch, traces)
         for source in self.conditions:
-            if (table := typed_like(batch, source).table(source)) is not None:
-                tapes = [trace.tape for key, trace in traces.items() if key[0] is source]
+            if (table := self._typed(batch, source).table(source)) is not None:
+                every = ((key[0], tape) for key, trace in traces.items() for tape in trace.tape.family)
+                tapes = [
+                    tape for first, tape in every if (tape.source.source if tape.source else first) is source
+                ]
                 integer_sets = {columns for tape in tapes for columns in tape.integer_sets}
                 self.conditions[source] = core.Condition(
                     table, any(tape.depends_on_layout for tape in tapes), [*integer_sets]
@@ -66,32 +75,44 @@ class Route:
         if self.container is not None and self.container != get_config()["transform_output"]:
             return False
         for source, condition in self.conditions.items():
-            table = typed_like(batch, source).table(source)
+            table = self._typed(batch, source).table(source)
             if not (condition is table if condition is None or table is None else condition.holds(table)):
                 return False
         return True
 
-    def _find(self, host: Host, version: Version, batch: Batch, traces: Traces) -> None:
+    def _typed(self, batch: Batch, source: Host) -> Batch:
+        """The batch that decides the types of a table's columns. For X itself, that is all of it."""
+        return batch if self._has_branches or source.chain() else batch.whole
+
+    def _find(self, host: Host, versions: dict[Host, Version], batch: Batch, traces: Traces) -> None:
         """Lets as few steps as may be run their own code."""
-        chain = host.chain()
-        first = max((at + 1 for at, step in enumerate(chain[:-1]) if step.reason), default=0)
+        chain, version, first = host.chain(), versions[host], 0
+        for at, step in enumerate(chain[:-1]):
+            if is_unchecked := step.watched is not None and step not in versions:
+                self.reasons[step] = "so few rows do not repay checking it for changes"
+            # Branches that run their own code need the container's input.
+            first = at + 1 if step.reason or is_unchecked else at if step.branches else first
         for start in range(first, 1 if self._from_X else len(chain)):
             source = chain[start].input
             assert source is not None
-            typed = typed_like(batch, source)
-            self.conditions[source] = None
-            if (table := typed.table(source)) is None:
-                self.reasons[chain[start]] = "it is not given a table of numbers, text or categories"
+            typed, sources = self._typed(batch, source), [source, *chain[start].branches]
+            self.conditions |= dict.fromkeys(sources)
+            tables = [table for each in sources if (table := typed.table(each)) is not None]
+            if len(tables) < len(sources) or any(each.rows != tables[0].rows for each in tables):
+                self.reasons[chain[start]] = _NO_TABLE if typed.table(source) is None else _NO_OUTPUT
                 continue
-            rows = sorted({*range(min(table.rows, _SAMPLE_ROWS)), *table.witnesses()})
-            X = take_rows(typed.value(source), slice(len(rows)) if rows[-1] < len(rows) else np.array(rows))
-            tracer = _Tracer(
-                source,
-                chain[start:-1],
-                Sample(X, open_table(X) or table),
-                traces,
-                bool(host.model and host.model.stands_alone),
+            rows = sorted(
+                {*range(min(tables[0].rows, _SAMPLE_ROWS))}.union(*(each.witnesses() for each in tables))
             )
+            samples = [
+                take_rows(typed.value(each), slice(len(rows)) if rows[-1] < len(rows) else np.array(rows))
+                for each in sources
+            ]
+            if any(counts_text(each.member.estimator) for each in chain[start:]):
+                samples = list(map(shortened, samples))
+            sample = Sample(samples[0], open_table(samples[0]) or tables[0])
+            stands_alone = bool(host.model and host.model.stands_alone)
+            tracer = _Tracer(source, chain[start:-1], sample, samples[1:], traces, stands_alone)
             try:
                 self.natives[host] = with_openmp(tracer.native, host, version)
                 return
@@ -104,23 +125,22 @@ class Route:
                 )
 
 
-def typed_like(batch: Batch, source: Host) -> Batch:
-    """The batch that decides the types of a table's columns. For X itself, that is all of it."""
-    return batch if source.chain() else batch.whole
-
-
 class _Tracer(NamedTuple):
     """Follows a sample through the `steps` before a model, and through any inside it."""
 
     source: Host
     steps: list[Host]
     sample: Sample
+    # The same rows of what the first step's branches have made in their own code.
+    outputs: list[object]
     traces: Traces
     stands_alone: bool
 
     def after(self, inner: Sequence[object]) -> Trace:
         steps = [*(step.member.estimator for step in self.steps), *inner]
         if (key := (self.source, *self.steps, *map(id, inner))) not in self.traces:
+            if self.outputs:
+                steps[0] = with_outputs(steps[0], zip(self.steps[0].branches, self.outputs))
             self.traces[key] = Trace(steps, self.sample, self.stands_alone)
         return self.traces[key]
 

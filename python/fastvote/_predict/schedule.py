@@ -110,7 +110,9 @@ def _parts(vote: Vote, whole: Batch) -> Iterator[tuple[slice | None, Batch]]:
 def _native_sources(vote: Vote, whole: Batch) -> set[Host] | None:
     """The tables that the native models read; None if some own code has yet to run."""
     left = [host for host in vote.hosts if not whole.has(host)]
-    if any(host.model is None or any(step.reason for step in host.chain()[:-1]) for host in left):
+    if any(
+        host.model is None or any(step.reason or step.branches for step in host.chain()[:-1]) for host in left
+    ):
         return None
     # Should a step turn out to need its own code, that gets only these few rows.
     natives = vote.route(whole.typed_part(slice(0, 2))).route.natives

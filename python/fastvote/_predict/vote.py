@@ -30,6 +30,9 @@ class Vote:
     def __init__(self, voters: Voters, settings: Settings, written: Sequence[np.ndarray] = ()) -> None:
         self.voters, self.settings, self._written = voters, settings, written
         self.hosts = hosts_of(voters.values)
+        # The models that may run natively, and the steps before them that are compared only if that repays.
+        steps = {step: step.watched for host in self.hosts for step in host.chain() if step.watched}
+        self._watched = [*((host, host.model) for host in self.hosts if host.model), *steps.items()]
         # By the signature of X and by the models that may run natively. This is the one cache of a call.
         self._routes: dict[Hashable, list[Kept]] = {}
         self._versions: dict[Host, Version] = {}
@@ -60,8 +63,8 @@ class Vote:
     def _current(self, batch: Batch) -> dict[Host, Version]:
         """The models that may run natively on a batch, each as it is now."""
         found = {}
-        for host in self.hosts:
-            if host.model is not None and not batch.has(host) and (version := batch.version(host.model)):
+        for host, watched in self._watched:
+            if not batch.has(host) and (version := batch.version(watched)):
                 if self._versions.setdefault(host, version) is not version:
                     self._routes, self._versions = {}, {host: version}
                 if version.repays(batch.whole.rows):
@@ -78,6 +81,9 @@ class Vote:
                 rows, own[host] = len(answer), (width, batch.noise.get(host, 0.0))
             else:
                 rows = batch.table(native.source).rows  # type: ignore[union-attr]
+                for branch in native.steps[0][0].branches if native.steps else ():
+                    if (found := batch.table(branch).rows) != rows:  # type: ignore[union-attr]
+                        raise wrong_rows(branch, found, rows)
             if batch.rows is None:
                 batch.rows = rows
             elif rows != batch.rows:

@@ -12,7 +12,7 @@ from .._arrays.threads import register_if_loaded
 from . import labels
 from .reading import Reading, are_records
 from .schema import ModelSchema, SchemaColumn
-from .tables import is_sparse
+from .tables import is_column, is_sparse, table_of
 
 LAYOUTS = ("columns", "float64", "float32", "sparse_float64", "sparse_float32")
 # Input that has to be converted is taken in parts of about so many values.
@@ -45,6 +45,7 @@ class Runner:
             bool(self._layouts("predict_proba")),
             labels.writes_labels(self.classes),
         )
+        self._reads_documents = self.features == 1 and [column.kind for column in self.schema] == ["text"]
         has_categories = any(column["holds_all"] for column in columns)
         self._reading = Reading(
             layouts,
@@ -93,6 +94,8 @@ class Runner:
                 raise ValueError("X is made of dicts, but the model was compiled on columns without names")
             self._remember(method, "columns", table := reader.read(list(X) if isinstance(X, tuple) else X))
             return self._run(method, "columns", table, 0, close)
+        if self._reads_documents and _is_one_column(X):
+            return self._count(method, X, close)
         if type(X) is not np.ndarray:
             X = whole_table(X)
             X = X if frame_library(X) else X.tocsr() if is_sparse(X) else _as_array(X)
@@ -103,6 +106,16 @@ class Runner:
             return self._part(method, X, 0, close)
         parts = [self._part(method, _rows_of(X, start, step), start, close) for start in range(0, rows, step)]
         return [np.concatenate(each) for each in zip(*parts)]
+
+    def _count(self, method: str, documents: Any, close: list[np.ndarray] | None) -> list[np.ndarray]:
+        if isinstance(documents, str):
+            raise ValueError("X is one string; pass a list of documents")
+        if not len(documents):
+            return self.empty(method)
+        if (table := table_of(documents)) is None:
+            raise ValueError("row 0 has something other than text, which the model cannot take")
+        self._remember(method, "columns", table)
+        return self._run(method, "columns", table, 0, close)
 
     def empty(self, method: str) -> list[np.ndarray]:
         """What `answer` gives for no rows."""
@@ -163,6 +176,12 @@ class Runner:
         if self.names is None:
             return position
         return self.schema[position].name if layout == "columns" else self.names[position]
+
+
+def _is_one_column(X: Any) -> bool:
+    if isinstance(X, list | tuple):
+        return not X or not isinstance(X[0], list | tuple | np.ndarray)
+    return isinstance(X, str) or is_column(X) or (isinstance(X, np.ndarray) and X.ndim == 1)
 
 
 def _as_array(X: Any) -> np.ndarray:

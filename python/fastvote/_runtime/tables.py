@@ -1,12 +1,13 @@
 """X as the extension holds it. Nothing is copied."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import _fastvote_core as core
-from .._arrays.frames import frame_library, names_of
+from .._arrays.frames import frame_library, is_arrow_column, names_of
 
 
 def is_sparse(X: object) -> bool:
@@ -15,7 +16,11 @@ def is_sparse(X: object) -> bool:
 
 def table_of(X: Any, positions: Sequence[int] | None = None) -> core.Table | None:
     """None for input that the extension cannot read. It has only a frame's columns at `positions`."""
+    if type(X) in (list, tuple):
+        return core.Table.of_documents(X if type(X) is list else list(X))
     if type(X) in (np.ndarray, np.memmap):
+        if X.ndim == 1 and X.dtype.kind in "OUT":
+            return core.Table.of_documents(X.tolist())
         if X.dtype.kind != "O" or X.ndim != 2 or not X.size:
             return core.Table.of_array(X)
         return core.Table.of_columns(list(np.asarray(X).T), len(X), "objects", positions)
@@ -33,4 +38,27 @@ def table_of(X: Any, positions: Sequence[int] | None = None) -> core.Table | Non
     if is_sparse(X) and X.format == "csr" and X.ndim == 2 and all(X.shape):
         signature = (type(X), X.dtype, X.indices.dtype, X.shape[1])
         return core.Table.of_sparse((X.data, X.indices, X.indptr), X.shape[0], signature)
-    return None
+    return _of_series(X) if is_column(X) and len(X) else None
+
+
+def is_column(X: object) -> bool:
+    """Whether it is one column of pandas', polars' or pyarrow's."""
+    is_series = type(X).__name__ == "Series" and type(X).__module__.partition(".")[0] in ("pandas", "polars")
+    return is_series or is_arrow_column(X)
+
+
+def _of_series(X: Any) -> core.Table | None:
+    """None unless it may hold documents."""
+    if hasattr(X, "iloc"):
+        column = X.to_numpy() if X.dtype == object else X.array
+    else:
+        column = (
+            sys.modules["pyarrow"].chunked_array([X])
+            if is_arrow_column(X) and not hasattr(X, "chunks")
+            else X
+        )
+    try:
+        table = core.Table.of_columns([column], len(X), ("documents", type(X)))
+    except ValueError, TypeError, AttributeError:
+        return None
+    return table if table.kinds[0][1] in "OU" else None

@@ -239,6 +239,8 @@ impl Compiled {
             ("tensor", Some(at)) => Ok(self.tensor(at)?.len),
             ("width", Some(width)) => Ok(width),
             ("features", Some(features)) => Ok(features / 8),
+            // The tables of its characters, and its pattern.
+            ("text", _) => Ok(self.size(own)?.saturating_add(1 << 16)),
             _ => self.size(own),
         };
         let add = |total: usize, own: Result<usize>| Ok(total.saturating_add(own?));

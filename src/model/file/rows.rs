@@ -16,6 +16,7 @@ use crate::program::column::{Chunk, Column};
 use crate::program::sparse::Csr;
 use crate::program::table::Table;
 use crate::program::values::Shape;
+use crate::text::documents::Documents;
 
 const MOST_CHECK_ROWS: usize = 16;
 
@@ -181,8 +182,13 @@ impl Compiled {
     }
 }
 
-fn columns<'a>(source: &'a Source, cells: &[Vec<Cell>]) -> Result<Given<'a>> {
+fn columns<'a>(source: &'a Source, cells: &'a [Vec<Cell>]) -> Result<Given<'a>> {
     let lacking = || Error::Invalid("a program reads a column that there is not".into());
+    if let Some(counter) = source.reader.as_ref().and_then(|own| own.counter.as_ref()) {
+        let text = |cell: &'a Cell| if let Cell::Text(own) = cell { Some(own.as_bytes()) } else { None };
+        let texts = cells.get(counter.position).ok_or_else(lacking)?.iter().map(text).collect();
+        return Ok(Given::Documents(Documents::new(texts, counter)));
+    }
     let column = |(position, reading)| {
         let own: &Vec<Cell> = cells.get(position).ok_or_else(lacking)?;
         Ok(Column::new([Chunk::ready(own.iter().map(|cell| cell.number(reading)).collect())], reading))

@@ -1,6 +1,8 @@
 //! What each instruction does to a tile's lanes, and where its result is kept.
 
+use super::super::function::Function;
 use super::super::prelude::*;
+use super::distributions::{box_cox, share_below, yeo_johnson};
 use super::projection::{self, Projection};
 use crate::program::tiles::{Lanes, TILE};
 use crate::program::vocabulary::{self, Sort, Vocabulary, is_refused};
@@ -46,16 +48,28 @@ enum Action {
     /// `d` of an item of list `c`.
     Steady,
     Apart,
+    /// Too close to call if `x` is above `c` in size.
+    Near,
+    /// Function `c` of `x`.
+    Apply,
+    /// These two transforms, with the power `c`. The first refuses a row whose `x` is not positive.
+    BoxCox,
+    YeoJohnson,
+    /// `share_below`, with list `c` and the margin `d`.
+    Share,
+    /// How many items of list `c` are at most `x`.
+    Rank,
 }
 
 /// By the number that the package gives them.
 pub const NAMES: &str = "constant shift scale divide clip replace equals floor absolute root round sum product \
-    quotient larger code item stage project component present within clear steady apart";
-const ACTIONS: [Action; 25] = {
+    quotient larger code item stage project component present within clear steady apart near apply box_cox \
+    yeo_johnson share rank";
+const ACTIONS: [Action; 31] = {
     use Action::*;
     [
         Constant, Shift, Scale, Divide, Clip, Replace, Equals, Floor, Absolute, Root, Round, Sum, Product,
-        Quotient, Larger, Code, Item, Stage, Project, Component, Present, Within, Clear, Steady, Apart,
+        Quotient, Larger, Code, Item, Stage, Project, Component, Present, Within, Clear, Steady, Apart, Near, Apply, BoxCox, YeoJohnson, Share, Rank,
     ]
 };
 
@@ -77,6 +91,7 @@ pub struct Spec {
     vocabularies: Vec<vocabulary::Spec>,
     lists: Vec<Tensor>,
     projections: Vec<projection::Spec>,
+    functions: Vec<Function>,
 }
 
 pub struct Registers<'a> {
@@ -100,6 +115,7 @@ pub struct Tables {
     /// None is empty.
     lists: Vec<Vec<f64>>,
     projections: Vec<Projection>,
+    functions: Vec<Function>,
     /// The most inputs and outputs of any projection.
     staging: (usize, usize),
 }
@@ -123,6 +139,7 @@ impl Tables {
             lists: spec.lists.iter().map(list).collect::<Result<_>>()?,
             staging: (most(Projection::inputs), most(Projection::outputs)),
             projections,
+            functions: spec.functions.clone(),
         })
     }
 
@@ -180,7 +197,8 @@ pub fn read(
         let (action, c) = (ACTIONS[action], cs[at]);
         let choices = match action {
             Action::Code => Some(tables.vocabularies.len()),
-            Action::Item | Action::Apart => Some(tables.lists.len()),
+            Action::Apply => Some(tables.functions.len()),
+            Action::Item | Action::Apart | Action::Share | Action::Rank => Some(tables.lists.len()),
             Action::Stage => Some(tables.staging.0),
             Action::Project => Some(tables.projections.len()),
             Action::Component => Some(tables.staging.1),
@@ -231,6 +249,12 @@ fn looked_up(x: &[f64], of: impl Fn(f64) -> f64) -> Lanes {
 }
 
 impl Instruction {
+    /// Roughly the cycles that it takes for a row.
+    pub fn cost(&self) -> f64 {
+        use Action::*;
+        if matches!(self.action, Apply | BoxCox | YeoJohnson | Share | Rank | Apart) { 40.0 } else { 0.5 }
+    }
+
     #[inline(always)]
     pub fn run<S: Simd>(
         &self,
@@ -278,7 +302,16 @@ impl Instruction {
             Action::Present => return doubt(x, doubts, |x| refuse_if(x.is_nan())),
             Action::Within => return doubt(x, doubts, |x| refuse_if(x.abs() > c)),
             Action::Clear => return doubt(x, doubts, |x| refuse_if((x.abs() <= c) & (x != 0.0))),
-            Action::Steady => return doubt(x, doubts, |x| close_if((x - c) as f32 != (x + c) as f32)),
+            Action::Steady => return doubt(x, doubts, |x| close_if(((x - c) as f32) < (x + c) as f32)),
+            Action::Near => return doubt(x, doubts, |x| close_if(x.abs() > c)),
+            Action::Apply => looked_up(&x[..rows], |x| tables.functions[c as usize].of(x)),
+            Action::BoxCox => {
+                doubt(x, doubts, |x| refuse_if(x <= 0.0));
+                looked_up(&x[..rows], |x| box_cox(x, c))
+            }
+            Action::YeoJohnson => looked_up(&x[..rows], |x| yeo_johnson(x, c)),
+            Action::Share => looked_up(&x[..rows], |x| share_below(x, &tables.lists[c as usize], d)),
+            Action::Rank => looked_up(&x[..rows], |x| tables.lists[c as usize].partition_point(|&own| own <= x) as f64),
             Action::Apart => {
                 let cuts = &tables.lists[c as usize];
                 let next = |x: f64| cuts.get(cuts.partition_point(|&cut| cut < x - d));

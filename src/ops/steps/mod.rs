@@ -3,6 +3,7 @@
 //! An instruction rounds once, as the NumPy call that it stands for does, so the result has the same bits.
 //! A *register* is a feature (`-1 - feature`) or an earlier instruction's result (its position).
 
+mod distributions;
 mod instructions;
 mod outputs;
 mod projection;
@@ -78,7 +79,7 @@ impl Op for Steps {
     }
 
     fn cost(&self) -> f64 {
-        self.instructions.len() as f64 / 2.0 + self.tables.cost() + self.outputs.cost()
+        self.instructions.iter().map(Instruction::cost).sum::<f64>() + self.tables.cost() + self.outputs.cost()
     }
 
     fn entries(&self) -> usize {

@@ -54,13 +54,15 @@ def import_gaussian(model: Any, builder: Builder, x: Node) -> Prediction:
         middles = means[rng.integers(len(means), size=(2, 8))].mean(axis=0)
         return middles + rng.normal(size=middles.shape) * np.sqrt(variances.min(axis=0))
 
-    builder.input.accept(x, means.shape[1], between_classes)
+    builder.input.accept(x, means.shape[1], between_classes, carries=not float32)
+    errors = builder.input.errors
     data = {
         "features": x.width,
         "means": means,
         "variances": variances,
         "constants": constants,
         "float32": float32,
+        "drift": np.linalg.norm(errors / variances**0.5, axis=1).max() if errors.size else 0.0,
     }
     scores = Node("gaussian", (x,), data, "numbers", len(means), float32)
     return predicts(scores, "log_softmax", classifies=True, float32=float32)

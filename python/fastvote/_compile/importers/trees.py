@@ -9,6 +9,7 @@ import numpy as np
 
 from ..builder import Builder
 from ..nodes import Node, require
+from ..steps.blocks import picked_features
 from ..tape import Tape
 
 # Many rows reach the first nodes of a tree, so a few rows on their thresholds show a wrong import.
@@ -117,7 +118,7 @@ class Trees:
     def scores(self, builder: Builder, x: Node, *, nan: bool, huge: bool = False) -> Node:
         builder.input.accept(x, self.features, partial(self._probe, nan), nan=nan, huge=huge, carries=True)
         if builder.input.errors.size:
-            builder.input.checks.append(self._margins(x, builder.input.errors))
+            builder.input.checks.append(self._margins(x, builder.input.errors, builder.input.exact_zeros))
         builder.input.format.sparse &= not self.known_categories and not any(
             tree.categories for tree in self.trees
         )
@@ -129,19 +130,23 @@ class Trees:
         )
         return Node("trees", (x,), data, "numbers", len(self.base), self.float32_sums)
 
-    def _margins(self, x: Node, errors: np.ndarray) -> Node:
+    def _margins(self, x: Node, errors: np.ndarray, exact_zeros: tuple[int, ...]) -> Node:
         """Doubts the rows where the features' errors could change a split."""
-        tape, blurred = Tape(x.width), np.flatnonzero(errors)
-        categorical = self.known_categories or any(tree.categories for tree in self.trees)
-        require(not categorical and not self.missing_within, "it needs the exact output of its steps")
+        blurred = np.flatnonzero(errors)
+        named = (tree.feature[own["at"]] for tree in self.trees for own in tree.categories)
+        special = [*self.known_categories, *self.missing_within, *named]
+        require(not errors[special].any(), "it needs the exact output of its steps")
+        tape, values, are_exact = Tape(len(blurred)), ~np.arange(len(blurred)), np.isin(blurred, exact_zeros)
+        # NaN is near no threshold.
+        values[are_exact] = tape.add("replace", values[are_exact], c=0, d=np.nan)
         if self.float32_input:
-            tape.add("steady", ~blurred, c=errors[blurred])
+            tape.add("steady", values, c=errors[blurred])
         else:
             features = np.concatenate([np.where(tree.left < 0, -1, tree.feature) for tree in self.trees])
             cuts = np.concatenate([tree.threshold for tree in self.trees])
             lists = [tape.table("lists", np.unique([*cuts[features == at], np.inf])) for at in blurred]
-            tape.add("apart", ~blurred, c=lists, d=errors[blurred])
-        return tape.node(x, [], "nothing")
+            tape.add("apart", values, c=lists, d=errors[blurred])
+        return tape.node(picked_features(x, blurred), [], "nothing")
 
     def _probe(self, nan: bool, count: int, rng: np.random.Generator) -> np.ndarray:
         """Each value is on, just below or just above one of its feature's thresholds, or is a category."""

@@ -7,33 +7,46 @@ tape. So containers and number types are seen, and never worked out. An importer
 
 from typing import Any
 
-from ..._members.registry import exact_class, known, leaf_steps, listed, parts_run_by
+from ..._members.registry import known, leaf_steps, listed, parts_run_by
 from ..nodes import importer, require
+from .entries import import_on_entries
+from .functions import is_native_function
 from .sheet import Sheet
+from .sources import OwnOutput, own_sheet
+from .text import why_not_counted
 
 
 def why_not_native(step: Any) -> str | None:
     """None if the step has a native form, for some input at least."""
     for leaf in leaf_steps(step):
         name, row = type(leaf).__name__, listed(leaf)
-        if row.step is None or (
-            exact_class(leaf) == ("sklearn", "FunctionTransformer") and leaf.func is not None
-        ):
+        if row.step is None:
             return f"{name} has no native form"
+        if row.step == "functions.import_function" and not is_native_function(leaf.func):
+            return f"its function {getattr(leaf.func, '__name__', 'object')} has no native form"
         # A selector's own estimator has done its work by now.
         inner = parts_run_by(leaf) if row.step.startswith("containers") else ()
         if reason := next(filter(None, map(why_not_native, inner)), None):
             return reason
         if known(leaf) is None:
             return f"{name} has no native form with these options"
+        if row.step == "text.import_vectoriser" and (reason := why_not_counted(leaf)):
+            return reason
     return None
 
 
 def traced(step: Any, sheet: Sheet) -> Sheet:
     """A native step's output. Raises NotNative, or what its own code raises for the sample."""
     for leaf in leaf_steps(step):
-        output = leaf.transform(sheet.sample)
-        columns = importer("steps", str(listed(leaf).step))(leaf, sheet, output)
+        if type(leaf) is OwnOutput:
+            sheet = own_sheet(leaf, sheet.tape)
+            continue
+        output, name = leaf.transform(sheet.sample), str(listed(leaf).step)
+        if name == "functions.import_function" and leaf.func is None and not leaf.validate:
+            sheet = sheet._replace(sample=output)
+            continue
+        is_on_entries = sheet.has_blocks and not name.startswith("containers")
+        columns = (import_on_entries if is_on_entries else importer("steps", name))(leaf, sheet, output)
         require(len(columns), "it gives no columns")
         require(output.shape[1:] == (len(columns),), "it gives other columns than expected")
         sheet = sheet._replace(columns=columns, sample=output)

@@ -12,7 +12,10 @@ from ..._members.wrappers import branches, positions_of
 from ..fields import attributes, only
 from ..nodes import require
 from . import traced
+from .blocks import as_registers
+from .entries import after_actions, scaling
 from .sheet import COLUMN, NA, REFUSED, Sheet, is_float32
+from .sources import adopted
 
 _ATTRIBUTES = attributes(
     """
@@ -28,7 +31,6 @@ def _inputs(step: Any, sheet: Sheet) -> Iterator[tuple[str, Any, Sheet]]:
         if (positions := positions_of(step, branch)) is None:
             yield branch.name, branch.step, sheet
         elif positions:
-            require(not np.isscalar(branch.chosen), "a branch gets one column, and not a table")
             key: Any = positions
             if sheet.is_frame and hasattr(step, "feature_names_in_"):
                 key = step.feature_names_in_[positions]
@@ -36,7 +38,7 @@ def _inputs(step: Any, sheet: Sheet) -> Iterator[tuple[str, Any, Sheet]]:
             elif isinstance(branch.chosen, slice):
                 # A slice keeps the order of an array's memory.
                 key = branch.chosen
-            sample = _safe_indexing(sheet.sample, key, axis=1)
+            sample = _safe_indexing(sheet.sample, key[0] if np.isscalar(branch.chosen) else key, axis=1)
             yield branch.name, branch.step, sheet._replace(columns=sheet.columns[positions], sample=sample)
 
 
@@ -56,7 +58,14 @@ def import_container(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
             float32 = is_float32(weighted)
             weight = np.float32(weight) if float32 else weight
             require(weight != 0 or not own.is_sparse, "it stores zeros")
-            columns = own.apply("scale", own.numbers(columns, inexact=True), weight, float32)
-        parts.append(columns)
+            if own.has_blocks:
+                columns = after_actions(own, [scaling(np.full(len(columns), float(weight)), float32)])
+            else:
+                columns = own.apply("scale", own.numbers(columns, inexact=True), weight, float32)
+        parts.append(
+            columns if own.tape is sheet.tape else adopted(own._replace(columns=columns), sheet.tape)
+        )
     columns = np.concatenate(parts)
-    return sheet.numbers(columns, inexact=True) if sparse.issparse(output) else columns
+    if sparse.issparse(output):
+        return sheet.numbers(columns, inexact=True)
+    return as_registers(sheet.tape, columns) if (columns["block"] >= 0).any() else columns

@@ -1,61 +1,56 @@
-"""The scalers, Normalizer and the selectors on a sparse X, such as a vectoriser's output."""
+"""Steps on sparse rows, which stay sparse: the scalers, Normalizer, the selectors and TfidfTransformer."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ... import _fastvote_core as core
 from ..._members.registry import listed
-from ..nodes import Node, require
-from ..tape import Feed
-from ..verify import run_alone
+from ..fields import attributes, only
+from ..nodes import require
+from .blocks import as_sparse, block_columns, with_actions
 from .scalers import sparse_factors
-from .sheet import is_float32
+from .sheet import Sheet, is_float32
 
 _SCALERS = ("MaxAbsScaler", "RobustScaler", "StandardScaler")
-_COMPARED_COLUMNS = 8
+_TFIDF = attributes("idf_ norm smooth_idf sublinear_tf use_idf")
+# NumPy's last bit depends on the processor, so its own logarithms are kept for the counts up to this.
+_COUNTS = 4096
 
 
-def _action(step: Any, output: Any) -> dict[str, Any]:
+def scaling(factors: np.ndarray, float32: bool, limit: float = np.inf) -> dict[str, Any]:
+    return {"action": {"scale": {"factors": factors, "limit": limit}}, "float32": float32}
+
+
+def weighing(step: Any, output: Any) -> list[dict[str, Any]]:
+    """A TfidfTransformer's actions."""
+    only(vars(step), _TFIDF)
+    float32, actions = is_float32(output), list[dict[str, Any]]()
+    if step.sublinear_tf:
+        logarithms = np.log(np.arange(1, _COUNTS + 1, dtype=output.dtype)) + 1
+        actions.append({"action": {"logarithm": logarithms}, "float32": float32})
+    if hasattr(step, "idf_"):
+        actions.append(scaling(step.idf_, float32))
+    return actions + [{"action": step.norm, "float32": float32}] * (step.norm is not None)
+
+
+def _actions(step: Any, output: Any) -> list[dict[str, Any]]:
     name = type(step).__name__
     if listed(step).step == "selectors.import_selector":
-        return {"action": {"select": step.get_support(indices=True)}}
+        return [{"action": {"select": step.get_support(indices=True)}}]
+    if name == "TfidfTransformer":
+        return weighing(step, output)
     require(name in (*_SCALERS, "Normalizer"), f"{name} has no native form for a sparse X")
     if name == "Normalizer":
-        return {"action": step.norm, "float32": is_float32(output)}
-    scale = {"factors": sparse_factors(step), "limit": 1.0 if getattr(step, "clip", False) else np.inf}
-    return {"action": {"scale": scale}, "float32": is_float32(output)}
+        return [{"action": step.norm, "float32": is_float32(output)}]
+    return [
+        scaling(sparse_factors(step), is_float32(output), 1.0 if getattr(step, "clip", False) else np.inf)
+    ]
 
 
-def _entries(features: int, width: int, **data: object) -> Node:
-    return Node(
-        "entries",
-        (Node("input", (), {}, "sparse", features),),
-        {"features": features, **data},
-        "sparse",
-        width,
-    )
+def after_actions(sheet: Sheet, actions: list[dict[str, Any]]) -> np.ndarray:
+    return block_columns(sheet.tape, with_actions(as_sparse(sheet.tape, sheet.numbers()), actions))
 
 
-def small_entries(features: int) -> Node:
-    """The rows as they are. One with an integer that float32 does not hold is refused."""
-    return _entries(features, features, steps=[], limit=2**24)
-
-
-def on_entries(steps: Sequence[Any], sample: Any, table: core.Table) -> tuple[Node, Any]:
-    """The node for some steps, and what their own code makes of a sample. `table` holds that sample too."""
-    output, actions = sample, []
-    for step in steps:
-        output = step.transform(output)
-        actions.append(_action(step, output))
-    node = _entries(sample.shape[1], output.shape[1], steps=actions)
-    # A linear model with tiny weights shows a few columns exactly.
-    columns, tiny = np.unique([0, *output.indices[:: -(-output.nnz // _COMPARED_COLUMNS) or 1]]), 2.0**-100
-    weights = tiny * (columns[:, None] == np.arange(node.width))
-    data = {"features": node.width, "coefficients": weights, "intercepts": np.zeros(len(columns))}
-    shown = Node("linear", (node,), data, "numbers", len(columns))
-    native, doubted = run_alone([shown], lambda x: Feed("sparse", x.width), table)
-    own = output[:, columns].toarray()
-    require(np.array_equal(native[~doubted] / tiny, own[~doubted]), "its import failed the check")
-    return node, output
+def import_on_entries(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
+    require(sheet.is_sparse, f"{type(step).__name__} has no native form for a dense X")
+    return after_actions(sheet, _actions(step, output))

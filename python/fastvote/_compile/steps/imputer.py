@@ -40,9 +40,13 @@ def import_imputer(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
         return _of_objects(sheet, output, missing, dict(zip(kept.tolist(), map(plain_value, fills))), marked)
     require(dtype.kind == "f" or (fills == fills.round()).all(), "it fills integers with fractions")
     require(asked.type(missing[0]).item() == missing[0] or missing[0] is math.nan, "it compares in float32")
-    registers = sheet.plain(sheet.checked(nan=missing[0] is math.nan))["register"]
+    # A gap is a gap however the numbers beside it were rounded.
+    given = sheet.plain(sheet.checked(nan=missing[0] is math.nan, inexact=missing[0] is math.nan))
+    registers = given["register"]
     filled = sheet.tape.add("replace", registers[kept], c=missing[0], d=fills)
     columns = computed([*filled, *sheet.tape.add("equals", registers[marked], c=missing[0])])
+    for name in ("error", "exact_zero"):
+        columns[name][: len(kept)] = given[name][kept]
     if step.strategy not in ("mean", "median"):
         # These keep integers as they are.
         sheet.depends_on_integers(sheet.columns)

@@ -36,6 +36,11 @@ COLUMN = np.dtype(
         ("on", np.float64),
         # How far it may be from what the steps' own code gives.
         ("error", np.float64),
+        # Whether it is exact all the same wherever it is 0.
+        ("exact_zero", np.bool_),
+        # In place of a register: which of the tape's sparse `blocks` has it, and where. Else -1.
+        ("block", np.int64),
+        ("place", np.int64),
     ]
 )
 
@@ -43,7 +48,7 @@ COLUMN = np.dtype(
 def computed(registers: Any, error: Any = 0.0) -> np.ndarray:
     columns = np.zeros(len(registers), COLUMN)
     columns["source"], columns["origin"], columns["fills"], columns["category"] = -1, -1, None, -1
-    columns["register"], columns["error"] = registers, error
+    columns["register"], columns["error"], columns["block"] = registers, error, -1
     return columns
 
 
@@ -100,6 +105,10 @@ class Sheet(NamedTuple):
     @property
     def is_sparse(self) -> bool:
         return sparse.issparse(self.sample)
+
+    @property
+    def has_blocks(self) -> bool:
+        return bool((self.columns["block"] >= 0).any())
 
     @property
     def is_frame(self) -> bool:
@@ -184,6 +193,7 @@ class Sheet(NamedTuple):
         require(keeps_zeros or not self.is_sparse, "it scales by zero or NaN")
         columns = columns.copy() if keeps_zeros else self.plain(columns)
         columns["origin"] = -1
+        columns["exact_zero"] &= keeps_zeros | (constants == 0)
         hot, blurred = columns["category"] >= 0, columns["error"] > 0
         require(not (float32 and blurred.any()), "it rounds what is not exact")
         columns["register"][~hot] = self.rounded(
