@@ -35,7 +35,13 @@ pub struct Memory {
 
 impl Memory {
     pub fn bytes(&self) -> usize {
-        let buffers = self.scratch.buffers.iter().chain([&self.tally]).map(Buffer::bytes).chain([self.scratch.text.bytes()]);
+        let buffers = self
+            .scratch
+            .buffers
+            .iter()
+            .chain([&self.tally])
+            .map(Buffer::bytes)
+            .chain([self.scratch.text.bytes()]);
         self.slots.iter().map(|slot| slot.bytes() + size_of::<Slot>()).chain(buffers).sum()
     }
 }

@@ -63,7 +63,11 @@ impl Block<'_, '_> {
     fn refusal(&self, step: &Step, slots: &[Slot], (at, rows): (usize, usize), row: usize) -> Refusal {
         let (feature, value) = match (&step.work, step.shape) {
             (Work::Load(given, _), _) if matches!(self.job.given[*given], Given::Documents(_)) => {
-                return Refusal { row, feature: Some((step.node, 0)), what: "something other than valid text" };
+                return Refusal {
+                    row,
+                    feature: Some((step.node, 0)),
+                    what: "something other than valid text",
+                };
             }
             (Work::Load(given, _), Shape::Features(features)) => match &self.job.given[*given] {
                 Given::Table(table) => (table.culprit(row, features).map(|own| (step.node, own)), 0.0),

@@ -135,7 +135,8 @@ impl Program {
     fn sizes(&self, job: &Job, threads: usize) -> (usize, usize) {
         // A later stage gets only the rows that are left, which must still be enough for it.
         let wanted = self.wanted_rows.max(128) * if self.stages.len() > 1 { 4 } else { 1 };
-        let row_bytes = self.row_bytes + 12 * job.given.iter().map(Given::entries).sum::<usize>() / job.rows.max(1);
+        let row_bytes =
+            self.row_bytes + 12 * job.given.iter().map(Given::entries).sum::<usize>() / job.rows.max(1);
         let affordable = ((BUDGET.0 / threads).min(BUDGET.1) / row_bytes).min(job.most_block_rows);
         let cost = self.cost + job.given.iter().map(Given::cycles).sum::<f64>() / job.rows.max(1) as f64;
         let (least, most) = ((TASK_CYCLES.0 / cost) as usize, (TASK_CYCLES.1 / cost) as usize);

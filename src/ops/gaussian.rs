@@ -94,7 +94,8 @@ impl Gaussian {
             // A class much farther than the nearest has no probability to get wrong.
             for (slack, nearest) in slack.iter_mut().zip(&nearest) {
                 let size = nearest + 2.0 * constant;
-                *slack = if self.float32 { 0.0 } else { size * rounding + (size + 100.0).sqrt() * self.drift };
+                *slack =
+                    if self.float32 { 0.0 } else { size * rounding + (size + 100.0).sqrt() * self.drift };
             }
         }
     }

@@ -24,7 +24,10 @@ impl Join {
 impl Op for Join {
     fn shape(&self, inputs: &[Shape]) -> Result<Shape> {
         let shape = if self.0.sparse { Shape::Sparse } else { Shape::Features };
-        ensure!(inputs.iter().copied().eq(self.0.widths.iter().copied().map(shape)), "cannot join {inputs:?}");
+        ensure!(
+            inputs.iter().copied().eq(self.0.widths.iter().copied().map(shape)),
+            "cannot join {inputs:?}"
+        );
         Ok(shape(self.0.features))
     }
 
@@ -40,7 +43,9 @@ impl Op for Join {
         let Some(block) = out.sparse else {
             for (at, mut tile) in out.tiles.chunks_exact_mut(self.0.features).enumerate() {
                 for (input, &width) in self.0.widths.iter().enumerate() {
-                    tile.split_off_mut(..width).unwrap_or_default().copy_from_slice(inputs.tiles(input).tile(at));
+                    tile.split_off_mut(..width)
+                        .unwrap_or_default()
+                        .copy_from_slice(inputs.tiles(input).tile(at));
                 }
             }
             return Ok(());
@@ -54,7 +59,9 @@ impl Op for Join {
         for (row, doubt) in out.doubts.iter_mut().enumerate() {
             // A zero that is stored would be lost, and XGBoost tells it from one that is not.
             *doubt = refuse_if(parts.iter().any(|(rows, _)| rows.row(row).1.contains(&0.0)));
-            let moved = parts.iter().flat_map(|(rows, first)| rows.entries(row).map(move |(at, x)| ((first + at) as u32, x)));
+            let moved = parts
+                .iter()
+                .flat_map(|(rows, first)| rows.entries(row).map(move |(at, x)| ((first + at) as u32, x)));
             block.write_row(row, moved);
         }
         Ok(())

@@ -202,7 +202,9 @@ fn text_views(texts: &StringViewArray, first: usize) -> impl Iterator<Item = Opt
     texts.views()[first..].iter().map(|view| {
         // A length; then the text if it fits, or else its first bytes, its buffer and its start there.
         let [len, _, buffer, start] = [0, 32, 64, 96].map(|shift| (view >> shift) as u32 as usize);
-        bytemuck::bytes_of(view)[4..].get(..len).or_else(|| texts.data_buffers().get(buffer)?.get(start..)?.get(..len))
+        bytemuck::bytes_of(view)[4..]
+            .get(..len)
+            .or_else(|| texts.data_buffers().get(buffer)?.get(start..)?.get(..len))
     })
 }
 

@@ -318,7 +318,7 @@ impl Stored {
             }
             Self::Plain(array) if let Some(objects) = Self::objects(array.bind(py))? => {
                 let mut texts = reserved(rows)?;
-                texts.extend(objects.iter().map(|own| document(own.bind(py))));
+                texts.extend(objects.iter().map(|own| document(own.bind(py), counter)));
                 Ok(Documents::new(texts, counter))
             }
             _ => Err(failed("a column of documents holds no text")),

@@ -180,7 +180,8 @@ impl Model {
         let [first, second] = model.outputs(request).map(|own| own.map(|own| self.blank(py, own, rows)));
         let (mut first, mut second) = (first.expect("every request writes an array")?, second.transpose()?);
         let out = [first.bytes(), second.as_mut().map_or(&mut [][..], Blank::bytes)];
-        let work = (model.cost(request)? * rows as f64 + input.given.iter().map(Given::cycles).sum::<f64>()) as usize;
+        let work = (model.cost(request)? * rows as f64 + input.given.iter().map(Given::cycles).sum::<f64>())
+            as usize;
         let outcome = run(py, self.n_jobs, work, |workers| model.predict(request, input, workers, out))?;
 
         if outcome.spared > 0 {

@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedStr;
+use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyFloat, PyInt, PyString, PyType};
+use pyo3::types::{PyBool, PyBytes, PyFloat, PyInt, PyString, PyType};
 
 use crate::model::schema::Cell;
 use crate::program::column::Reading;
 use crate::program::vocabulary::{REFUSED, Sort};
+use crate::text::Counter;
 
 /// A column of text mostly repeats a few objects, so this many are remembered by their address.
 const REMEMBERED: usize = 256;
@@ -121,10 +122,29 @@ impl<'a, 'py> Objects<'a, 'py> {
     }
 }
 
-/// A document. It is held, since another thread may take it out of its column while it is counted.
-pub fn document(cell: &Bound<PyAny>) -> Option<PyBackedStr> {
-    let is_plain = cell.is_exact_instance_of::<PyString>() || cell.get_type().is(&classes(cell.py()).plain[2].0);
-    is_plain.then(|| cell.extract().ok()).flatten()
+/// It is held, since another thread may take it out of its column while it is counted.
+pub enum Document {
+    Text(PyBackedStr),
+    Bytes(PyBackedBytes),
+}
+
+impl AsRef<[u8]> for Document {
+    fn as_ref(&self) -> &[u8] {
+        match self {
+            Self::Text(text) => text.as_bytes(),
+            Self::Bytes(bytes) => bytes,
+        }
+    }
+}
+
+pub fn document(cell: &Bound<PyAny>, counter: &Counter) -> Option<Document> {
+    if cell.is_exact_instance_of::<PyString>() || cell.get_type().is(&classes(cell.py()).plain[2].0) {
+        return cell.extract().ok().map(Document::Text);
+    }
+    cell.cast_exact::<PyBytes>()
+        .ok()
+        .filter(|_| counter.reads_bytes)
+        .map(|own| Document::Bytes(own.clone().into()))
 }
 
 pub fn number(cell: &Bound<PyAny>, reading: Reading) -> f64 {

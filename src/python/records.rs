@@ -281,8 +281,11 @@ impl Records {
 
     /// None if there is no such column.
     pub fn documents<'a>(&self, py: Python, position: usize, counter: &'a Counter) -> Option<Documents<'a>> {
-        let text = |value: &Value| if let Value::Object(own) = value { document(own.bind(py)) } else { None };
-        (position < self.held.len()).then(|| Documents::new(self.of_column(position).map(text).collect(), counter))
+        let text = |value: &Value| {
+            if let Value::Object(own) = value { document(own.bind(py), counter) } else { None }
+        };
+        (position < self.held.len())
+            .then(|| Documents::new(self.of_column(position).map(text).collect(), counter))
     }
 
     /// None if there is no such column.

@@ -1,7 +1,7 @@
 //! X, or a step's output, held where it lies: an array, a sparse matrix, a frame's columns or records.
 
-use numpy::{PyArray1, PyUntypedArray};
 use numpy::prelude::*;
+use numpy::{PyArray1, PyUntypedArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -87,10 +87,14 @@ impl Table {
         Ok(Self { content: Content::Columns(columns), rows, signature })
     }
 
-    /// One column of documents. None unless the list starts with text.
+    /// One column of documents. None unless the list starts with text or bytes.
     #[staticmethod]
     pub fn of_documents(list: &Bound<PyList>) -> PyResult<Option<Self>> {
-        if !list.iter().next().is_some_and(|own| own.is_instance_of::<PyString>()) {
+        if !list
+            .iter()
+            .next()
+            .is_some_and(|own| own.is_instance_of::<PyString>() || own.is_instance_of::<PyBytes>())
+        {
             return Ok(None);
         }
         let (py, objects) = (list.py(), list.iter().map(Bound::unbind));
@@ -216,7 +220,9 @@ impl Table {
             })),
             content if let Some(counter) = reader.and_then(|own| own.counter.as_ref()) => {
                 Ok(Given::Documents(match content {
-                    Content::Columns(all) => all.get(counter.position).ok_or_else(lacking)?.0.documents(py, self.rows, counter)?,
+                    Content::Columns(all) => {
+                        all.get(counter.position).ok_or_else(lacking)?.0.documents(py, self.rows, counter)?
+                    }
                     _ => self.records()?.documents(py, counter.position, counter).ok_or_else(lacking)?,
                 }))
             }

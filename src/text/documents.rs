@@ -87,7 +87,13 @@ impl<'a> Documents<'a> {
     }
 
     /// Counts as many rows as there are `doubts`, from `start` on. One that is no text is refused.
-    pub fn load(&self, start: usize, memory: &mut Memory, block: &mut SparseBlock, doubts: &mut [u8]) -> Result<()> {
+    pub fn load(
+        &self,
+        start: usize,
+        memory: &mut Memory,
+        block: &mut SparseBlock,
+        doubts: &mut [u8],
+    ) -> Result<()> {
         let Memory { scratch, counts, bits, found } = memory;
         let mut tally = Tally::new(self.counter.width, counts, bits)?;
         let most = if self.counter.binary { 1 } else { u32::MAX };

@@ -72,14 +72,18 @@ pub struct Letters {
 
 impl Letters {
     pub fn new(spec: &Spec, tensors: &Tensors) -> Result<Self> {
-        let (changed, texts) = (tensors.flat::<u32>(spec.changed)?, tensors.texts(spec.replacements)?);
-        let pair = |(&point, text): (&u32, Box<[u8]>)| {
-            Some((char::from_u32(point)?, str::from_utf8(&text).ok().filter(|own| own.len() <= 64)?.into()))
+        let (changed, texts) = (tensors.flat::<i64>(spec.changed)?, tensors.texts(spec.replacements)?);
+        let pair = |(&point, text): (&i64, Box<[u8]>)| {
+            Some((
+                char::from_u32(point.try_into().ok()?)?,
+                str::from_utf8(&text).ok().filter(|own| own.len() <= 64)?.into(),
+            ))
         };
         let replacements: Option<_> = changed.iter().zip(texts).map(pair).collect();
         Ok(Self {
             lowercase: spec.lowercase,
-            replacements: replacements.ok_or_else(|| Error::Invalid("a replacement is no short text".into()))?,
+            replacements: replacements
+                .ok_or_else(|| Error::Invalid("a replacement is no short text".into()))?,
             drops_others: spec.drops_others,
             casing: spec.casing.as_ref().map(|own| Classes::new(own, tensors)).transpose()?,
         })

@@ -48,9 +48,12 @@ pub struct Spec {
     sizes: (usize, usize),
     terms: Texts,
     binary: bool,
+    /// Whether a document may be bytes, which are then UTF-8.
+    reads_bytes: bool,
 }
 
 pub struct Counter {
+    pub reads_bytes: bool,
     pub position: usize,
     pub width: usize,
     letters: Letters,
@@ -95,7 +98,11 @@ impl Grams<'_, '_> {
         for size in self.counter.sizes.0..self.counter.sizes.1.min(self.run) + 1 {
             self.count(text, self.starts[(self.total - size) % LONGEST_GRAM], end);
         }
-        if self.total.is_multiple_of(POLL_UNITS) && (self.interrupted)() { Err(Error::Interrupted) } else { Ok(()) }
+        if self.total.is_multiple_of(POLL_UNITS) && (self.interrupted)() {
+            Err(Error::Interrupted)
+        } else {
+            Ok(())
+        }
     }
 
     /// The characters of `text[..len]`, which continue no earlier ones.
@@ -132,6 +139,7 @@ impl Counter {
             sizes: spec.sizes,
             terms: Terms::new(terms),
             binary: spec.binary,
+            reads_bytes: spec.reads_bytes,
         })
     }
 
@@ -141,36 +149,60 @@ impl Counter {
         units.saturating_mul(self.sizes.1 - self.sizes.0 + 1)
     }
 
-    fn count(&self, document: &str, scratch: &mut Scratch, tally: &mut Tally, interrupted: &dyn Fn() -> bool) -> Result<()> {
+    fn count(
+        &self,
+        document: &str,
+        scratch: &mut Scratch,
+        tally: &mut Tally,
+        interrupted: &dyn Fn() -> bool,
+    ) -> Result<()> {
         let Scratch { text, marks, joined } = scratch;
         self.letters.prepare(document, text)?;
-        let mut grams = Grams { counter: self, tally, interrupted, starts: [0; LONGEST_GRAM], total: 0, run: 0 };
+        let mut grams =
+            Grams { counter: self, tally, interrupted, starts: [0; LONGEST_GRAM], total: 0, run: 0 };
         let (bytes, is_space) = (text.as_bytes(), |letter| self.classes.of(letter) == 1);
         match &self.analyser {
             Analyser::Word(words, stop_words) => {
-                let is_kept = |start, end| stop_words.as_ref().is_none_or(|own| own.find(bytes, start, end).is_none());
+                let is_kept =
+                    |start, end| stop_words.as_ref().is_none_or(|own| own.find(bytes, start, end).is_none());
                 if self.sizes.1 == 1 {
-                    return words.find(text, &self.classes, marks, #[inline(always)] |start, end| {
-                        if is_kept(start, end) { grams.push(bytes, start, end) } else { Ok(()) }
-                    });
+                    return words.find(
+                        text,
+                        &self.classes,
+                        marks,
+                        #[inline(always)]
+                        |start, end| {
+                            if is_kept(start, end) { grams.push(bytes, start, end) } else { Ok(()) }
+                        },
+                    );
                 }
                 // The words are written out with one space between them, so that each n-gram is a slice.
                 let (joined, mut len) = (joined.take::<u8>(2 * bytes.len() + 2 * KEY)?, 0);
-                words.find(text, &self.classes, marks, #[inline(always)] |start, end| {
-                    if !is_kept(start, end) {
-                        return Ok(());
-                    }
-                    let (first, last) = (len, len + end - start);
-                    joined[first..last].copy_from_slice(&bytes[start..end]);
-                    (joined[last], len) = (b' ', last + 1);
-                    grams.push(joined, first, last)
-                })
+                words.find(
+                    text,
+                    &self.classes,
+                    marks,
+                    #[inline(always)]
+                    |start, end| {
+                        if !is_kept(start, end) {
+                            return Ok(());
+                        }
+                        let (first, last) = (len, len + end - start);
+                        joined[first..last].copy_from_slice(&bytes[start..end]);
+                        (joined[last], len) = (b' ', last + 1);
+                        grams.push(joined, first, last)
+                    },
+                )
             }
             Analyser::Char => {
                 let (joined, mut len, mut spaces) = (joined.take::<u8>(bytes.len() + KEY)?, 0, (0, 0));
                 for letter in text.chars() {
                     // How many there have been in a row, and where the first is. Two or more become one.
-                    spaces = if is_space(letter) { (spaces.0 + 1, spaces.1) } else { (0, len + letter.len_utf8()) };
+                    spaces = if is_space(letter) {
+                        (spaces.0 + 1, spaces.1)
+                    } else {
+                        (0, len + letter.len_utf8())
+                    };
                     let (at, letter) = if spaces.0 > 1 { (spaces.1, ' ') } else { (len, letter) };
                     len = at + letter.encode_utf8(&mut joined[at..]).len();
                 }

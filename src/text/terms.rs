@@ -31,9 +31,14 @@ impl Terms {
     pub fn new(terms: Vec<Box<[u8]>>) -> Self {
         let count = terms.iter().filter(|own| own.len() < KEY).count();
         let mut short = FxHashMap::with_capacity_and_hasher(count, Default::default());
-        let (mut long, longest) = (FxHashMap::default(), terms.iter().map(|own| own.len()).max().unwrap_or(0));
+        let (mut long, longest) =
+            (FxHashMap::default(), terms.iter().map(|own| own.len()).max().unwrap_or(0));
         for (term, number) in terms.into_iter().zip(0..) {
-            if term.len() < KEY { short.insert(key(&term, term.len()), number) } else { long.insert(term, number) };
+            if term.len() < KEY {
+                short.insert(key(&term, term.len()), number)
+            } else {
+                long.insert(term, number)
+            };
         }
         Self { short, long, longest }
     }

@@ -80,7 +80,10 @@ fn runs(
     let (mut start, mut carry) = (0, 0);
     for (block, marks) in marks.as_chunks::<64>().0.iter().enumerate() {
         // The product gathers the lowest bits of eight bytes in its highest byte.
-        let packed = |own| ((u64::from_le_bytes(own) & 0x0101_0101_0101_0101).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
+        let packed = |own| {
+            ((u64::from_le_bytes(own) & 0x0101_0101_0101_0101).wrapping_mul(0x0102_0408_1020_4080) >> 56)
+                as u8
+        };
         let inside = u64::from_le_bytes(std::array::from_fn(|at| packed(marks.as_chunks().0[at])));
         let before = inside << 1 | carry;
         let mut starts = ones(inside & !before).map(|bit| 64 * block + bit);

@@ -112,6 +112,9 @@ def test_models_follow_natively_and_compile(step):
         members, preprocessor=make_column_transformer((step, ["a", "b"]), remainder="passthrough")
     )
     own_code = copy.deepcopy(ours.fit(frame[:400], Y)).set_params(native=False)
+    # A booster's thresholds can be training values, which the last bit then decides.
+    assert_allclose(ours.predict_proba(frame[:400]), own_code.predict_proba(frame[:400]), atol=1e-6)
+    frame = frame[400:]
     assert_all_native(ours, frame, handed_back=40)
     assert_array_equal(ours.predict(frame), own_code.predict(frame))
     for model in (ours, fastvote.compile(ours, frame)):

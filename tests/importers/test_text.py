@@ -141,7 +141,6 @@ def test_a_given_vocabulary_keeps_its_order():
         {"analyzer": str.split},
         {"strip_accents": lambda text: text[::-1]},
     ],
-    ids=str,
 )
 def test_any_other_pattern_and_any_callable_runs_its_own_code(options):
     step = CountVectorizer(**options).fit(documents := ["aab bb cc", "ab dd aab"])
@@ -161,6 +160,7 @@ TABLE = pd.DataFrame(
 FORMS = {
     "list": list,
     "tuple": tuple,
+    "bytes": lambda own: [each.encode() for each in own],
     "objects": lambda own: np.array(own, object),
     "NumPy's text": np.array,
     "pandas": lambda own: pd.Series(own, index=np.arange(len(own))[::-1]),
@@ -190,7 +190,7 @@ def test_documents_are_read_however_they_are_held(vote, form):
 
 def test_what_is_no_plain_text_goes_to_own_code_and_is_refused_by_a_compiled_model(vote):
     own_code, compiled = copy.deepcopy(vote).set_params(native=False), fastvote.compile(vote)
-    for odd in ("word1 \ud800 word2", b"word1 word2"):
+    for odd in ("word1 \ud800 word2", np.bytes_(b"word1 word2")):
         for _ in range(2):
             assert_allclose(
                 vote.predict_proba([*TEXTS, odd]), own_code.predict_proba([*TEXTS, odd]), atol=1e-12
@@ -221,11 +221,8 @@ def test_what_is_no_plain_text_goes_to_own_code_and_is_refused_by_a_compiled_mod
     ids=lambda model: type(model).__name__,
 )
 def test_models_follow_several_vectorisers_beside_numbers(model, threshold):
-    both = make_union(
-        TfidfVectorizer(),
-        CountVectorizer(analyzer="char_wb", ngram_range=(2, 3)),
-        transformer_weights={"tfidfvectorizer": 2},
-    )
+    both = make_union(TfidfVectorizer(), CountVectorizer(analyzer="char_wb", ngram_range=(2, 3)))
+    both.set_params(transformer_weights={"tfidfvectorizer": 2})
     table = make_column_transformer(
         (both, "body"),
         (StandardScaler(with_mean=False), ["size"]),
@@ -270,7 +267,7 @@ def test_a_shared_vectoriser_follows_edits_and_is_not_compared_for_one_document(
         assert_allclose(ours.predict_proba(documents), member.predict_proba(documents), atol=1e-12)
         terms["word1"], terms["word80"] = terms["word80"], terms["word1"]
         assert_allclose(ours.predict_proba(["word1"]), member.predict_proba(["word1"]), atol=1e-12)
-    assert "so few rows" in ours.prediction_plan(["word1"])[0].step_plans[0].reason
+    assert "so few rows" in repr(ours.prediction_plan(["word1"]))
 
 
 @pytest.mark.parametrize("size", [10**6, pytest.param(10**8, marks=pytest.mark.soak)])

@@ -50,7 +50,7 @@ class Centring(TransformerMixin, BaseEstimator):
 
 def own_steps(rng):
     cube, text = (
-        FunctionTransformer(lambda X: X**3),
+        FunctionTransformer(lambda X: X * X * X),
         FunctionTransformer(lambda X: X["city"] + " " + X["plan"]),
     )
     return pick(
@@ -89,7 +89,7 @@ def test_the_output_is_scikit_learns_to_the_bit(seed):
     )
     step = pick(rng, [table, make_pipeline(table, MaxAbsScaler()), make_union(table)]).fit(TRAIN)
     ours = showing(step, TRAIN)
-    for rows in (FRAME[:1], FRAME, FRAME[:50].iloc[:, ::-1]):
+    for rows in (FRAME[:1], FRAME, FRAME[50:0:-1]):
         expected = dense(step.transform(rows))
         assert_array_equal(ours.predict(rows).reshape(expected.shape) / SMALL, expected)
         (plan,) = ours.prediction_plan(rows)
@@ -135,7 +135,7 @@ def test_a_record_becomes_a_frame_of_only_that_branchs_columns(monkeypatch):
 def test_columns_by_position_frames_as_output_and_edits_of_a_shared_container(form):
     rows, cube = (
         form(FRAME[["age", "income", "score"]].to_numpy()),
-        FunctionTransformer(lambda X: X**3, feature_names_out="one-to-one"),
+        FunctionTransformer(lambda X: X * X * X, feature_names_out="one-to-one"),
     )
     table = make_column_transformer((cube, slice(1)), remainder=StandardScaler()).set_output(
         transform="pandas"
@@ -144,8 +144,18 @@ def test_columns_by_position_frames_as_output_and_edits_of_a_shared_container(fo
     ours = VotingClassifier.from_fitted([member])
     for function in (np.negative, np.sqrt, lambda X: X * 900):
         assert_allclose(ours.predict_proba(rows), member.predict_proba(rows), atol=1e-12)
-        assert ours.prediction_plan(rows)[0].step_plans[0].runs != "own code"
+        assert (plan := ours.prediction_plan(rows))[0].step_plans[0].runs != "own code", plan
         table.transformers_[0][1].func = function
+
+
+def test_frames_are_joined_by_their_index_as_in_scikit_learn():
+    branches = (StandardScaler(), ["score"]), (FunctionTransformer(lambda X: X.sort_values("age")), ["age"])
+    member = make_pipeline(
+        make_column_transformer(*branches).set_output(transform="pandas"), LogisticRegression()
+    )
+    ours = copy.deepcopy(VotingClassifier.from_fitted([member.fit(TRAIN, Y)]))
+    for rows in (FRAME[:1], FRAME[:50], FRAME):
+        assert_allclose(ours.predict_proba(rows), member.predict_proba(rows), atol=1e-12)
 
 
 def test_a_branch_that_loses_rows_or_lacks_its_columns_is_an_error():

@@ -4,11 +4,12 @@ Such a branch runs apart from its container, up to its last step that is not nat
 stands for those steps, both when the container is traced and when its own code runs. So they run only once.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn import get_config
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import _safe_indexing
 
@@ -77,6 +78,19 @@ def own_branches(container: Any) -> Iterator[OwnBranch]:
             selection = [] if branch.chosen is None else [BranchColumns(container, branch)]
             for inner in own_branches(own[0]) if _opens(own) else [OwnBranch([], own)]:
                 yield inner._replace(selections=selection + inner.selections)
+
+
+def joins_by_position(container: Any, X: Any, outputs: Iterable[Any]) -> bool:
+    """One that gives pandas joins its branches by their index, so they must have that of X."""
+    if (
+        vars(container).get("_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
+        != "pandas"
+    ):
+        return True
+    indexes = [each.index for each in outputs if hasattr(each, "iloc")]
+    if hasattr(X, "iloc"):
+        return all(each.equals(X.index) for each in indexes)
+    return all(np.array_equal(each, np.arange(len(each))) for each in indexes)
 
 
 def with_outputs(container: Any, outputs: Iterator[tuple[object, Any]]) -> Any:

@@ -29,6 +29,8 @@ def counts_text(estimator: object) -> bool:
 
 
 def _cut(value: Any) -> Any:
+    if type(value) is bytes and len(value) > _LONGEST:
+        return value[:_LONGEST].decode(errors="ignore")
     return value[:_LONGEST] if isinstance(value, str) and len(value) > _LONGEST else value
 
 

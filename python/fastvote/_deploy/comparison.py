@@ -132,9 +132,7 @@ class Comparison:
                 own = np.column_stack(own) if isinstance(own, list) else np.reshape(own, found.shape)
                 differs = ~(abs(found - own) <= self._tolerance * max(1, abs(own).max()))
             rows = np.flatnonzero(differs.reshape(len(found), -1).any(axis=1))
-            # A close label moves a majority's shares, and a tie among neighbours any output.
-            may_differ = is_label or self._has_neighbours or self._subject.settings[method].rule == "majority"
-            if len(wrong := np.setdiff1d(rows, np.concatenate(close)) if may_differ else rows):
+            if len(wrong := np.setdiff1d(rows, np.concatenate(close))):
                 raise ValueError(
                     f"the compiled model's {method} differs from the estimator's in {len(wrong):,} rows. "
                     f"For row {wrong[0]} it gives {found[wrong[0]]}, and the estimator "

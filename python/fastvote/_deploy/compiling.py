@@ -13,7 +13,7 @@ from .._members.boosters import is_booster
 from .._members.calling import Member, quietly
 from .._members.columns import Columns, agreed_columns
 from .._members.outputs import own_classes
-from .._members.registry import listed
+from .._members.registry import exact_class, known, listed
 from .._members.rows import as_rows, row_count
 from .._members.schema import Column, Schema
 from .._members.stated import Statements, reads_texts
@@ -80,7 +80,7 @@ def compile(estimator: Any, X: Any = None) -> CompiledModel:
         raise ValueError(
             f"this {type(estimator).__name__} cannot be compiled, as parts are not native:{lines}{advice}"
         ) from None
-    columns, classes = subject.columns, subject.settings["predict"].classes
+    columns, classes = subject.columns, subject.labels
     names = (
         columns.names.tolist()
         if columns.names is not None
@@ -119,6 +119,7 @@ def _subject(estimator: Any, X: Any) -> Subject:
         preprocessor = preprocessor and preprocessor._replace(shared=False)
         own = estimator._settings()._replace(native=True, batch_size=None, verbose=False)
         settings = {"predict": own} | ({"predict_proba": own} if own.classes else {})
+        classes = own.classes
     else:
         if is_booster(estimator) or not hasattr(estimator, "predict"):
             raise TypeError(
@@ -138,6 +139,10 @@ def _subject(estimator: Any, X: Any) -> Subject:
             if classes and hasattr(estimator, "predict_proba")
             else {}
         )
+        if (voters := _voters(estimator)) is not None:
+            (preprocessor, members), codes = voters, classes and [np.arange(len(classes[0]))]
+            rule = "average" if "predict_proba" in settings or not classes else "majority"
+            settings = dict.fromkeys(settings, Settings(codes, rule))
     readers = [each.estimator for each in ([preprocessor] if preprocessor else members)]
     if rows is not None and not (
         columns.schema and all(each.kind != "unknown" for each in columns.schema.columns)
@@ -145,7 +150,25 @@ def _subject(estimator: Any, X: Any) -> Subject:
         columns = columns.as_in(rows, readers)
     if columns.count is None and X is not None and not are_records(X) and rows is None and len(X.shape) == 2:
         columns = columns._replace(count=X.shape[1])
-    return Subject(members, preprocessor, columns, settings)
+    return Subject(members, preprocessor, columns, settings, classes)
+
+
+def _voters(estimator: Any) -> tuple[Member | None, list[Member]] | None:
+    """The steps and members of scikit-learn's vote. As a vote of ours, its members are spared rows."""
+    is_pipeline = exact_class(estimator) == ("sklearn", "Pipeline") and len(estimator) > 1
+    vote = estimator[-1] if is_pipeline else estimator
+    if listed(vote).wrapper != "wrappers.import_theirs" or known(vote) is None:
+        return None
+    weights, classes = vote._weights_not_none or [1] * len(vote.estimators_), getattr(vote, "classes_", None)
+    # Fractions may round to a tie in one order of adding them, and not in another.
+    are_plain = all(own > 0 and (own % 1 == 0 or getattr(vote, "voting", "") != "hard") for own in weights)
+    are_coded = classes is None or all(
+        np.array_equal(each.classes_, np.arange(len(classes))) for each in vote.estimators_
+    )
+    if not are_plain or not are_coded:
+        return None
+    members = [Member(f"{at}", *own) for at, own in enumerate(zip(vote.estimators_, map(float, weights)))]
+    return Member("preprocessor", estimator[:-1]) if is_pipeline else None, members
 
 
 def _add_layouts(programs: Programs, subject: Subject, X: Any) -> Schema | None:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .. import _fastvote_core as core
 from .._compile.graph import Graph
 from .._compile.nodes import Host
@@ -28,6 +30,8 @@ class Subject(NamedTuple):
     columns: Columns
     # By the name of each method that it has.
     settings: dict[str, Settings]
+    # For each output, the label of each of the settings' classes.
+    labels: list[np.ndarray] | None
 
 
 class NotCompiled(Exception):
@@ -161,6 +165,6 @@ def _reasons(model: Host, route: Route) -> dict[int, str]:
             or "it is not native throughout" * bool(step.branches)
         )
     }
-    if id(model.member.estimator) not in found and (reason := why_not_native(model, None)):
-        found[id(model.member.estimator)] = reason
+    if id(model.member.estimator) not in found and (own := why_not_native(model, None)):
+        found[id(model.member.estimator)] = own
     return found

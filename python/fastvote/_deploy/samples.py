@@ -42,7 +42,7 @@ def check_rows(
         if column.categories:
             return np.array(column.categories[rng.integers(len(column.categories))]).item()
         if column.kind == "text" and terms:
-            return " ".join(terms[at] for at in rng.integers(len(terms), size=12))
+            return " ".join(terms[at] for at in rng.integers(len(terms), size=12).tolist())
         if column.kind in ("text", "boolean"):
             return "a" if column.kind == "text" else bool(rng.integers(2))
         number = rng.choice(numbers).item()

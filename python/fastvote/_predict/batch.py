@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _fastvote_core as core
 from .._arrays.frames import is_arrow_column
-from .._compile.branching import BranchColumns, with_outputs
+from .._compile.branching import BranchColumns, joins_by_position, with_outputs
 from .._compile.models import NativeModel, Version, WatchedStep
 from .._compile.nodes import Host
 from .._compile.tables import open_table
@@ -102,6 +102,20 @@ class Batch:
             self._tables[host] = self.table(source) if is_X else open_table(value)
         return self._tables[host]
 
+    def is_aligned(self, container: Host) -> bool:
+        """Whether the rows of its branches' outputs belong side by side, in the batch that those ran on."""
+        if not self._runs_any and self._parent is not None:
+            return self._parent[0].is_aligned(container)
+        return self._joins_by_position(container)
+
+    def _joins_by_position(self, host: Host) -> bool:
+        outputs = (
+            self.value(each) for each in host.branches if not all(own.is_known for own in each.chain())
+        )
+        return not host.branches or joins_by_position(
+            host.member.estimator, self.value(host.input or host), outputs
+        )
+
     def version(self, model: NativeModel | WatchedStep) -> Version | None:
         """A shared model is compared with its import once for the whole call."""
         if model not in self._versions:
@@ -120,6 +134,7 @@ class Batch:
             runs_here
             and host.input
             and all(self.value(each) is not _WHOLE for each in (host.input, *host.branches))
+            and self._joins_by_position(host)
         ):
             return self._run(host, self.value(host.input))
         whole = parent.value(host)

@@ -6,7 +6,7 @@ from itertools import takewhile
 from textwrap import indent
 from typing import Literal
 
-from .._compile.branching import is_container
+from .._compile.branching import BranchColumns, is_container
 from .._compile.models import Version
 from .._compile.nodes import Host, NotNative, Value
 from .._compile.steps import why_not_native as why_step_is_not_native
@@ -185,8 +185,12 @@ def _step_plan(step: Host, model: Host, models_reason: str | None, profile: Prof
         ) or (profile is not None and profile.reasons):
             reason = "a later step runs its own code"
     handed_back = 0 if reason or profile is None else len(profile.handed_back[step])
-    name, share = type(step.member.estimator).__name__, None if profile is None else profile.share(step)
+    name, share = type(step.member.estimator).__name__, None
     own = {id(each.member.estimator): each for branch in step.branches for each in branch.chain()}
+    if profile is not None:
+        share = profile.share(step) + sum(
+            profile.share(each) for each in own.values() if type(each.member.estimator) is BranchColumns
+        )
     runs = _runs(step.member.estimator, bool(reason))
     return StepPlan(
         name,
@@ -211,7 +215,7 @@ def _branch_plans(
     def plan(step: object) -> StepPlan:
         host, name = hosts.get(id(step)), type(step).__name__
         reason = host.reason if host else None if is_container(step) else why_step_is_not_native(step)
-        share, as_own = host and profile and profile.share(host), is_own or bool(reason)
+        share, as_own = profile.share(host) if host and profile else None, is_own or bool(reason)
         return StepPlan(
             name,
             _runs(step, as_own),

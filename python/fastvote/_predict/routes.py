@@ -88,10 +88,12 @@ class Route:
         """Lets as few steps as may be run their own code."""
         chain, version, first = host.chain(), versions[host], 0
         for at, step in enumerate(chain[:-1]):
-            if is_unchecked := step.watched is not None and step not in versions:
+            if is_own := step.watched is not None and step not in versions:
                 self.reasons[step] = "so few rows do not repay checking it for changes"
+            elif is_own := bool(step.branches) and not batch.is_aligned(step):
+                self.reasons[step] = "a branch's output has another index than X"
             # Branches that run their own code need the container's input.
-            first = at + 1 if step.reason or is_unchecked else at if step.branches else first
+            first = at + 1 if step.reason or is_own else at if step.branches else first
         for start in range(first, 1 if self._from_X else len(chain)):
             source = chain[start].input
             assert source is not None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _fastvote_core as core
-from .._compile.models import Version
+from .._compile.models import NativeModel, Version, WatchedStep
 from .._compile.nodes import Host, Node, Value
 from .batch import Batch, wrong_rows
 from .hand_back import Outcome, finished, predicted
@@ -32,7 +32,13 @@ class Vote:
         self.hosts = hosts_of(voters.values)
         # The models that may run natively, and the steps before them that are compared only if that repays.
         steps = {step: step.watched for host in self.hosts for step in host.chain() if step.watched}
-        self._watched = [*((host, host.model) for host in self.hosts if host.model), *steps.items()]
+        self._watched: list[tuple[Host, NativeModel | WatchedStep]] = [
+            *((host, host.model) for host in self.hosts if host.model),
+            *steps.items(),
+        ]
+        self._divided = list(
+            dict.fromkeys(step for host in self.hosts for step in host.chain() if step.branches)
+        )
         # By the signature of X and by the models that may run natively. This is the one cache of a call.
         self._routes: dict[Hashable, list[Kept]] = {}
         self._versions: dict[Host, Version] = {}
@@ -46,7 +52,7 @@ class Vote:
     def route(self, batch: Batch) -> Kept:
         versions = self._current(batch)
         table = batch.whole.table(batch.source)
-        key = (table and table.signature, *versions.items())
+        key = (table and table.signature, *versions.items(), *map(batch.is_aligned, self._divided))
         if kept := next((each for each in self._routes.get(key, ()) if each.route.suits(batch)), None):
             return kept
         route = Route(versions, batch)

@@ -17,7 +17,9 @@ pub fn yeo_johnson(x: f64, power: f64) -> f64 {
 /// What is within `margin` of an end counts as that end.
 pub fn share_below(x: f64, table: &[f64], margin: f64) -> f64 {
     let (quantiles, shares) = table.split_at(table.len() / 2);
-    let (Some(&least), Some(&most), false) = (quantiles.first(), quantiles.last(), x.is_nan()) else { return x };
+    let (Some(&least), Some(&most), false) = (quantiles.first(), quantiles.last(), x.is_nan()) else {
+        return x;
+    };
     if x - margin < least || (x == least && margin == 0.0) {
         return 0.0;
     }
@@ -31,5 +33,6 @@ pub fn share_below(x: f64, table: &[f64], margin: f64) -> f64 {
         return 0.5 * (shares[below] + shares[quantiles.partition_point(|&own| own < x).min(below)]);
     }
     let slope = (shares[above] - shares[below]) / (quantiles[above] - quantiles[below]);
-    0.5 * ((slope * (x - quantiles[below]) + shares[below]) - (slope * (quantiles[above] - x) - shares[above]))
+    0.5 * ((slope * (x - quantiles[below]) + shares[below])
+        - (slope * (quantiles[above] - x) - shares[above]))
 }

@@ -69,7 +69,8 @@ const ACTIONS: [Action; 31] = {
     use Action::*;
     [
         Constant, Shift, Scale, Divide, Clip, Replace, Equals, Floor, Absolute, Root, Round, Sum, Product,
-        Quotient, Larger, Code, Item, Stage, Project, Component, Present, Within, Clear, Steady, Apart, Near, Apply, BoxCox, YeoJohnson, Share, Rank,
+        Quotient, Larger, Code, Item, Stage, Project, Component, Present, Within, Clear, Steady, Apart, Near,
+        Apply, BoxCox, YeoJohnson, Share, Rank,
     ]
 };
 
@@ -311,7 +312,9 @@ impl Instruction {
             }
             Action::YeoJohnson => looked_up(&x[..rows], |x| yeo_johnson(x, c)),
             Action::Share => looked_up(&x[..rows], |x| share_below(x, &tables.lists[c as usize], d)),
-            Action::Rank => looked_up(&x[..rows], |x| tables.lists[c as usize].partition_point(|&own| own <= x) as f64),
+            Action::Rank => {
+                looked_up(&x[..rows], |x| tables.lists[c as usize].partition_point(|&own| own <= x) as f64)
+            }
             Action::Apart => {
                 let cuts = &tables.lists[c as usize];
                 let next = |x: f64| cuts.get(cuts.partition_point(|&cut| cut < x - d));

@@ -79,7 +79,9 @@ impl Op for Steps {
     }
 
     fn cost(&self) -> f64 {
-        self.instructions.iter().map(Instruction::cost).sum::<f64>() + self.tables.cost() + self.outputs.cost()
+        self.instructions.iter().map(Instruction::cost).sum::<f64>()
+            + self.tables.cost()
+            + self.outputs.cost()
     }
 
     fn entries(&self) -> usize {

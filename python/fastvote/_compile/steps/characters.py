@@ -49,7 +49,7 @@ def members(pattern: str) -> dict[str, np.ndarray]:
 def _replacements(lowercase: bool, accents: str | None) -> dict[str, str]:
     """Both act on one character at a time, but for a final sigma. ASCII is left out."""
     prepare = CountVectorizer(lowercase=lowercase, strip_accents=accents).build_preprocessor()
-    everything, found = _text_of(np.arange(_COUNT)), {}
+    everything, found = _text_of(np.arange(_COUNT)), dict[str, str]()
     for start in range(128, _COUNT, _CHUNK):
         chunk = everything[start : start + _CHUNK]
         if chunk.lower() != chunk or (accents and _has_accents(chunk)):

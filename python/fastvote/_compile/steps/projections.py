@@ -31,7 +31,8 @@ def import_projection(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
     only(vars(step), _ATTRIBUTES)
     matrix, tape = step.components_, sheet.tape
     require(not is_float32(output) and matrix.dtype == np.float64, "it computes in float32")
-    x, (outputs, inputs) = sheet.plain(sheet.checked(nan=False))["register"], matrix.shape
+    given = sheet.plain(sheet.checked(nan=False, inexact=True))
+    x, (outputs, inputs) = given["register"], matrix.shape
     mean, eps = getattr(step, "mean_", np.zeros(inputs)), np.finfo(float).eps
     spread = np.sqrt(step.explained_variance_.sum() / max(step.explained_variance_ratio_.sum(), 0.01))
     usual = spread if hasattr(step, "mean_") else np.hypot(spread, _offset(step))
@@ -43,6 +44,7 @@ def import_projection(step: Any, sheet: Sheet, output: Any) -> np.ndarray:
     registers = tape.add("component", np.full(outputs, x[0]), c=np.arange(outputs))
     registers = tape.add("shift", registers, c=-(mean[None] @ matrix.T)[0])
     columns = computed(registers, (2 + inputs**0.5) * eps * longest * np.linalg.norm(matrix, axis=1))
+    columns["error"] += abs(matrix) @ given["error"]
     if getattr(step, "whiten", False):
         return sheet._replace(sample=output).apply(
             "divide", columns, np.sqrt(step.explained_variance_).clip(eps), False

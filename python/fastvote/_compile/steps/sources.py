@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils.metaestimators import available_if
 
 from ..._members.records import Records
 from ..tables import OBJECTS, Form, form_of
@@ -23,6 +24,7 @@ class OwnOutput:
     def transform(self, _: Any) -> Any:
         return self.value
 
+    @available_if(lambda self: all(hasattr(step, "get_feature_names_out") for step in self._steps))
     def get_feature_names_out(self, names: Any = None) -> Any:
         for step in self._steps:
             names = step.get_feature_names_out(names)

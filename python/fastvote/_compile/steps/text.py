@@ -1,5 +1,6 @@
 """CountVectorizer and TfidfVectorizer. The extension counts the terms as it reads the documents."""
 
+import codecs
 from typing import Any
 
 import numpy as np
@@ -49,13 +50,14 @@ def _counter_data(step: Any) -> dict[str, Any]:
         "".join((*terms, *stop_words)),
         classes["starts"].searchsorted([*map(ord, _SIGMAS)], "right"),
     )
-    tells = any(each in known for each in _SIGMAS) or np.ptp(places_of_sigmas) > 0
+    tells = any(each in known for each in _SIGMAS) or bool(np.ptp(places_of_sigmas))
     return {
         "letters": letters_data(bool(step.lowercase), step.strip_accents or None, tells_sigmas_apart=tells),
         "classes": classes,
         "analyser": analyser,
         "sizes": tuple(step.ngram_range),
         "terms": texts_data(map(terms.__getitem__, places.argsort().tolist())),
+        "reads_bytes": codecs.lookup(step.encoding).name == "utf-8",
         "binary": bool(step.binary),
     }
 
