@@ -68,7 +68,7 @@ impl<'a> Documents<'a> {
     }
 
     fn document(&self, row: usize) -> Option<&str> {
-        str::from_utf8(self.column.text(row)?).ok()
+        simdutf8::basic::from_utf8(self.column.text(row)?).ok()
     }
 
     /// Counts the long ones now, since only the caller's thread hears Ctrl-C.

@@ -9,6 +9,7 @@ use crate::model::tensors::{Tensor, Tensors, Texts};
 
 /// The characters below this are looked up in a table, and the rest are searched for.
 const TABLED: usize = 1 << 16;
+const FILTER: usize = 1 << 12;
 /// The classes that decide whether a sigma ends a word.
 const CASED: u8 = 1;
 const IGNORABLE: u8 = 2;
@@ -66,6 +67,8 @@ pub struct Spec {
 pub struct Letters {
     lowercase: bool,
     replacements: FxHashMap<char, Box<str>>,
+    /// For the first characters, which are those of most alphabets: whether one is replaced or dropped.
+    may_change: Box<[bool; FILTER]>,
     drops_others: bool,
     casing: Option<Classes>,
 }
@@ -80,7 +83,14 @@ impl Letters {
             ))
         };
         let replacements: Option<_> = changed.iter().zip(texts).map(pair).collect();
+        let mut may_change = Box::new([spec.drops_others; FILTER]);
+        changed
+            .iter()
+            .filter(|&&point| (0..FILTER as i64).contains(&point))
+            .for_each(|&point| may_change[point as usize] = true);
+        may_change[..128].fill(false);
         Ok(Self {
+            may_change,
             lowercase: spec.lowercase,
             replacements: replacements
                 .ok_or_else(|| Error::Invalid("a replacement is no short text".into()))?,
@@ -93,7 +103,9 @@ impl Letters {
         out.clear();
         let mut copied = 0;
         if !text.is_ascii() {
-            for (at, letter) in text.char_indices().filter(|(_, letter)| !letter.is_ascii()) {
+            for (at, letter) in
+                text.char_indices().filter(|&(_, own)| self.may_change.get(own as usize) != Some(&false))
+            {
                 let new = match self.replacements.get(&letter) {
                     Some(_) if letter == 'Σ' && self.ends_a_word(text, at) => "ς",
                     Some(new) => new,

@@ -8,7 +8,7 @@ mod words;
 use serde::Deserialize;
 
 use self::letters::{Classes, ClassesSpec, Letters};
-use self::terms::{KEY, Tally, Terms};
+use self::terms::{KEY, Lookups, Tally, Terms};
 use self::words::Words;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result, ensure};
@@ -74,8 +74,8 @@ struct Scratch {
 
 /// Counts the n-grams that end at each word or character of a text, as those come.
 struct Grams<'a, 't> {
-    counter: &'a Counter,
-    tally: &'a mut Tally<'t>,
+    sizes: (usize, usize),
+    lookups: Lookups<'a, 't>,
     interrupted: &'a dyn Fn() -> bool,
     /// Where the latest ones start, in a ring; how many there have been; and how many since the last `restart`.
     starts: [usize; LONGEST_GRAM],
@@ -85,18 +85,11 @@ struct Grams<'a, 't> {
 
 impl Grams<'_, '_> {
     #[inline(always)]
-    fn count(&mut self, text: &[u8], start: usize, end: usize) {
-        if let Some(term) = self.counter.terms.find(text, start, end) {
-            self.tally.add(term);
-        }
-    }
-
-    #[inline(always)]
     fn push(&mut self, text: &[u8], start: usize, end: usize) -> Result<()> {
         self.starts[self.total % LONGEST_GRAM] = start;
         (self.total, self.run) = (self.total + 1, self.run + 1);
-        for size in self.counter.sizes.0..self.counter.sizes.1.min(self.run) + 1 {
-            self.count(text, self.starts[(self.total - size) % LONGEST_GRAM], end);
+        for size in self.sizes.0..self.sizes.1.min(self.run) + 1 {
+            self.lookups.add(text, self.starts[(self.total - size) % LONGEST_GRAM], end);
         }
         if self.total.is_multiple_of(POLL_UNITS) && (self.interrupted)() {
             Err(Error::Interrupted)
@@ -158,13 +151,20 @@ impl Counter {
     ) -> Result<()> {
         let Scratch { text, marks, joined } = scratch;
         self.letters.prepare(document, text)?;
-        let mut grams =
-            Grams { counter: self, tally, interrupted, starts: [0; LONGEST_GRAM], total: 0, run: 0 };
+        let (sizes, lookups) = (self.sizes, Lookups::new(&self.terms, tally));
+        let mut grams = Grams { sizes, lookups, interrupted, starts: [0; LONGEST_GRAM], total: 0, run: 0 };
+        self.analyse(text, marks, joined, &mut grams)?;
+        grams.lookups.finish();
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn analyse(&self, text: &str, marks: &mut Buffer, joined: &mut Buffer, grams: &mut Grams) -> Result<()> {
         let (bytes, is_space) = (text.as_bytes(), |letter| self.classes.of(letter) == 1);
         match &self.analyser {
             Analyser::Word(words, stop_words) => {
                 let is_kept =
-                    |start, end| stop_words.as_ref().is_none_or(|own| own.find(bytes, start, end).is_none());
+                    |start, end| stop_words.as_ref().is_none_or(|own| !own.contains(bytes, start, end));
                 if self.sizes.1 == 1 {
                     return words.find(
                         text,
@@ -188,7 +188,11 @@ impl Counter {
                             return Ok(());
                         }
                         let (first, last) = (len, len + end - start);
-                        joined[first..last].copy_from_slice(&bytes[start..end]);
+                        // A copy of a fixed length is far quicker.
+                        match bytes[start..].first_chunk::<KEY>().filter(|_| end - start <= KEY) {
+                            Some(own) => joined[first..][..KEY].copy_from_slice(own),
+                            None => joined[first..last].copy_from_slice(&bytes[start..end]),
+                        }
                         (joined[last], len) = (b' ', last + 1);
                         grams.push(joined, first, last)
                     },
@@ -216,7 +220,7 @@ impl Counter {
                     (padded[0], padded[len - 1]) = (b' ', b' ');
                     grams.push_letters(padded, len)?;
                     if grams.run < self.sizes.0 {
-                        grams.count(padded, 0, len);
+                        grams.lookups.add(padded, 0, len);
                     }
                 }
                 Ok(())

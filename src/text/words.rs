@@ -44,8 +44,8 @@ impl Words {
         marks: &mut Buffer,
         found: impl FnMut(usize, usize) -> Result<()>,
     ) -> Result<()> {
-        // The last byte ends a word that ends the text.
-        let marks = marks.take((text.len() + 1).next_multiple_of(64))?;
+        // The spare bytes end a word that ends the text.
+        let marks = marks.take((text.len() + 4).next_multiple_of(64))?;
         match self {
             Self::Runs { skips_single } => runs(text, classes, marks, *skips_single, found),
             Self::Pattern(pattern) => matches(text, classes, marks, pattern, found),
@@ -70,10 +70,7 @@ fn runs(
     } else {
         for (at, letter) in text.char_indices() {
             // Four bytes at once are quicker, and the next character overwrites those that are too many.
-            match marks[at..].first_chunk_mut() {
-                Some(own) => *own = [classes.of(letter); 4],
-                None => marks[at..].fill(classes.of(letter)),
-            }
+            marks[at..at + 4].copy_from_slice(&[classes.of(letter); 4]);
         }
     }
     marks[text.len()..].fill(0);

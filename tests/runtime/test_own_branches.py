@@ -144,7 +144,8 @@ def test_columns_by_position_frames_as_output_and_edits_of_a_shared_container(fo
     ours = VotingClassifier.from_fitted([member])
     for function in (np.negative, np.sqrt, lambda X: X * 900):
         assert_allclose(ours.predict_proba(rows), member.predict_proba(rows), atol=1e-12)
-        assert (plan := ours.prediction_plan(rows))[0].step_plans[0].runs != "own code", plan
+        # Of a list, scikit-learn makes a frame of objects, which a forest reads in its own code.
+        assert isinstance(rows, list) or ours.prediction_plan(rows)[0].step_plans[0].runs != "own code"
         table.transformers_[0][1].func = function
 
 
