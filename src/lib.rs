@@ -4,6 +4,7 @@ pub mod buffer;
 pub mod combine;
 pub mod engine;
 pub mod error;
+pub mod explain;
 pub mod float;
 pub mod model;
 pub mod ops;

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from ._diagnose.theory import ensemble_error
     from ._estimators.cv import VotingClassifierCV, VotingRegressorCV
     from ._estimators.voting import VotingClassifier, VotingRegressor
+    from ._explain.explaining import explain
+    from ._explain.explanation import Explanation
     from ._members.boosters import TrainedBooster
     from ._members.encoding import EncodedLabels
     from ._predict.plan import MemberPlan, PredictionPlan, StepPlan
@@ -26,6 +28,7 @@ __all__ = [
     "CompiledModel",
     "Diagnosis",
     "EncodedLabels",
+    "Explanation",
     "MemberPlan",
     "PredictionPlan",
     "SelectionPath",
@@ -42,6 +45,7 @@ __all__ = [
     "compile",
     "diagnose",
     "ensemble_error",
+    "explain",
     "load",
     "select_weights",
 ]
@@ -63,6 +67,8 @@ _LAZY = {
     "VotingRegressor": "._estimators.voting",
     "VotingClassifierCV": "._estimators.cv",
     "VotingRegressorCV": "._estimators.cv",
+    "explain": "._explain.explaining",
+    "Explanation": "._explain.explanation",
     "diagnose": "._diagnose.diagnosis",
     "ensemble_error": "._diagnose.theory",
     "select_weights": "._select.selection",

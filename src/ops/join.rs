@@ -53,17 +53,10 @@ impl Op for Join {
         let (mut parts, mut first) = (Vec::new(), 0);
         for (input, width) in self.0.widths.iter().enumerate() {
             parts.extend(inputs.sparse(input).map(|rows| (rows, first)));
-            first += width;
+            first += *width as u32;
         }
         block.make_room(inputs.rows, parts.iter().map(|(rows, _)| rows.stored()).sum())?;
-        for (row, doubt) in out.doubts.iter_mut().enumerate() {
-            // A zero that is stored would be lost, and XGBoost tells it from one that is not.
-            *doubt = refuse_if(parts.iter().any(|(rows, _)| rows.row(row).1.contains(&0.0)));
-            let moved = parts
-                .iter()
-                .flat_map(|(rows, first)| rows.entries(row).map(move |(at, x)| ((first + at) as u32, x)));
-            block.write_row(row, moved);
-        }
+        (0..inputs.rows).for_each(|row| block.write_joined(row, &parts));
         Ok(())
     }
 }

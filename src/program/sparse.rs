@@ -131,6 +131,21 @@ impl SparseBlock {
         ordinary
     }
 
+    /// Stores the same row of several blocks, each with its columns moved by the number beside it.
+    pub fn write_joined(&mut self, row: usize, parts: &[(SparseRows, u32)]) {
+        let start = self.entries;
+        for (rows, first) in parts {
+            let (columns, values) = rows.row(row);
+            self.columns.all::<u32>()[self.entries..]
+                .iter_mut()
+                .zip(columns)
+                .for_each(|(to, at)| *to = first + at);
+            self.values.all::<f64>()[self.entries..][..values.len()].copy_from_slice(values);
+            self.entries += values.len();
+        }
+        self.spans.all()[row] = [start, self.entries];
+    }
+
     pub fn rows(&self, rows: usize) -> SparseRows<'_> {
         SparseRows {
             spans: self.spans.get(rows),

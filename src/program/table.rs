@@ -9,7 +9,9 @@ use super::array::{Array, with_view};
 use super::column::Column;
 use super::doubt::{REFUSAL, refuse_if};
 use super::tiles::{Lanes, TILE};
-use super::vocabulary::{EXACT_INTEGERS, is_refused};
+use super::vocabulary::{EXACT_INTEGERS, REFUSED, is_refused};
+use crate::buffer::reserved;
+use crate::error::Result;
 
 /// The rows of a column that are read at once.
 const RUN: usize = 16 * TILE;
@@ -38,15 +40,29 @@ impl Table<'_> {
     /// The first feature for which `read_columns` refuses a row.
     pub fn culprit(&self, row: usize, features: usize) -> Option<usize> {
         (0..features).find(|&feature| {
-            let (mut number, mut doubt) = ([0.0], [0]);
-            match self {
-                Self::Matrix(matrix) => {
-                    with_view!(matrix, view => read(view, row, feature, &mut number, &mut doubt))
-                }
-                Self::Columns(columns, _) => columns[feature].read(row, &mut number),
-            }
-            doubt != [0] || is_refused(number[0])
+            let mut number = [0.0];
+            self.read_marked(feature, row, &mut number);
+            is_refused(number[0])
         })
+    }
+
+    /// All of one feature, with `REFUSED` for a value that cannot be read exactly.
+    pub fn feature(&self, feature: usize, rows: usize) -> Result<Vec<f64>> {
+        let mut numbers = reserved(rows)?;
+        numbers.resize(rows, 0.0);
+        self.read_marked(feature, 0, &mut numbers);
+        Ok(numbers)
+    }
+
+    fn read_marked(&self, feature: usize, start: usize, out: &mut [f64]) {
+        match self {
+            Self::Matrix(matrix) => {
+                let mut doubts = vec![0; out.len()];
+                with_view!(matrix, view => read(view, start, feature, out, &mut doubts));
+                out.iter_mut().zip(doubts).filter(|own| own.1 != 0).for_each(|own| *own.0 = REFUSED);
+            }
+            Self::Columns(columns, _) => columns[feature].read(start, out),
+        }
     }
 
     /// Converts some rows a column at a time, and refuses those with a value that it cannot read exactly.

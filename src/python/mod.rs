@@ -5,6 +5,7 @@ mod call;
 mod columns;
 mod digest;
 mod direct;
+mod explain;
 mod file;
 mod model;
 mod objects;
@@ -71,6 +72,8 @@ fn _fastvote_core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<model::Model>()?;
     module.add_class::<direct::Condition>()?;
     module.add_class::<direct::Direct>()?;
+    module.add_class::<explain::Mixer>()?;
+    module.add_class::<explain::Sampler>()?;
     module.add_class::<file::File>()?;
     module.add_function(wrap_pyfunction!(file::write_file, module)?)?;
     module.add_class::<records::Schema>()?;

@@ -44,9 +44,9 @@ type Prediction<'py> = (Array<'py>, Option<Array<'py>>, Vec<Doubts>);
 
 #[pyclass(frozen, module = "fastvote._fastvote_core")]
 pub struct Model {
-    model: model::Model,
+    pub model: model::Model,
     class_type: Option<Py<PyArrayDescr>>,
-    n_jobs: Option<i64>,
+    pub n_jobs: Option<i64>,
     spared: AtomicUsize,
 }
 

@@ -10,8 +10,6 @@ use crate::pool::Workers;
 use crate::program::doubt::REFUSAL;
 use crate::program::sparse::SparseBlock;
 
-/// A document with so many terms to look up takes long enough that Ctrl-C must be heard inside it.
-const LONG: usize = 1 << 22;
 const LOOKUP_CYCLES: f64 = 50.0;
 
 /// Each row's bytes, unless it holds something else.
@@ -29,7 +27,7 @@ pub struct Documents<'a> {
     column: Box<dyn Column + 'a>,
     pub counter: &'a Counter,
     pub rows: usize,
-    lookups: usize,
+    bytes: usize,
     /// The terms and counts of the long ones, by row.
     long: FxHashMap<usize, Vec<(u32, u32)>>,
 }
@@ -53,18 +51,17 @@ impl Memory {
 impl<'a> Documents<'a> {
     pub fn new<T: AsRef<[u8]> + Send + Sync + 'a>(texts: Vec<Option<T>>, counter: &'a Counter) -> Self {
         let bytes = texts.iter().flatten().map(|own| own.as_ref().len()).sum();
-        let (rows, lookups) = (texts.len(), counter.lookups(bytes));
-        Self { column: Box::new(texts), counter, rows, lookups, long: FxHashMap::default() }
+        Self { rows: texts.len(), column: Box::new(texts), counter, bytes, long: FxHashMap::default() }
     }
 
     /// Roughly the cycles that counting them all takes.
     pub fn cycles(&self) -> f64 {
-        LOOKUP_CYCLES * self.lookups as f64
+        LOOKUP_CYCLES * self.counter.lookups(self.bytes) as f64
     }
 
     /// Roughly the most entries that all their rows have.
     pub fn entries(&self) -> usize {
-        self.lookups.min(self.rows.saturating_mul(self.counter.width))
+        self.counter.lookups(self.bytes).min(self.rows.saturating_mul(self.counter.width))
     }
 
     fn document(&self, row: usize) -> Option<&str> {
@@ -73,8 +70,8 @@ impl<'a> Documents<'a> {
 
     /// Counts the long ones now, since only the caller's thread hears Ctrl-C.
     pub fn count_long_ones(&mut self, workers: Workers) -> Result<()> {
-        for row in 0..if self.lookups < LONG { 0 } else { self.rows } {
-            let is_long = self.column.text(row).is_some_and(|own| self.counter.lookups(own.len()) >= LONG);
+        for row in 0..if self.counter.is_long(self.bytes) { self.rows } else { 0 } {
+            let is_long = self.column.text(row).is_some_and(|own| self.counter.is_long(own.len()));
             if let Some(document) = is_long.then(|| self.document(row)).flatten() {
                 let Memory { mut scratch, mut counts, mut bits, mut found } = Memory::default();
                 let mut tally = Tally::new(self.counter.width, &mut counts, &mut bits)?;

@@ -17,8 +17,6 @@ use crate::ops::features;
 
 /// The most words or characters in an n-gram.
 pub const LONGEST_GRAM: usize = 64;
-/// Ctrl-C is looked for after so many of those.
-const POLL_UNITS: usize = 1 << 16;
 
 /// For either kind of characters, class 1 is white space.
 #[derive(Deserialize)]
@@ -81,6 +79,8 @@ struct Grams<'a, 't> {
     starts: [usize; LONGEST_GRAM],
     total: usize,
     run: usize,
+    /// Ctrl-C is looked for when `total` has none of these bits.
+    polls: usize,
 }
 
 impl Grams<'_, '_> {
@@ -91,11 +91,7 @@ impl Grams<'_, '_> {
         for size in self.sizes.0..self.sizes.1.min(self.run) + 1 {
             self.lookups.add(text, self.starts[(self.total - size) % LONGEST_GRAM], end);
         }
-        if self.total.is_multiple_of(POLL_UNITS) && (self.interrupted)() {
-            Err(Error::Interrupted)
-        } else {
-            Ok(())
-        }
+        if self.total & self.polls == 0 && (self.interrupted)() { Err(Error::Interrupted) } else { Ok(()) }
     }
 
     /// The characters of `text[..len]`, which continue no earlier ones.
@@ -142,6 +138,13 @@ impl Counter {
         units.saturating_mul(self.sizes.1 - self.sizes.0 + 1)
     }
 
+    /// Whether a document of so many bytes may take long enough that Ctrl-C must be heard inside it.
+    fn is_long(&self, bytes: usize) -> bool {
+        // A pattern may read to the end of the text for each match.
+        let has_pattern = matches!(self.analyser, Analyser::Word(Words::Pattern(_), _));
+        self.lookups(bytes) >= 1 << 22 || (has_pattern && bytes >= 1 << 15)
+    }
+
     fn count(
         &self,
         document: &str,
@@ -151,8 +154,10 @@ impl Counter {
     ) -> Result<()> {
         let Scratch { text, marks, joined } = scratch;
         self.letters.prepare(document, text)?;
+        let polls = if let Analyser::Word(Words::Pattern(_), _) = self.analyser { 15 } else { 0xFFFF };
         let (sizes, lookups) = (self.sizes, Lookups::new(&self.terms, tally));
-        let mut grams = Grams { sizes, lookups, interrupted, starts: [0; LONGEST_GRAM], total: 0, run: 0 };
+        let mut grams =
+            Grams { sizes, lookups, interrupted, starts: [0; LONGEST_GRAM], total: 0, run: 0, polls };
         self.analyse(text, marks, joined, &mut grams)?;
         grams.lookups.finish();
         Ok(())

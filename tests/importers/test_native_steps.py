@@ -33,7 +33,7 @@ from sklearn.ensemble import (
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.naive_bayes import GaussianNB
+from sklearn.naive_bayes import BernoulliNB, GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import FeatureUnion, make_pipeline
@@ -277,7 +277,7 @@ def test_a_wide_code_is_never_dense(model):
     tracemalloc.stop()
     assert peak < 20e6
     ((_, native),) = linked_models(ours, "combined")[0].route.natives.items()
-    assert [feed.steps.holds for feed in native.feeds.values()] == ["sparse"]
+    assert [feed.holds for feed in native.feeds.values()] == ["sparse"]
     assert_allclose(ours.predict_proba(frame), member.predict_proba(frame), atol=1e-6)
 
 
@@ -360,7 +360,7 @@ def test_rows_that_a_projections_rounding_could_move_are_handed_back(model):
 
 
 def test_a_projection_runs_its_own_code_before_a_model_that_needs_it_exact():
-    member = make_pipeline(PCA(4), steps.StandardScaler(), GaussianNB()).fit(X, Y)
+    member = make_pipeline(PCA(4), steps.StandardScaler(), BernoulliNB()).fit(X, Y)
     (plan,) = alone(member).prediction_plan(X)
     assert plan.native and [step.runs for step in plan.step_plans] == ["own code", "native"]
     assert "needs the exact output" in plan.step_plans[0].reason

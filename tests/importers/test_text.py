@@ -163,6 +163,7 @@ FORMS = {
     "bytes": lambda own: [each.encode() for each in own],
     "objects": lambda own: np.array(own, object),
     "NumPy's text": np.array,
+    "NumPy's text of any length": lambda own: np.array(own, "T"),
     "pandas": lambda own: pd.Series(own, index=np.arange(len(own))[::-1]),
     "pandas objects": lambda own: pd.Series(own, dtype=object),
     "polars": pl.Series,
@@ -217,6 +218,7 @@ def test_what_is_no_plain_text_goes_to_own_code_and_is_refused_by_a_compiled_mod
         MLPClassifier((5,), max_iter=5, random_state=0),
         CalibratedClassifierCV(LinearSVC(), cv=2),
         BaggingClassifier(MultinomialNB(), 3, random_state=0),
+        BaggingClassifier(LogisticRegression(), 3, max_features=0.5, random_state=0),
     ],
     ids=lambda model: type(model).__name__,
 )
@@ -235,7 +237,7 @@ def test_models_follow_several_vectorisers_beside_numbers(model, threshold):
         copy.deepcopy(ours).set_params(native=False).predict_proba(TABLE),
         fastvote.compile(ours, TABLE),
     )
-    for X in (TABLE, TABLE.to_dict("records")):
+    for X in (TABLE, TABLE.to_dict("records"), pa.Table.from_pandas(TABLE)):
         assert_all_native(ours, X, handed_back=3)
         assert_allclose(ours.predict_proba(X), expected, atol=1e-6)
         assert_allclose(compiled.predict_proba(X), expected, atol=1e-6)

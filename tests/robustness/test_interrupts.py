@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.svm import SVC
 
-from fastvote import VotingClassifier, combine_labels, combine_proba, select_weights
+from fastvote import VotingClassifier, combine_labels, combine_proba, explain, select_weights
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(2000, 20)), RNG.integers(0, 2, 2000)
@@ -43,14 +43,22 @@ def weight_search():
     return lambda size: select_weights(outputs, y, n_rounds=min(size, 100_000))
 
 
-def long_document():
-    step = CountVectorizer(analyzer="char", ngram_range=(1, 60))
-    model = VotingClassifier([MultinomialNB()], preprocessor=step).fit(["ab" * 40, "cd" * 40], [0, 1])
-    return lambda size: model.predict(["ab" * (size // 4)])
+def long_document(shorter, **options):
+    model = VotingClassifier([MultinomialNB()], preprocessor=CountVectorizer(**options)).fit(
+        ["ab" * 40, "cd" * 40], [0, 1]
+    )
+    return lambda size: model.predict(["ab" * (size // shorter)])
+
+
+def explanation():
+    model = VotingClassifier([RandomForestClassifier(20)], random_state=0).fit(X, Y)
+    return lambda size: explain(model, X[:size], X, tolerance=1e-3 if size > 3 else 1, verbose=False).values
 
 
 JOBS = {
-    "one long document": long_document,
+    "an explanation": explanation,
+    "one long document": partial(long_document, 4, analyzer="char", ngram_range=(1, 60)),
+    "a pattern that reads far ahead": partial(long_document, 400, token_pattern=r"\w+@\w+|\w"),
     "probabilities": probabilities,
     "labels": labels,
     "native members": partial(prediction, [RandomForestClassifier(100), GaussianNB()], "median"),

@@ -10,6 +10,7 @@ from random_tables import pick, random_frame
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import ColumnTransformer, make_column_transformer
+from sklearn.decomposition import TruncatedSVD
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import KNNImputer, SimpleImputer
@@ -20,9 +21,11 @@ from sklearn.preprocessing import (
     FunctionTransformer,
     MaxAbsScaler,
     OneHotEncoder,
+    PolynomialFeatures,
     SplineTransformer,
     StandardScaler,
 )
+from sklearn.svm import SVC
 from step_checks import SMALL, counting, dense, showing
 
 import fastvote
@@ -63,10 +66,13 @@ def own_steps(rng):
                 make_pipeline(FunctionTransformer(lambda X: X + "!"), OneHotEncoder(handle_unknown="ignore")),
                 ["plan"],
             ),
-            (FunctionTransformer(lambda X: sparse.csr_matrix(X.to_numpy())), ["floor", "visits"]),
+            (FunctionTransformer(lambda X: sparse.coo_matrix(X.to_numpy())), ["floor", "visits"]),
             (make_pipeline(text, TfidfVectorizer()), ["city", "plan"]),
             (FunctionTransformer(lambda X: X.str.len().to_frame()), "city"),
             (SplineTransformer(), ["age"]),
+            # These are native for other input.
+            (make_pipeline(TfidfVectorizer(), TruncatedSVD(2)), "city"),
+            (make_pipeline(FunctionTransformer(np.log1p), PolynomialFeatures()), ["score", "visits"]),
             (make_union(MaxAbsScaler(), KNNImputer()), ["age", "score"]),
             (
                 make_pipeline(
@@ -142,7 +148,7 @@ def test_columns_by_position_frames_as_output_and_edits_of_a_shared_container(fo
     )
     member = make_pipeline(table, RandomForestClassifier(5)).fit(rows[:200], Y)
     ours = VotingClassifier.from_fitted([member])
-    for function in (np.negative, np.sqrt, lambda X: X * 900):
+    for function in (np.negative, np.square, lambda X: X * 900):
         assert_allclose(ours.predict_proba(rows), member.predict_proba(rows), atol=1e-12)
         # Of a list, scikit-learn makes a frame of objects, which a forest reads in its own code.
         assert isinstance(rows, list) or ours.prediction_plan(rows)[0].step_plans[0].runs != "own code"
@@ -157,6 +163,39 @@ def test_frames_are_joined_by_their_index_as_in_scikit_learn():
     ours = copy.deepcopy(VotingClassifier.from_fitted([member.fit(TRAIN, Y)]))
     for rows in (FRAME[:1], FRAME[:50], FRAME):
         assert_allclose(ours.predict_proba(rows), member.predict_proba(rows), atol=1e-12)
+
+
+def clip_in_place(X):
+    X["age"] = X["age"].clip(upper=40)
+    return X
+
+
+@pytest.mark.parametrize("first", [FunctionTransformer(clip_in_place), StandardScaler(copy=False)])
+def test_a_unions_later_branches_see_an_edit_as_in_scikit_learn(first):
+    rows = FRAME[["age", "score"]] if hasattr(first, "func") else FRAME[["age", "score"]].to_numpy(copy=True)
+    member = make_pipeline(make_union(first, MaxAbsScaler()), LogisticRegression()).fit(rows[:200].copy(), Y)
+    ours, before = VotingClassifier.from_fitted([member]), rows.copy()
+    for some in (rows[:1], rows, rows[:9]):
+        assert_allclose(ours.predict_proba(some), member.predict_proba(some.copy()), atol=1e-12)
+    assert_array_equal(rows, before)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "model", "reason"),
+    [("f4", LogisticRegression(), "float32"), ("f8", SVC(kernel="poly"), "exact")],
+)
+def test_a_step_that_is_native_only_elsewhere_is_blamed_alone(dtype, model, reason):
+    steps = ColumnTransformer(
+        [("log", FunctionTransformer(np.log1p), ["score"]), ("rest", StandardScaler(), ["age"])]
+    )
+    rows = FRAME.astype({"score": dtype})
+    ours = VotingClassifier([model], preprocessor=steps).fit(rows[:200], Y)
+    (plan,) = ours.prediction_plan(rows)
+    (log,), (rest,) = dict(plan.step_plans[0].branches).values()
+    assert plan.native and rest.native and reason in log.reason and log.share > 0
+    assert_array_equal(ours.predict(rows), copy.deepcopy(ours).set_params(native=False).predict(rows))
+    with pytest.raises(ValueError, match=f"preprocessor__log.*{reason}"):
+        fastvote.compile(ours, rows)
 
 
 def test_a_branch_that_loses_rows_or_lacks_its_columns_is_an_error():
@@ -184,8 +223,8 @@ def test_the_plan_shows_the_preprocessor_once_as_a_tree():
         "  plan",
         "    OneHotEncoder: native",
         "  Its own code also runs for centroid, because its model runs its own code",
-        "lr: native; it has unverified code, which gets all rows at once",
-        "rf: native; it has unverified code, which gets all rows at once",
+        "lr: native",
+        "rf: native",
     ]
     plan = fitted().prediction_plan(FRAME)
     (table,) = plan[0].step_plans

@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import VotingClassifier as TheirVotingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.naive_bayes import GaussianNB, MultinomialNB
+from sklearn.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
@@ -34,7 +34,7 @@ def test_a_common_beginning_runs_once(monkeypatch):
     members = [
         make_pipeline(StandardScaler(), LogisticRegression()),
         make_pipeline(StandardScaler(), PCA(2), KNeighborsClassifier()),
-        make_pipeline(make_pipeline(StandardScaler(), "passthrough", PCA(2)), GaussianNB()),
+        make_pipeline(make_pipeline(StandardScaler(), "passthrough", PCA(2)), BernoulliNB()),
     ]
     ensemble = VotingClassifier(members).fit(X, y)
     assert shared(ensemble) == [1, 2, 2]

@@ -4,21 +4,28 @@ Such a branch runs apart from its container, up to its last step that is not nat
 stands for those steps, both when the container is traced and when its own code runs. So they run only once.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from copy import copy
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn import get_config
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import _safe_indexing
 
 from .._arrays.frames import frame_library
 from .._members.records import Records
-from .._members.registry import leaf_steps, listed
-from .._members.wrappers import Branch, branches, positions_of
-from .steps import why_not_native
+from .._members.registry import Known, known, leaf_steps, listed, parts_run_by
+from .._members.wrappers import Branch, positions_of, used_branches
+from .nodes import NOT_EXACT, Host, NotNative
+from .steps import is_inexact, why_not_native
 from .steps.sources import OwnOutput
+
+# By address: why some steps that are native for other input are not for this one.
+Failed = Mapping[int, str]
+_NONE: Failed = {}
 
 
 class BranchColumns:
@@ -28,8 +35,6 @@ class BranchColumns:
         self._container, self._chosen = container, branch.chosen
         names = getattr(container, "feature_names_in_", None)
         self._names = None if names is None else names[positions_of(container, branch)].tolist()
-        # Equal for two that take the same columns of any X.
-        self.key = np.isscalar(branch.chosen), *(positions_of(container, branch) or ()), *(self._names or ())
 
     def transform(self, X: Any) -> Any:
         if type(X) is Records:
@@ -47,37 +52,92 @@ class BranchColumns:
             raise
 
 
-class OwnBranch(NamedTuple):
-    """The steps that take a container's input to one `OwnOutput`."""
-
-    selections: list[BranchColumns]
-    steps: list[Any]
-
-
 def is_container(step: object) -> bool:
     return (listed(step).step or "").startswith("containers")
 
 
-def _divided(container: Any, branch: Branch) -> tuple[list[Any], list[Any]]:
-    """Its steps up to the last that is not native, and those after."""
-    if isinstance(branch.step, str) or positions_of(container, branch) == []:
-        return [], []
+def _has_any(step: object, addresses: Container[int]) -> bool:
+    inner = (leaf for own in parts_run_by(step) for leaf in leaf_steps(own)) if is_container(step) else ()
+    return id(step) in addresses or any(_has_any(each, addresses) for each in inner)
+
+
+def _divided(branch: Branch, failed: Failed) -> tuple[list[Any], list[Any], bool]:
+    """Its steps up to the last that is not native; those after; and whether they are one container."""
+    if isinstance(branch.step, str):
+        return [], [], False
     steps = list(leaf_steps(branch.step))
-    count = max((at + 1 for at, step in enumerate(steps) if why_not_native(step)), default=0)
-    return steps[:count], steps[count:]
+    count = max(
+        (at + 1 for at, step in enumerate(steps) if why_not_native(step) or _has_any(step, failed)), default=0
+    )
+    return steps[:count], steps[count:], count == 1 and is_container(steps[0]) and id(steps[0]) not in failed
 
 
-def _opens(steps: list[Any]) -> bool:
-    return len(steps) == 1 and is_container(steps[0])
+def branch_hosts(host: Host, failed: Failed = _NONE) -> tuple[Host, ...]:
+    """For a container: the last host of each branch that runs its own code, at any depth."""
+
+    def after(
+        x: Host, step: Any, key: Hashable, facts: Known | None, reason: str, shares: bool = False
+    ) -> Host:
+        new = Host(
+            "transform",
+            host.member._replace(estimator=step),
+            x,
+            facts,
+            reason=reason,
+            is_branch=True,
+            shares_input=shares,
+        )
+        return host.inside.setdefault((key, x), new)
+
+    def walk(container: Any, given: Host) -> Iterator[Host]:
+        for branch in used_branches(container):
+            own, _, opens = _divided(branch, failed)
+            x, path = given, (id(container), branch.name)
+            if own and branch.chosen is not None:
+                x = after(x, BranchColumns(container, branch), path, Known(), "it only takes columns")
+            if opens:
+                yield from walk(own[0], x)
+            elif own:
+                # These get the container's input itself, or a view of it.
+                shares = (
+                    branch.chosen is None or np.isscalar(branch.chosen) or isinstance(branch.chosen, slice)
+                )
+                for step in own:
+                    reason = why_not_native(step) or failed.get(id(step), "a later step runs its own code")
+                    x = after(x, step, path, known(step), reason, shares)
+                yield x
+
+    assert host.input is not None
+    # Own code gets X as the caller gave it.
+    given = host.input.input if host.input.method == "rows" and host.input.input else host.input
+    return tuple(walk(host.member.estimator, given))
 
 
-def own_branches(container: Any) -> Iterator[OwnBranch]:
-    """At any depth."""
-    for branch in branches(container):
-        if own := _divided(container, branch)[0]:
-            selection = [] if branch.chosen is None else [BranchColumns(container, branch)]
-            for inner in own_branches(own[0]) if _opens(own) else [OwnBranch([], own)]:
-                yield inner._replace(selections=selection + inner.selections)
+def to_blame(container: object, why: NotNative) -> dict[int, str]:
+    """The steps inside a container that could run their own code, so that the rest need not."""
+    if not is_container(container):
+        return {}
+    if why.step is not None and why.step is not container and _has_any(container, [id(why.step)]):
+        return {id(why.step): str(why)}
+    if str(why) != NOT_EXACT:
+        return {}
+    inner = (leaf for own in parts_run_by(container) for leaf in leaf_steps(own))
+    return {
+        address: "what follows needs its exact output"
+        for leaf in inner
+        for address in ([id(leaf)] if is_inexact(leaf) else to_blame(leaf, why))
+    }
+
+
+def is_unchanged(copy: Any, X: Any) -> bool:
+    """Whether own code has left its copy of X as it was. In a union, the later branches would see an edit."""
+    with suppress(Exception):
+        if sparse.issparse(X):
+            return bool(copy.data.tobytes() == X.data.tobytes())
+        if isinstance(X, np.ndarray):
+            return bool(copy.tolist() == X.tolist() if X.dtype.hasobject else copy.tobytes() == X.tobytes())
+        return bool(copy is X or (copy.equals(X) if hasattr(X, "equals") else copy == X))
+    return False
 
 
 def joins_by_position(container: Any, X: Any, outputs: Iterable[Any]) -> bool:
@@ -93,13 +153,13 @@ def joins_by_position(container: Any, X: Any, outputs: Iterable[Any]) -> bool:
     return all(np.array_equal(each, np.arange(len(each))) for each in indexes)
 
 
-def with_outputs(container: Any, outputs: Iterator[tuple[object, Any]]) -> Any:
-    """A twin that is native throughout. `outputs` has a source and a value for each of `own_branches`."""
+def with_outputs(container: Any, outputs: Iterator[tuple[object, Any]], failed: Failed = _NONE) -> Any:
+    """A twin that is native throughout. `outputs` has a source and a value for each of `branch_hosts`."""
     new = {}
-    for branch in branches(container):
-        own, rest = _divided(container, branch)
+    for branch in used_branches(container):
+        own, rest, opens = _divided(branch, failed)
         if own:
-            first = with_outputs(own[0], outputs) if _opens(own) else OwnOutput(own, *next(outputs))
+            first = with_outputs(own[0], outputs, failed) if opens else OwnOutput(own, *next(outputs))
             new[branch.name] = make_pipeline(first, *rest) if rest else first
     twin, key = copy(container), "transformers_" if "transformers_" in vars(container) else "transformer_list"
     vars(twin)[key] = [(name, new.get(name, step), *chosen) for name, step, *chosen in vars(container)[key]]

@@ -13,7 +13,7 @@ from .._members.columns import ColumnPicker, Columns, own_columns
 from .._members.labels import positions
 from .._members.outputs import own_classes
 from .._members.registry import Known, known, leaf_steps, listed, parts_run_by
-from .branching import OwnBranch, is_container, own_branches, with_outputs
+from .branching import branch_hosts, is_container, with_outputs
 from .features import Features
 from .nodes import Host, Node, NotNative, Prediction, Value, importer, require, why_not
 from .operations import aligned
@@ -170,32 +170,29 @@ class Builder:
             x = self._step(leaf, _as_host(x))
         return _as_host(x)
 
-    def _step(self, leaf: Any, x: Host, reason: str | None = None) -> Host:
-        facts, hosts = self.read(known, leaf), tuple[Host, ...]()
-        own_reason = self.read(why_not_native, leaf) if self.native else "native=False"
-        require(self._model_of is not None or own_reason is None, f"it has a {type(leaf).__name__} inside")
-        if own_reason and not reason and self.native and is_container(leaf):
-            hosts = tuple(self._branch(each, x) for each in own_branches(leaf))
-            if hosts:
-                facts, own_reason = known(with_outputs(leaf, repeat((None, None)))), None
-        reason = own_reason or reason
+    def _step(self, leaf: Any, x: Host) -> Host:
+        facts, reason = (
+            self.read(known, leaf),
+            self.read(why_not_native, leaf) if self.native else "native=False",
+        )
+        require(self._model_of is not None or reason is None, f"it has a {type(leaf).__name__} inside")
+        # Unknown code runs once for each member that has it.
+        can_merge, is_divided = facts is not None, bool(reason) and self.native and is_container(leaf)
+        if is_divided:
+            twin = with_outputs(leaf, repeat((None, None)))
+            facts, reason = known(twin), why_not_native(twin)
         is_compared = self.member.shared and facts is not None and reason is None
-        state = state_of(leaf) if is_compared or (facts is not None and self.merges_steps) else None
-        identity = (state.digest if state else id(leaf), reason, *hosts)
-        host = self._host("transform", leaf, x, facts, identity, reason=reason, branches=hosts)
+        state = state_of(leaf) if is_compared or (can_merge and self.merges_steps) else None
+        identity = (state.digest if state else id(leaf)) if can_merge else object()
+        host = self._host("transform", leaf, x, facts, identity, reason=reason)
+        if is_divided and reason is None:
+            try:
+                host.branches = branch_hosts(host)
+            except AttributeError as error:
+                host.known, host.reason = None, why_not(error)
         if state is not None:
             self.steps.append((host, self.member._replace(estimator=leaf), state))
         return host
-
-    def _branch(self, branch: OwnBranch, x: Host) -> Host:
-        for selection in branch.selections:
-            new = Host(
-                "transform", self.member._replace(estimator=selection), x, Known(), reason="it takes columns"
-            )
-            x = self._hosts.setdefault((selection.key, x), new)
-        for step in branch.steps:
-            x = self._step(step, x, "a later step runs its own code")
-        return x
 
     @contextmanager
     def relabelled(self, classes: Classes) -> Iterator[None]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .formats import InputFormat, common_format
-from .nodes import Node, Prediction, Value, require
+from .nodes import NOT_EXACT, Node, Prediction, Value, require
 from .operations import affine
 from .tables import Form
 
@@ -93,9 +93,7 @@ class Features:
         for the features' `errors`.
         """
         require(x.op != "stacked", "its final estimator is not linear")
-        require(
-            not self._form.errors or (carries and x is self.node), "it needs the exact output of its steps"
-        )
+        require(not self._form.errors or (carries and x is self.node), NOT_EXACT)
         require(x.width in (0, features), "its parts have different numbers of features")
         x.width = features
         data = {"features": features, "accepts_nan": nan, "accepts_huge": huge}

@@ -16,10 +16,14 @@ if TYPE_CHECKING:
 
 # "numbers" are a model's raw scores, its probabilities or its predicted values.
 Holds = Literal["features", "sparse", "numbers", "labels", "nothing"]
+NOT_EXACT = "it needs the exact output of the steps before it"
 
 
 class NotNative(Exception):
     """The estimator must run its own code. The text says why."""
+
+    # The innermost step that it is about, if any.
+    step: object = None
 
 
 def require(condition: object, reason: str) -> None:
@@ -92,6 +96,11 @@ class Host:
     users: int = 1
     # For a container: the last host of each branch that runs its own code. See `branching`.
     branches: tuple[Host, ...] = ()
+    # And all the hosts inside it that any route has needed.
+    inside: dict[Hashable, Host] = field(default_factory=dict)
+    # For one of those: that it is, and whether other branches would see an edit of its input.
+    is_branch: bool = False
+    shares_input: bool = False
     # For a shared step that the graph does not compare on each call.
     watched: WatchedStep | None = None
 

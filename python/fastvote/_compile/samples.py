@@ -41,7 +41,7 @@ def shortened(X: Any) -> Any:
     if isinstance(X, list | tuple):
         return [*map(_cut, X)]
     if isinstance(X, np.ndarray):
-        return np.frompyfunc(_cut, 1, 1)(X) if X.dtype.kind in "OUT" else X
+        return np.frompyfunc(_cut, 1, 1)(X.astype(object)) if X.dtype.kind in "OUT" else X
     if type(X) is Records:
         if all(_cut(value) is value for each in X.given for value in each.values()):
             return X

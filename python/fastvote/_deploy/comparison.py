@@ -15,7 +15,7 @@ from .._runtime.labels import side_by_side
 from .._runtime.model import CompiledModel
 from . import samples
 from .parts import paths
-from .programs import Subject
+from .subjects import Subject
 
 
 class Comparison:

@@ -2,36 +2,20 @@
 
 import math
 from collections.abc import Hashable, Iterator
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from .. import _fastvote_core as core
 from .._compile.graph import Graph
 from .._compile.nodes import Host
 from .._compile.operations import voters
-from .._members.calling import Member
-from .._members.columns import Columns
 from .._predict.batch import Batch
 from .._predict.linking import Linked, Voters
-from .._predict.plan import why_not_native
+from .._predict.plan import why_own_code
 from .._predict.predictor import predictor_alone
 from .._predict.routes import Route
-from .._predict.settings import Settings
 from .._predict.vote import hosts_of
 from .packing import Packer
-
-
-class Subject(NamedTuple):
-    """What is compiled. An estimator that is not one of fastvote's is the one member of a vote."""
-
-    members: list[Member]
-    preprocessor: Member | None
-    columns: Columns
-    # By the name of each method that it has.
-    settings: dict[str, Settings]
-    # For each output, the label of each of the settings' classes.
-    labels: list[np.ndarray] | None
+from .subjects import Subject
 
 
 class NotCompiled(Exception):
@@ -165,6 +149,6 @@ def _reasons(model: Host, route: Route) -> dict[int, str]:
             or "it is not native throughout" * bool(step.branches)
         )
     }
-    if id(model.member.estimator) not in found and (own := why_not_native(model, None)):
+    if id(model.member.estimator) not in found and (own := why_own_code(model, None)):
         found[id(model.member.estimator)] = own
-    return found
+    return found | route.failed

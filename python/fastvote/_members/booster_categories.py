@@ -52,7 +52,10 @@ def booster_columns(booster: Any) -> list[Column]:
 
 
 def xgboost_categories(encoding: dict[str, Any]) -> list[Any] | None:
-    """Those of one feature. None if a name is not ASCII: XGBoost counts its characters, but stores bytes."""
+    """Those of one feature. None if a name is not ASCII before XGBoost 3.5, which cut such names short."""
+    if "utf8_bytes" in encoding:
+        text = np.asarray(encoding["utf8_bytes"]).astype(np.uint8).tobytes()
+        return [text[start:end].decode() for start, end in pairwise(encoding["offsets"])]
     listed = np.asarray(encoding["values"]).tolist()
     if "offsets" not in encoding:
         return listed

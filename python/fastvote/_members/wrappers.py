@@ -102,6 +102,16 @@ def positions_of(container: Any, branch: Branch) -> list[int] | None:
     return None if branch.chosen is None else list(container._transformer_to_input_indices[branch.name])
 
 
+def used_branches(container: Any) -> list[Branch]:
+    """Those of a fitted container that give any columns."""
+    given = vars(container).get("output_indices_", {})
+    return [
+        each
+        for each in branches(container)
+        if each.name not in given or given[each.name].stop > given[each.name].start
+    ]
+
+
 def thawed(estimator: Any) -> Any:
     return estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
 

@@ -4,15 +4,16 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .. import _fastvote_core as core
 from .._arrays.frames import is_arrow_column
-from .._compile.branching import BranchColumns, joins_by_position, with_outputs
+from .._compile.branching import BranchColumns, is_unchanged, joins_by_position, with_outputs
 from .._compile.models import NativeModel, Version, WatchedStep
 from .._compile.nodes import Host
 from .._compile.tables import open_table
 from .._members import outputs
-from .._members.calling import guard, own_copy, with_openmp
+from .._members.calling import Member, guard, own_copy, with_openmp
 from .._members.records import Records
 from .._members.rows import as_rows, row_count, splits_cleanly, take_rows
 from .._members.stated import reads_dicts
@@ -40,6 +41,8 @@ class Batch:
         self._tables: dict[Host, core.Table | None] = {}
         self._versions: dict[NativeModel | WatchedStep, Version | None] = {}
         self._witnesses: list[int] | None = None
+        # The steps that have edited an input that other branches share, in any part of this call.
+        self._editors: set[Host] = set()
 
     @property
     def whole(self) -> Batch:
@@ -98,21 +101,26 @@ class Batch:
     def table(self, host: Host) -> core.Table | None:
         if host not in self._tables:
             value, source = self.value(host), self.source
+            # A container makes CSR of any sparse output.
+            value = value.tocsr() if host.is_branch and sparse.issparse(value) else value
             is_X = host is not source and value is self._values.get(source)
             self._tables[host] = self.table(source) if is_X else open_table(value)
         return self._tables[host]
 
-    def is_aligned(self, container: Host) -> bool:
-        """Whether the rows of its branches' outputs belong side by side, in the batch that those ran on."""
+    def stands_apart(self, container: Host) -> bool:
+        """Whether its branches' outputs, side by side, are what it gives in the batch that those ran on."""
         if not self._runs_any and self._parent is not None:
-            return self._parent[0].is_aligned(container)
-        return self._joins_by_position(container)
+            return self._parent[0].stands_apart(container)
+        return self._can_join(container)
 
-    def _joins_by_position(self, host: Host) -> bool:
-        outputs = (
+    def _can_join(self, host: Host) -> bool:
+        if not host.branches:
+            return True
+        outputs = [
             self.value(each) for each in host.branches if not all(own.is_known for own in each.chain())
-        )
-        return not host.branches or joins_by_position(
+        ]
+        is_edited = not self._editors.isdisjoint(host.inside.values())
+        return not is_edited and joins_by_position(
             host.member.estimator, self.value(host.input or host), outputs
         )
 
@@ -134,7 +142,7 @@ class Batch:
             runs_here
             and host.input
             and all(self.value(each) is not _WHOLE for each in (host.input, *host.branches))
-            and self._joins_by_position(host)
+            and self._can_join(host)
         ):
             return self._run(host, self.value(host.input))
         whole = parent.value(host)
@@ -156,27 +164,28 @@ class Batch:
             X = X.given if reads_dicts(host.member.estimator) else X.frame()
         elif is_arrow_column(X):
             X = X.to_pylist()
-        for branch in host.branches:
-            self.value(branch)
+        step, facts = host.member, host.known
+        if host.branches:
+            made = [(each, self.value(each)) for each in host.branches]
+            # After an edit, only the whole container gives the later branches what they were fitted on.
+            if self._editors.isdisjoint(host.inside.values()):
+                step = step._replace(estimator=with_outputs(step.estimator, iter(made)))
+            else:
+                facts = None
         began = perf_counter()
-        if host.known is None:
-            value = self._call(host, own_copy(X))
+        if facts is None:
+            value = self._call(host, step, copy := own_copy(X))
+            if host.shares_input and not is_unchanged(copy, X):
+                self._editors.add(host)
         else:
-            value = with_openmp(self._call, host, X) if host.known.openmp else self._call(host, X)
+            value = with_openmp(self._call, host, step, X) if facts.openmp else self._call(host, step, X)
         if self.profile is not None:
             self.profile.add_own_code(host, perf_counter() - began)
         return value
 
-    def _call(self, host: Host, X: Any) -> Any:
+    def _call(self, host: Host, step: Member, X: Any) -> Any:
         with guard(host.member.estimator):
             if host.method == "transform":
-                step = host.member
-                if host.branches:
-                    step = step._replace(
-                        estimator=with_outputs(
-                            step.estimator, ((each, self.value(each)) for each in host.branches)
-                        )
-                    )
                 transformed = step.call("transform", X)
                 for check in host.checks:
                     check(transformed)

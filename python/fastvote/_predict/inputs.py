@@ -1,10 +1,12 @@
 """From X as the caller holds it to X as the members are to get it, before any route is chosen."""
 
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import Any
 
 from .. import _fastvote_core as core
 from .._arrays.frames import frame_library, whole_table
+from .._compile.samples import counts_text
 from .._members.calling import Member, with_openmp
 from .._members.columns import Columns
 from .._members.records import Records
@@ -44,6 +46,13 @@ class Inputs:
         if self._checks_columns:
             X = self._columns.conformed(X, self._readers)
         if frame_library(X) and len(X) and (schema := self._stated().schema) is not None:
+            if (
+                frame_library(X) == "pyarrow"
+                and schema.library not in (None, "pyarrow")
+                and any(map(counts_text, self._readers))
+            ):
+                # A vectoriser's own code cannot read Arrow's strings. Neither library copies them.
+                X = X.to_pandas() if schema.library == "pandas" else import_module("polars").from_arrow(X)
             return with_categories(X, schema)
         return X
 

@@ -89,7 +89,7 @@ class Linked:
             result = listing.add(host.stand_in, self._place, self._places)
             nodes = [self._places[node] for node in ancestors([host.stand_in])]
         else:
-            (found, source, _, feeds), before = self.route.natives[host], len(listing.entries)
+            (found, source, _, feeds, _), before = self.route.natives[host], len(listing.entries)
             places: dict[Value, int] = {}
             for node, feed in feeds.items():
                 nodes += listing.fed(

@@ -9,11 +9,11 @@ from typing import Literal
 from .._compile.branching import BranchColumns, is_container
 from .._compile.models import Version
 from .._compile.nodes import Host, NotNative, Value
-from .._compile.steps import why_not_native as why_step_is_not_native
+from .._compile.steps import why_not_native
 from .._compile.tables import USUAL_FORM
 from .._members.calling import Member, quietly, with_openmp
 from .._members.registry import leaf_steps
-from .._members.wrappers import branches, positions_of
+from .._members.wrappers import used_branches
 from .profile import Profile
 from .settings import Settings
 from .vote import hosts_of
@@ -86,7 +86,9 @@ class MemberPlan:
     def __str__(self) -> str:
         notes = f"; it refused {self.refused:,} of them, as {self.refusal}" * bool(self.refusal)
         notes += "; it has no probabilities, so its label counts as one-hot" * self.one_hot
-        notes += "; it has unverified code, which gets all rows at once" * (not self.row_by_row)
+        notes += "; it has unverified code, which gets all rows at once" * (
+            not self.row_by_row and not self.native
+        )
         line = f"{self.name}: {self.runs}{_details(self.reason, self.handed_back, self.share)}{notes}"
         return "\n".join([line, *(indent(f"after {step}", "  ") for step in self.step_plans)])
 
@@ -103,6 +105,8 @@ class PredictionPlan(tuple[MemberPlan, ...]):
             for steps in takewhile(_is_common, zip(*(each.step_plans for each in voters)))
         ]
         lines += [str(replace(member, step_plans=member.step_plans[len(lines) :])) for member in self]
+        if any(member.native and not member.row_by_row for member in self):
+            lines.append("Some steps have unverified code, which gets all rows at once.")
         if shared := ", ".join(member.name for member in self if member.shared):
             lines.append(
                 f"Shared, so checked for changes on each call: {shared}. copy.deepcopy makes them private."
@@ -144,7 +148,7 @@ def plan_of(
 def _member_plan(
     member: Member, hosts: list[Host], reads_chances: bool, profile: Profile | None
 ) -> MemberPlan:
-    reasons = {host: why_not_native(host, profile) for host in hosts}
+    reasons = {host: why_own_code(host, profile) for host in hosts}
     reason = next(filter(None, reasons.values()), None)
     steps = {
         step: _step_plan(step, host, reasons[host], profile) for host in hosts for step in host.chain()[:-1]
@@ -185,57 +189,42 @@ def _step_plan(step: Host, model: Host, models_reason: str | None, profile: Prof
         ) or (profile is not None and profile.reasons):
             reason = "a later step runs its own code"
     handed_back = 0 if reason or profile is None else len(profile.handed_back[step])
-    name, share = type(step.member.estimator).__name__, None
-    own = {id(each.member.estimator): each for branch in step.branches for each in branch.chain()}
-    if profile is not None:
-        share = profile.share(step) + sum(
-            profile.share(each) for each in own.values() if type(each.member.estimator) is BranchColumns
-        )
-    runs = _runs(step.member.estimator, bool(reason))
-    return StepPlan(
-        name,
-        runs,
-        reason,
-        step.users,
-        handed_back,
-        share,
-        _branch_plans(step.member.estimator, own, bool(reason), profile),
-    )
+    ends = step.branches if profile is None else profile.branches.get((step, model), step.branches)
+    own = {id(each.member.estimator): each for end in ends for each in end.chain() if each.is_branch}
+    plan = _inner_plan(step.member.estimator, own, reason, profile)
+    selections = [each for each in own.values() if type(each.member.estimator) is BranchColumns]
+    share = None if profile is None else sum(map(profile.share, [step, *selections]))
+    return replace(plan, reason=reason, members=step.users, handed_back=handed_back, share=share)
 
 
-def _runs(step: object, is_own: bool) -> Literal["native", "partly native", "own code"]:
-    return "own code" if is_own else "partly native" if why_step_is_not_native(step) else "native"
-
-
-def _branch_plans(
-    container: object, hosts: dict[int, Host], is_own: bool, profile: Profile | None
-) -> tuple[tuple[str, tuple[StepPlan, ...]], ...]:
-    """`hosts` has the steps inside that run apart from it, by address. With `is_own`, none is native."""
-
-    def plan(step: object) -> StepPlan:
-        host, name = hosts.get(id(step)), type(step).__name__
-        reason = host.reason if host else None if is_container(step) else why_step_is_not_native(step)
-        share, as_own = profile.share(host) if host and profile else None, is_own or bool(reason)
-        return StepPlan(
+def _inner_plan(
+    step: object, hosts: dict[int, Host], outer_reason: str | None, profile: Profile | None
+) -> StepPlan:
+    """`hosts` has the steps that run apart from their container, by address."""
+    host = hosts.get(id(step))
+    reason = host.reason if host else None if is_container(step) else why_not_native(step)
+    listed = used_branches(step) if is_container(step) else []
+    inner = tuple(
+        (
             name,
-            _runs(step, as_own),
-            reason,
-            share=share,
-            branches=_branch_plans(step, hosts, as_own, profile),
+            tuple(
+                _inner_plan(leaf, hosts, outer_reason or reason, profile)
+                for leaf in ([] if isinstance(own, str) else leaf_steps(own))
+            ),
         )
-
-    listed = (
-        (each for each in branches(container) if positions_of(container, each) != [])
-        if is_container(container)
-        else ()
+        for name, own, _ in listed
     )
-    return tuple(
-        (name, () if isinstance(step, str) else tuple(map(plan, leaf_steps(step))))
-        for name, step, _ in listed
+    is_whole = all(plan.native for _, plans in inner for plan in plans)
+    return StepPlan(
+        type(step).__name__,
+        "own code" if outer_reason or reason else "native" if is_whole else "partly native",
+        reason,
+        share=profile.share(host) if host and profile else None,
+        branches=inner,
     )
 
 
-def why_not_native(host: Host, profile: Profile | None) -> str | None:
+def why_own_code(host: Host, profile: Profile | None) -> str | None:
     if host.inner_plan is not None:
         return host.inner_plan()[0].reason
     if host.model is None:

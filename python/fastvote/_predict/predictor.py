@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 
-from .._arrays.frames import is_dask
+from .._arrays.frames import frame_library, is_dask, names_of
 from .._compile.graph import Graph, Models
 from .._compile.nodes import Host, Node, Value
 from .._compile.operations import voters
@@ -21,6 +21,7 @@ from .._members.registry import known
 from .._members.rows import is_multi_indexed
 from .._runtime import labels
 from .._runtime.reading import are_records
+from .._runtime.runner import Alone
 from .batch import Batch
 from .hand_back import finished
 from .inputs import Inputs
@@ -101,6 +102,49 @@ class Predictor:
     def conformed(self, X: Any) -> Any:
         """X as the members are to get it."""
         return self._inputs.conformed(X)
+
+    def unverified(self) -> list[str]:
+        """The parts that may not work row by row, unless `batch_size` vouches for them."""
+        hosts = [] if self._settings.batch_size else self._vote("combined", self._current()).hosts
+        parts = (
+            own
+            for host in hosts
+            for each in host.chain()
+            for last in (each, *each.branches)
+            for own in last.chain()
+        )
+        return list(
+            {
+                f"{type(own.member.estimator).__name__} in {own.member.name!r}": 0
+                for own in parts
+                if own.known is None
+            }
+        )
+
+    def alone(self, X: Any) -> Alone | None:
+        """None if `predict_proba` needs any own code for X, beyond that for the rows that are handed back."""
+        X, compiled = self._inputs.conformed(X), self._current()
+        vote, batch = self._vote("combined", compiled), Batch(compiled.graph.X, X)
+        if any(own.reason or own.branches for host in vote.hosts for own in host.chain()):
+            return None
+        # However few they are, they repay checking the members for changes.
+        batch.rows, table = None, batch.table(batch.source)
+        kept = vote.route(batch)
+        natives = kept.route.natives.values()
+        if (
+            table is None
+            or len(natives) < len(vote.hosts)
+            or any(own.source.chain() or own.branches for own in natives)
+        ):
+            return None
+        names = (
+            [own.name for own in X.schema.columns]
+            if type(X) is Records
+            else names_of(X)
+            if frame_library(X)
+            else None
+        )
+        return Alone(vote.linked(kept, batch, 0).model, table, names)
 
     def plan(self, X: Any = None) -> PredictionPlan:
         if is_dask(X):

@@ -25,6 +25,8 @@ class Profile:
         self.native_models: set[Host] = set()
         # Each with the model that it ran for.
         self.native_steps: set[tuple[Host, Host]] = set()
+        # For a container and a model after it: the branches that ran their own code.
+        self.branches: dict[tuple[Host, Host], tuple[Host, ...]] = {}
         # For each model and step, the rows that went back to it. For each model, how many of those were
         # refused, and why the first was.
         self.handed_back: defaultdict[Host, set[int]] = defaultdict(set)
@@ -63,6 +65,7 @@ class Profile:
         self.reasons |= linked.route.reasons
         for host, native in linked.route.natives.items():
             self.native_models.add(host)
+            self.branches |= {(step, host): native.branches for step, _ in native.steps[:1]}
             self.native_steps.update((step, host) for step, _ in native.steps)
         for node, (host, is_before) in linked.owners.items():
             # Steps run as one node, so each has the part of its time that it has of its work.

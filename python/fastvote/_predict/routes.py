@@ -7,7 +7,7 @@ import numpy as np
 from sklearn import get_config
 
 from .. import _fastvote_core as core
-from .._compile.branching import with_outputs
+from .._compile.branching import branch_hosts, to_blame, with_outputs
 from .._compile.models import Import, Version
 from .._compile.nodes import Host, Node, NotNative
 from .._compile.samples import Sample, counts_text, shortened
@@ -19,7 +19,7 @@ from .batch import Batch
 
 _SAMPLE_ROWS = 8
 _NO_TABLE = "it is not given a table of numbers, text or categories"
-_NO_OUTPUT = "one of its branches gives no table, with a row for each of X"
+_NO_OUTPUT = "one of its branches gives no table with a row for each of X"
 # By their source, and then by their steps.
 Traces = dict[tuple[object, ...], Trace]
 
@@ -32,6 +32,8 @@ class Native(NamedTuple):
     # Each with how much work it is.
     steps: list[tuple[Host, int]]
     feeds: dict[Node, Node]
+    # Those of the first step that run their own code.
+    branches: tuple[Host, ...]
 
 
 class Route:
@@ -46,6 +48,8 @@ class Route:
         self.natives: dict[Host, Native] = {}
         # Why a model or a step does not run natively.
         self.reasons: dict[Host, str] = {}
+        # And by address, why one inside a container does not.
+        self.failed: dict[int, str] = {}
         # On the value of each source, in an order that runs no own code in vain. None if that is no table.
         self.conditions: dict[Host, core.Condition | None] = {}
         # What steps were set to give, if it depends on that.
@@ -90,67 +94,85 @@ class Route:
         for at, step in enumerate(chain[:-1]):
             if is_own := step.watched is not None and step not in versions:
                 self.reasons[step] = "so few rows do not repay checking it for changes"
-            elif is_own := bool(step.branches) and not batch.is_aligned(step):
-                self.reasons[step] = "a branch's output has another index than X"
+            elif is_own := bool(step.branches) and not batch.stands_apart(step):
+                self.reasons[step] = "a branch edits its input, or gives another index than that of X"
             # Branches that run their own code need the container's input.
             first = at + 1 if step.reason or is_own else at if step.branches else first
         for start in range(first, 1 if self._from_X else len(chain)):
-            source = chain[start].input
-            assert source is not None
-            typed, sources = self._typed(batch, source), [source, *chain[start].branches]
-            self.conditions |= dict.fromkeys(sources)
-            tables = [table for each in sources if (table := typed.table(each)) is not None]
-            if len(tables) < len(sources) or any(each.rows != tables[0].rows for each in tables):
-                self.reasons[chain[start]] = _NO_TABLE if typed.table(source) is None else _NO_OUTPUT
-                continue
-            rows = sorted(
-                {*range(min(tables[0].rows, _SAMPLE_ROWS))}.union(*(each.witnesses() for each in tables))
-            )
-            samples = [
-                take_rows(typed.value(each), slice(len(rows)) if rows[-1] < len(rows) else np.array(rows))
-                for each in sources
-            ]
-            if any(counts_text(each.member.estimator) for each in chain[start:]):
-                samples = list(map(shortened, samples))
-            sample = Sample(samples[0], open_table(samples[0]) or tables[0])
-            stands_alone = bool(host.model and host.model.stands_alone)
-            tracer = _Tracer(source, chain[start:-1], sample, samples[1:], traces, stands_alone)
-            try:
-                self.natives[host] = with_openmp(tracer.native, host, version)
+            failed: dict[int, str] = {}
+            while (why := self._try(chain[start:], version, batch, traces, failed)) is not None:
+                self.reasons[chain[start]], blamed = str(why), to_blame(chain[start].member.estimator, why)
+                self.failed |= blamed
+                if self._from_X or blamed.keys() <= failed.keys():
+                    break
+                failed = failed | blamed
+            else:
+                self.reasons.pop(chain[start], None)
                 return
-            except NotNative as why:
-                self.reasons[chain[start]] = str(why)
-            except Exception as error:
-                self.reasons[chain[start]], self.is_lasting = (
-                    f"its first rows could not be checked: {error}",
-                    False,
-                )
+
+    def _try(
+        self, chain: list[Host], version: Version, batch: Batch, traces: Traces, failed: dict[int, str]
+    ) -> NotNative | None:
+        """Runs a model natively from the first of these steps on, if it can. Else says why not."""
+        (*steps, model), source = chain, chain[0].input
+        assert source is not None
+        branches = branch_hosts(chain[0], failed) if failed else chain[0].branches
+        self._has_branches |= bool(branches)
+        typed, sources = self._typed(batch, source), [source, *branches]
+        self.conditions |= dict.fromkeys(sources)
+        tables = [table for each in sources if (table := typed.table(each)) is not None]
+        if len(tables) < len(sources) or any(each.rows != tables[0].rows for each in tables):
+            return NotNative(_NO_TABLE if typed.table(source) is None else _NO_OUTPUT)
+        rows = sorted(
+            {*range(min(tables[0].rows, _SAMPLE_ROWS))}.union(*(each.witnesses() for each in tables))
+        )
+        chosen = slice(len(rows)) if rows[-1] < len(rows) else np.array(rows)
+        X, *outputs = (take_rows(typed.value(each), chosen) for each in sources)
+        if any(counts_text(each.member.estimator) for each in chain):
+            X, *outputs = map(shortened, (X, *outputs))
+        estimators = [each.member.estimator for each in steps]
+        if branches:
+            estimators[0] = with_outputs(estimators[0], zip(branches, outputs), failed)
+        stands_alone = bool(model.model and model.model.stands_alone)
+        tracer = _Tracer(
+            (source, *steps, *branches),
+            estimators,
+            Sample(X, open_table(X) or tables[0]),
+            traces,
+            stands_alone,
+        )
+        try:
+            found, sizes, feeds = with_openmp(tracer.native, model, version)
+        except NotNative as why:
+            return why
+        except Exception as error:
+            self.is_lasting = False
+            return NotNative(f"its first rows could not be checked: {error}")
+        self.natives[model] = Native(found, source, list(zip(steps, sizes)), feeds, branches)
+        return None
 
 
 class _Tracer(NamedTuple):
     """Follows a sample through the `steps` before a model, and through any inside it."""
 
-    source: Host
-    steps: list[Host]
+    # The hosts of its source, of the steps, and of their branches in own code.
+    key: tuple[Host, ...]
+    steps: list[object]
     sample: Sample
-    # The same rows of what the first step's branches have made in their own code.
-    outputs: list[object]
     traces: Traces
     stands_alone: bool
 
     def after(self, inner: Sequence[object]) -> Trace:
-        steps = [*(step.member.estimator for step in self.steps), *inner]
-        if (key := (self.source, *self.steps, *map(id, inner))) not in self.traces:
-            if self.outputs:
-                steps[0] = with_outputs(steps[0], zip(self.steps[0].branches, self.outputs))
-            self.traces[key] = Trace(steps, self.sample, self.stands_alone)
+        if (key := (*self.key, *map(id, inner))) not in self.traces:
+            self.traces[key] = Trace([*self.steps, *inner], self.sample, self.stands_alone)
         return self.traces[key]
 
-    def native(self, host: Host, version: Version) -> Native:
+    def native(self, host: Host, version: Version) -> tuple[Import, list[int], dict[Node, Node]]:
+        """The model's nodes, how much work each step is, and the features for each of its inputs."""
         assert host.model is not None
         with quietly():
             before = self.after(())
             found = host.model.imported(version, lambda inner: self.after(inner).form)
             feeds = {each.node: self.after(each.steps).feed(each.format) for each in found.inputs}
             found.check(host.method, feeds.__getitem__, self.sample, before.output)
-        return Native(found, self.source, list(zip(self.steps, before.sizes)), feeds)
+        return found, before.sizes, feeds

@@ -116,7 +116,7 @@ def _native_sources(vote: Vote, whole: Batch) -> set[Host] | None:
         return None
     # Should a step turn out to need its own code, that gets only these few rows.
     natives = vote.route(whole.typed_part(slice(0, 2))).route.natives
-    sources = {native.source for native in natives.values()}
+    sources = {each for native in natives.values() for each in (native.source, *native.branches)}
     return sources if len(natives) == len(left) and not any(each.chain() for each in sources) else None
 
 

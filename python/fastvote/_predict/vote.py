@@ -52,7 +52,7 @@ class Vote:
     def route(self, batch: Batch) -> Kept:
         versions = self._current(batch)
         table = batch.whole.table(batch.source)
-        key = (table and table.signature, *versions.items(), *map(batch.is_aligned, self._divided))
+        key = (table and table.signature, *versions.items(), *map(batch.stands_apart, self._divided))
         if kept := next((each for each in self._routes.get(key, ()) if each.route.suits(batch)), None):
             return kept
         route = Route(versions, batch)
@@ -87,7 +87,7 @@ class Vote:
                 rows, own[host] = len(answer), (width, batch.noise.get(host, 0.0))
             else:
                 rows = batch.table(native.source).rows  # type: ignore[union-attr]
-                for branch in native.steps[0][0].branches if native.steps else ():
+                for branch in native.branches:
                     if (found := batch.table(branch).rows) != rows:  # type: ignore[union-attr]
                         raise wrong_rows(branch, found, rows)
             if batch.rows is None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,16 @@ _NO_ROWS = np.empty(0, np.int64)
 
 class RefusedRowError(ValueError):
     pass
+
+
+class Alone(NamedTuple):
+    """A model that gives probabilities or values from nothing but one table of X."""
+
+    model: core.Model
+    table: core.Table
+    # The names of the table's columns, if they have any; and their positions in X, unless they are all of it.
+    names: list[Any] | None
+    positions: list[int] | None = None
 
 
 class Runner:
@@ -112,10 +122,23 @@ class Runner:
             raise ValueError("X is one string; pass a list of documents")
         if not len(documents):
             return self.empty(method)
-        if (table := table_of(documents)) is None:
+        if (table := table_of(documents) or table_of(np.asarray(documents, object))) is None:
             raise ValueError("row 0 has something other than text, which the model cannot take")
         self._remember(method, "columns", table)
         return self._run(method, "columns", table, 0, close)
+
+    def alone(self, X: Any) -> Alone | None:
+        """X is a matrix, a frame or a list of dicts, and has been predicted."""
+        reading, names = self._reading, self.names and [column.name for column in self.schema]
+        layout, table = (
+            ("columns", reading.records.read(X)) if reading.records and are_records(X) else reading.table(X)
+        )
+        if layout.startswith("sparse"):
+            return None
+        model = self._built(layout, "outputs")[1][0]
+        if layout != "columns" or not names:
+            return Alone(model, table, None)
+        return Alone(model, table, names, [self.names.index(name) for name in names])
 
     def empty(self, method: str) -> list[np.ndarray]:
         """What `answer` gives for no rows."""
@@ -142,7 +165,11 @@ class Runner:
     def _built(self, layout: str, method: str) -> tuple[str, list[core.Model]]:
         if (layout, method) not in self._models:
             written: list[np.ndarray | None] = [*labels.to_write(self.classes)] or [None]
-            models = [self._file.model(layout, method, output, own) for output, own in enumerate(written)]
+            # "outputs" are the probabilities or, failing those, the values or the shares of the vote.
+            program = (
+                method if method != "outputs" else "predict_proba" if self.has_probabilities else "predict"
+            )
+            models = [self._file.model(layout, program, output, own) for output, own in enumerate(written)]
             self._models[layout, method] = (
                 "labels" if self.classes and method == "predict" else "combined",
                 models,

@@ -61,4 +61,5 @@ def _of_series(X: Any) -> core.Table | None:
         table = core.Table.of_columns([column], len(X), ("documents", type(X)))
     except ValueError, TypeError, AttributeError:
         return None
-    return table if table.kinds[0][1] in "OU" else None
+    ((storage, letter, _, mark),) = table.kinds
+    return table if letter in "OU" and storage != "coded" and mark not in "de" else None

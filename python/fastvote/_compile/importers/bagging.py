@@ -39,8 +39,14 @@ def import_bagging(model: Any, builder: Builder, x: Value) -> Prediction:
     predictions = []
     for estimator, columns in parts:
         whole = np.array_equal(columns, np.arange(features))
-        if isinstance(x, Node):
-            own: Value = (
+        is_sparse = (
+            isinstance(x, Node) and not whole and builder.input.are_sparse() and not model.bootstrap_features
+        )
+        if isinstance(x, Node) and is_sparse:
+            data = {"features": features, "steps": [{"action": {"select": columns}}], "limit": None}
+            own: Value = Node("entries", (x,), data, "sparse", 0)
+        elif isinstance(x, Node):
+            own = (
                 x
                 if whole
                 else Node("columns", (x,), {"features": features, "picked": columns}, "features", 0)
@@ -51,6 +57,7 @@ def import_bagging(model: Any, builder: Builder, x: Value) -> Prediction:
         predictions.append(
             aligned(prediction, estimator.classes_, model.n_classes_) if classifies else prediction
         )
-        builder.input.format.sparse &= whole
+        builder.input.format.sparse &= whole or is_sparse
+        builder.input.format.dense &= not is_sparse
     builder.input.reads_an_array(x, features, nan=True)
     return averaged(predictions)

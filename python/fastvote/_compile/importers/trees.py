@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..builder import Builder
-from ..nodes import Node, require
+from ..nodes import NOT_EXACT, Node, require
 from ..steps.blocks import picked_features
 from ..tape import Tape
 
@@ -135,7 +135,7 @@ class Trees:
         blurred = np.flatnonzero(errors)
         named = (tree.feature[own["at"]] for tree in self.trees for own in tree.categories)
         special = [*self.known_categories, *self.missing_within, *named]
-        require(not errors[special].any(), "it needs the exact output of its steps")
+        require(not errors[special].any(), NOT_EXACT)
         tape, values, are_exact = Tape(len(blurred)), ~np.arange(len(blurred)), np.isin(blurred, exact_zeros)
         # NaN is near no threshold.
         values[are_exact] = tape.add("replace", values[are_exact], c=0, d=np.nan)

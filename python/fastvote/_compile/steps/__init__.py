@@ -8,9 +8,9 @@ tape. So containers and number types are seen, and never worked out. An importer
 from typing import Any
 
 from ..._members.registry import known, leaf_steps, listed, parts_run_by
-from ..nodes import importer, require
+from ..nodes import NotNative, importer, require
 from .entries import import_on_entries
-from .functions import is_native_function
+from .functions import is_inexact_function, is_native_function
 from .sheet import Sheet
 from .sources import OwnOutput, own_sheet
 from .text import why_not_counted
@@ -35,19 +35,31 @@ def why_not_native(step: Any) -> str | None:
     return None
 
 
+def is_inexact(step: Any) -> bool:
+    """Whether its native form may differ from its own code in the last bits."""
+    name = listed(step).step or ""
+    if name == "functions.import_function":
+        return is_inexact_function(step.func)
+    return name.endswith(("import_power", "import_projection", "import_quantiles"))
+
+
 def traced(step: Any, sheet: Sheet) -> Sheet:
     """A native step's output. Raises NotNative, or what its own code raises for the sample."""
     for leaf in leaf_steps(step):
-        if type(leaf) is OwnOutput:
-            sheet = own_sheet(leaf, sheet.tape)
-            continue
-        output, name = leaf.transform(sheet.sample), str(listed(leaf).step)
-        if name == "functions.import_function" and leaf.func is None and not leaf.validate:
-            sheet = sheet._replace(sample=output)
-            continue
-        is_on_entries = sheet.has_blocks and not name.startswith("containers")
-        columns = (import_on_entries if is_on_entries else importer("steps", name))(leaf, sheet, output)
-        require(len(columns), "it gives no columns")
-        require(output.shape[1:] == (len(columns),), "it gives other columns than expected")
-        sheet = sheet._replace(columns=columns, sample=output)
+        try:
+            sheet = own_sheet(leaf, sheet.tape) if type(leaf) is OwnOutput else _after(leaf, sheet)
+        except NotNative as why:
+            why.step = leaf if why.step is None else why.step
+            raise
     return sheet
+
+
+def _after(step: Any, sheet: Sheet) -> Sheet:
+    output, name = step.transform(sheet.sample), str(listed(step).step)
+    if name == "functions.import_function" and step.func is None and not step.validate:
+        return sheet._replace(sample=output)
+    is_on_entries = sheet.has_blocks and not name.startswith("containers")
+    columns = (import_on_entries if is_on_entries else importer("steps", name))(step, sheet, output)
+    require(len(columns), "it gives no columns")
+    require(output.shape[1:] == (len(columns),), "it gives other columns than expected")
+    return sheet._replace(columns=columns, sample=output)

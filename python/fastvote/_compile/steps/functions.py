@@ -26,6 +26,10 @@ def is_native_function(function: object) -> bool:
     return any(function is each for each in (None, *_SIZES, *_EXACT))
 
 
+def is_inexact_function(function: object) -> bool:
+    return any(function is each for each in _SIZES)
+
+
 def inexact(sheet: Sheet, registers: np.ndarray, sizes: Any, roundings: Any) -> np.ndarray:
     """Columns that are off by at most so many roundings of their own size, and so never where they are 0."""
     sheet.tape.add("near", registers, c=sizes)

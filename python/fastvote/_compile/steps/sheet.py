@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ... import _fastvote_core as core
 from ..._arrays.frames import frame_library, names_of
-from ..nodes import require
+from ..nodes import NOT_EXACT, require
 from ..tables import OBJECTS, ColumnKind
 from ..tape import Tape, vocabulary_data
 
@@ -137,7 +137,7 @@ class Sheet(NamedTuple):
     def numbers(self, columns: np.ndarray | None = None, *, inexact: bool = False) -> np.ndarray:
         """A copy of the columns, by default all, with the raw ones read as numbers."""
         columns = (self.columns if columns is None else columns).copy()
-        require(inexact or not columns["error"].any(), "it follows a step that is not exact")
+        require(inexact or not columns["error"].any(), NOT_EXACT)
         at = np.flatnonzero(columns["source"] >= 0)
         # Only a Python object can be a number where the others are text.
         for position in at if self.kinds else ():
@@ -195,7 +195,7 @@ class Sheet(NamedTuple):
         columns["origin"] = -1
         columns["exact_zero"] &= keeps_zeros | (constants == 0)
         hot, blurred = columns["category"] >= 0, columns["error"] > 0
-        require(not (float32 and blurred.any()), "it rounds what is not exact")
+        require(not (float32 and blurred.any()), NOT_EXACT)
         columns["register"][~hot] = self.rounded(
             self.tape.add(action, columns["register"][~hot], c=constants[~hot]), float32
         )

@@ -27,7 +27,11 @@ _SIGMAS = "\N{GREEK SMALL LETTER SIGMA}\N{GREEK SMALL LETTER FINAL SIGMA}"
 
 def why_not_counted(step: Any) -> str | None:
     try:
-        require(step.ngram_range[1] <= core.LONGEST_GRAM, f"its n-grams are longer than {core.LONGEST_GRAM}")
+        least, most = step.ngram_range
+        require(
+            1 <= least <= most <= core.LONGEST_GRAM,
+            f"its ngram_range is not within 1 and {core.LONGEST_GRAM}",
+        )
         if step.analyzer == "word":
             require(isinstance(step.token_pattern, str), "it has no token_pattern")
             words_data(step.token_pattern)
