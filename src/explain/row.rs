@@ -8,6 +8,7 @@ use super::sampler::Settings;
 const MOST_ENUMERATED: usize = 16;
 /// The first estimate of the error rests on at least so many repeated pairs.
 const LEAST_REPEATS: usize = 32;
+const PRIOR_REPEATS: f64 = 3.0;
 
 /// All arrays are `[column][output]`, some of them for each background row.
 pub struct Row {
@@ -23,7 +24,7 @@ pub struct Row {
     squares: Vec<f64>,
     /// The squares of how far an order is from its pair: in the first round, and in all that have been repeated.
     spread: Vec<f64>,
-    repeated_spread: f64,
+    repeated_spread: Vec<f64>,
     pub values: Vec<f64>,
     pub errors: Vec<f64>,
     pub is_short: bool,
@@ -41,7 +42,7 @@ impl Row {
             means: vec![0.0; count * size],
             squares: zeros.clone(),
             spread: zeros.clone(),
-            repeated_spread: 0.0,
+            repeated_spread: zeros.clone(),
             values: zeros.clone(),
             errors: zeros,
             is_short: false,
@@ -100,7 +101,7 @@ impl Row {
             *mean += before / (round + 1) as f64;
             self.squares[at] += before * (pair - *mean);
             self.spread[at] += if round == 0 { spread } else { 0.0 };
-            self.repeated_spread += if background < LEAST_REPEATS { spread / 2.0 } else { 0.0 };
+            self.repeated_spread[at] += if background < LEAST_REPEATS { spread / 2.0 } else { 0.0 };
         }
         self.done += 1;
         if self.done.is_multiple_of(count) {
@@ -116,15 +117,15 @@ impl Row {
     fn judge(&mut self, settings: &Settings) {
         let (count, rounds) = (self.differing.len(), self.done / self.differing.len());
         // The background rows' differences are no error, so only repeats of one row show it. With few repeats,
-        // each column's error is taken to be in proportion to its spread.
-        let ratio =
-            Some(self.squares.iter().sum::<f64>() / self.repeated_spread).filter(|own| own.is_finite());
+        // it is taken to be in proportion to the spread. A column's ratio leans a little on that of them all.
+        let ratio = |squares: f64, spread: f64| Some(squares / spread).filter(|own| own.is_finite());
+        let common = ratio(self.squares.iter().sum(), self.repeated_spread.iter().sum()).unwrap_or(1.0);
         for (at, error) in self.errors.iter_mut().enumerate() {
-            let within = if rounds == 1 {
-                self.spread[at] * ratio.unwrap_or(1.0)
-            } else {
-                self.squares[at] / (rounds - 1) as f64
-            };
+            let prior = PRIOR_REPEATS * self.spread[at] / count as f64;
+            let own =
+                ratio(self.squares[at] + common * prior, self.repeated_spread[at] + prior).unwrap_or(0.0);
+            let within =
+                if rounds == 1 { self.spread[at] * own } else { self.squares[at] / (rounds - 1) as f64 };
             *error = (within / rounds as f64).sqrt() / count as f64;
         }
         let squared = |all: &[f64]| all.iter().map(|own| own * own).sum::<f64>();

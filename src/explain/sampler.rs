@@ -61,8 +61,10 @@ impl Sampler {
     }
 
     /// Consecutive pairs take the rows of a random Latin square, so a column has each place equally often.
-    fn order(&self, pair: usize) -> Vec<usize> {
-        let square = (pair / self.columns) as u64;
+    fn order(&self, row: usize, pair: usize) -> Vec<usize> {
+        // The row's output tells it from others, whose errors are then unrelated to its own.
+        let output = self.ends[(self.backgrounds + row) * self.outputs] as f32;
+        let square = (pair / self.columns) as u64 ^ u64::from(output.to_bits()) << 32;
         let mut rng = Rng::with_seed(
             Rng::with_seed(self.settings.seed).u64(..) ^ square.wrapping_mul(0xD6E8_FEB8_6659_FD93),
         );
@@ -86,7 +88,7 @@ impl Sampler {
             {
                 let background = row.asked % self.backgrounds;
                 let (differing, both) = (&row.differing[background], (self.backgrounds + at, background));
-                let mut order = (!row.enumerates).then(|| self.order(row.asked));
+                let mut order = (!row.enumerates).then(|| self.order(at, row.asked));
                 taken.fill(0);
                 if let Some(order) = &mut order {
                     differing.iter().for_each(|&column| taken[column] = 1);

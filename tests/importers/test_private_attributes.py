@@ -18,6 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fastvote import VotingClassifier
+from fastvote._members import registry
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.integers(9, size=(300, 3)), columns=list("abc")).astype({"a": "Int64", "b": float})
@@ -65,7 +66,9 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_own_code_runs_where_a_private_attribute_is_gone(name, monkeypatch):
+def test_own_code_runs_where_a_private_attribute_is_gone(name, monkeypatch, request):
+    # It would remember the stand-in as a method of the class.
+    request.addfinalizer(registry._facts.cache_clear)
     owner, make = CASES[name]
     member = make().fit(X, Y)
     monkeypatch.setattr(owner, name, Hidden(name, getattr(owner, name, None)), raising=False)

@@ -106,16 +106,10 @@ class Predictor:
     def unverified(self) -> list[str]:
         """The parts that may not work row by row, unless `batch_size` vouches for them."""
         hosts = [] if self._settings.batch_size else self._vote("combined", self._current()).hosts
-        parts = (
-            own
-            for host in hosts
-            for each in host.chain()
-            for last in (each, *each.branches)
-            for own in last.chain()
-        )
-        return list(
+        parts = [part for host in hosts for step in host.chain() for part in (step, *step.inside.values())]
+        return sorted(
             {
-                f"{type(own.member.estimator).__name__} in {own.member.name!r}": 0
+                f"{type(own.member.estimator).__name__} in {own.member.name!r}"
                 for own in parts
                 if own.known is None
             }
