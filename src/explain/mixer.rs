@@ -17,8 +17,8 @@ use crate::program::table::Table;
 use crate::program::values::Shape;
 use crate::text::documents::Memory;
 
-/// The most mixes in a block, and the most of their features.
-const BLOCK: (usize, usize) = (4096, 1 << 18);
+const BLOCK_MIXES: usize = 4096;
+const BLOCK_FEATURES: usize = 1 << 18;
 /// The numbers have been read already.
 const AS_THEY_ARE: Reading = Reading { vocabulary: None, null: f64::NAN, integer_limit: f64::INFINITY };
 
@@ -31,7 +31,7 @@ enum Read {
 
 /// Some mixes, as `Mixes` has them.
 #[derive(Clone, Copy)]
-pub struct Asked<'a> {
+pub struct MixesView<'a> {
     pub explained: &'a [i64],
     pub background: &'a [i64],
     pub taken: ArrayView2<'a, u8>,
@@ -87,7 +87,7 @@ impl Mixer {
     pub fn predict(
         &self,
         model: &Model,
-        asked: Asked,
+        asked: MixesView,
         workers: Workers,
         out: &mut [f64],
     ) -> Result<Vec<usize>> {
@@ -97,7 +97,10 @@ impl Mixer {
             && columns.iter().all(|&own| own < asked.taken.ncols());
         ensure!(exist && fit, "mixes of rows or columns that there are not");
         let (width, doubted) = (out.len() / count.max(1), Mutex::new(Vec::new()));
-        let step = BLOCK.0.min(BLOCK.1 / columns.len().max(1)).min(count.div_ceil(workers.threads)).max(1);
+        let step = BLOCK_MIXES
+            .min(BLOCK_FEATURES / columns.len().max(1))
+            .min(count.div_ceil(workers.threads))
+            .max(1);
         workers.run(out.chunks_mut((step * width).max(1)).enumerate(), |(): &mut (), (block, out)| {
             let mixes = block * step..count.min((block + 1) * step);
             let rows_of = |column: usize| {

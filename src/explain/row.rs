@@ -6,6 +6,8 @@ use super::sampler::Settings;
 
 /// With more columns in which two rows differ, they are never enumerated.
 const MOST_ENUMERATED: usize = 16;
+/// So few mixes are enumerated in any case. A small sample of them could miss a rare interaction.
+const FEW_MIXES: usize = 2048;
 /// The first estimate of the error rests on at least so many repeated pairs.
 const LEAST_REPEATS: usize = 32;
 const PRIOR_REPEATS: f64 = 3.0;
@@ -27,7 +29,7 @@ pub struct Row {
     repeated_spread: Vec<f64>,
     pub values: Vec<f64>,
     pub errors: Vec<f64>,
-    pub is_short: bool,
+    pub missed_tolerance: bool,
 }
 
 impl Row {
@@ -45,7 +47,7 @@ impl Row {
             repeated_spread: zeros.clone(),
             values: zeros.clone(),
             errors: zeros,
-            is_short: false,
+            missed_tolerance: false,
         };
         // A large background needs only one round, and a few more pairs to show its error.
         let first = if count > LEAST_REPEATS {
@@ -74,8 +76,9 @@ impl Row {
             (own.len() <= MOST_ENUMERATED).then(|| (1usize << own.len()).saturating_sub(2))
         };
         let all: Option<usize> = self.differing.iter().map(subsets).sum();
-        self.enumerates =
-            all.is_some_and(|all| all as f64 <= (expected.max(pairs) - self.done) as f64 * self.pair_cost());
+        self.enumerates = all.is_some_and(|all| {
+            all <= FEW_MIXES || all as f64 <= (expected.max(pairs) - self.done) as f64 * self.pair_cost()
+        });
         self.wanted = if self.enumerates { self.differing.len() } else { pairs };
         if self.enumerates {
             (self.asked, self.done) = (0, 0);
@@ -132,8 +135,8 @@ impl Row {
         // An error of the size of rounding meets any tolerance.
         let excess = squared(&self.errors) / (squared(&self.values) * settings.tolerance.max(1e-12).powi(2));
         let (most, needed) = (self.most_pairs(settings), (rounds as f64 * excess).ceil() as usize);
-        self.is_short = excess > 1.0 && most <= self.done;
-        if excess > 1.0 && !self.is_short {
+        self.missed_tolerance = excess > 1.0 && most <= self.done;
+        if excess > 1.0 && !self.missed_tolerance {
             let expected = needed.max(rounds + 1).saturating_mul(count).min(most);
             self.plan(expected.min(4 * rounds * count), expected);
         }

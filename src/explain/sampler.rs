@@ -7,8 +7,9 @@ use super::Mixes;
 use super::row::Row;
 use crate::error::{Result, ensure};
 
-/// About so many mixes are asked for at a time, and so many of their columns and outputs.
-const BATCH: (usize, usize) = (1 << 16, 1 << 22);
+/// About so many mixes are asked for at a time, unless they and their outputs take more bytes.
+const BATCH_MIXES: usize = 1 << 16;
+const BATCH_BYTES: usize = 1 << 22;
 
 pub struct Settings {
     /// The root mean square of a row's standard errors, over that of its values.
@@ -79,7 +80,7 @@ impl Sampler {
     /// None once every row is done. A mix that is one of its two rows is never among them.
     pub fn next_mixes(&mut self) -> Option<Mixes> {
         let (mut mixes, mut taken) = (Mixes::default(), vec![0; self.columns]);
-        let most = BATCH.0.min(BATCH.1 / (self.columns + 8 * self.outputs)).max(1);
+        let most = BATCH_MIXES.min(BATCH_BYTES / (self.columns + 8 * self.outputs)).max(1);
         self.tasks.clear();
         for at in 0..self.rows.len() {
             while let row = &self.rows[at]

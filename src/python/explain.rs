@@ -8,7 +8,7 @@ use super::call::run;
 use super::model::Model;
 use super::table::Table;
 use super::views::{Array, Output, slice, table};
-use crate::explain::mixer::{self, Asked};
+use crate::explain::mixer::{self, MixesView};
 use crate::explain::sampler::{self, Settings};
 use crate::program::Request;
 
@@ -54,7 +54,7 @@ impl Sampler {
         (
             PyArray1::from_iter(py, rows.clone().flat_map(|row| &row.values).copied()),
             PyArray1::from_iter(py, rows.clone().flat_map(|row| &row.errors).copied()),
-            rows.filter(|row| row.is_short).count(),
+            rows.filter(|row| row.missed_tolerance).count(),
         )
     }
 }
@@ -92,8 +92,11 @@ impl Mixer {
         taken: Array<'py>,
     ) -> PyResult<(Bound<'py, PyAny>, Vec<usize>)> {
         let (py, Model { model, n_jobs, .. }) = (taken.py(), self.model.get());
-        let asked =
-            Asked { explained: slice(&explained)?, background: slice(&background)?, taken: table(&taken)? };
+        let asked = MixesView {
+            explained: slice(&explained)?,
+            background: slice(&background)?,
+            taken: table(&taken)?,
+        };
         let width = model.outputs(Request::Combined)[0].and_then(|own| own.columns).unwrap_or(1);
         let mut output = Output::<f64>::new(py, &[explained.len(), width])?;
         let (out, work) = (output.slice()?, model.cost(Request::Combined)? as usize * explained.len());

@@ -23,7 +23,9 @@ def test_eleven_classifiers_that_err_a_quarter_of_the_time():
     assert chance == pytest.approx(0.034327507019042969, rel=1e-15)
 
 
-@pytest.mark.parametrize("n", [1, 2, 3, 10, 101, 2000, 3001])
+@pytest.mark.parametrize(
+    "n", [1, 2, 3, 10, 101, *(pytest.param(n, marks=pytest.mark.soak) for n in (2000, 3001))]
+)
 @pytest.mark.parametrize("error", [0.0, 0.375, 0.484375, 0.5, 0.75, 1.0])
 def test_matches_exact_fractions(n, error):
     assert ensemble_error(n, error) == pytest.approx(exact(n, error), rel=1e-11, abs=0)

@@ -193,6 +193,22 @@ def test_categories_of_a_booster_and_whatever_compile_takes():
         assert_adds_up(explain(model, X[:2], X[:20]), shares)
 
 
+def test_columns_are_never_matched_by_guessing():
+    frame = pd.DataFrame(X[:, :3], columns=list("abc"))
+    named, plain = (LinearRegression().fit(own, VALUES) for own in (frame, X[:, :3]))
+    for rows, background, message in [
+        (frame[list("cab")][:1], X[:, :3], "order"),
+        (X[:1, :3], frame[list("cab")], "order"),
+        ([{"a": 1, "b": 2}, {"a": 1, "b": 2, "c": 3}], frame, "lack the key 'c'"),
+        (frame.set_axis(list("aab"), axis=1), frame, "one name"),
+        ([], frame, "no rows"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            explain(named, rows, background)
+    expected = explain(plain, X[:2, :3], X[:, :3]).values
+    assert_allclose(explain(plain, frame[:2], pl.from_pandas(frame[list("cab")])).values, expected)
+
+
 def test_unverified_code_needs_batch_size():
     ours = VotingClassifier([NearestCentroid(), GaussianNB()]).fit(X[:, :5], Y)
     with pytest.raises(ValueError, match=r"NearestCentroid in 'nearestcentroid'.*batch_size"):
@@ -236,5 +252,7 @@ def test_shaps_plots_show_the_raw_columns(plot):
     getattr(shap.plots, plot)(found[0] if plot == "waterfall" else found, show=False)
     pyplot.savefig(io.BytesIO())
     labels = " ".join(each.get_text() for own in pyplot.gcf().axes for each in own.get_yticklabels())
+    dated = TABLE.assign(id=pd.Timestamp("2020-01-01"))
+    shap.plots.bar(explain(on_table(), dated[:1], dated).to_shap()[0, :, 2], show=False)
     pyplot.close("all")
     assert all(name in labels for name in TABLE) and (plot != "waterfall" or TABLE["note"].iloc[0] in labels)

@@ -122,6 +122,7 @@ def predict_with_little_to_spare():
         assert_array_equal(ensemble.predict(rows), expected)
 
 
+@pytest.mark.soak
 @needs_rlimit
 def test_a_forest_too_large_to_import_runs_its_own_code_or_is_a_memory_error(run_alone):
     run_alone(predict_with_little_to_spare)

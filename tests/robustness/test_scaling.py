@@ -116,6 +116,7 @@ def repeat_small_calls():
         assert references() == counts, name
 
 
+@pytest.mark.soak
 @needs_proc
 def test_100_000_small_calls_leak_nothing(run_alone):
     run_alone(repeat_small_calls)

@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state, check_scalar
 from .. import _fastvote_core as core
 from .._members.rows import take_rows
 from .explanation import Explanation
-from .outputs import Outputs, explained
+from .outputs import Outputs, subject_to_explain
 from .rows import Mixes, Rows, as_table
 
 MOST_COLUMNS = 2000
@@ -74,14 +74,15 @@ def explain(
         as_table(background, "background"),
         check_random_state(random_state),
     )
-    seed, subject = rng.randint(2**31), explained(model, X)
+    seed, subject = rng.randint(2**31), subject_to_explain(model, X)
     if len(subject.classes or ()) > 1:
         raise ValueError("the model predicts several labels a row; explain one that predicts one")
     if len(background) > max_background:
         background = take_rows(
             background, np.sort(rng.choice(len(background), max_background, replace=False))
         )
-    rows, count = Rows(background, X), len(background)
+    expected = list(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None
+    rows, count = Rows(background, X, expected), len(background)
     if (columns := rows.values.shape[1]) > MOST_COLUMNS:
         raise ValueError(f"X has {columns:,} columns; the limit is {MOST_COLUMNS:,}")
     # Apart, so that an error counts the rows as the caller does.
@@ -106,7 +107,8 @@ def explain(
             places, own = np.r_[:count, everyone[count + start :][:step]], slice(start, start + step)
             sampler = core.Sampler(codes[places], ends[places], count, tolerance, max_evaluations, seed)
             while (asked := sampler.next_mixes()) is not None:
-                sampler.add(outputs(Mixes(places[asked[0]], asked[1], asked[2].reshape(-1, columns))))
+                explained, others, taken = asked
+                sampler.add(outputs(Mixes(places[explained], others, taken.reshape(-1, columns))))
             values[own].flat, errors[own].flat, missed = sampler.results()
             short += missed
             bar.update(len(places) - count)
@@ -116,7 +118,7 @@ def explain(
             ConvergenceWarning,
             stacklevel=2,
         )
-    names = rows.names or getattr(model, "feature_names_in_", [f"x{at}" for at in range(columns)])
+    names = rows.names or expected or [f"x{at}" for at in range(columns)]
     base = np.broadcast_to(ends[:count].mean(axis=0).reshape(shape), (len(X), *shape)).copy()
     classes = subject.classes[0].copy() if subject.classes else None
     return Explanation(values, base, errors, [*map(str, names)], rows.values[count:], classes)

@@ -11,6 +11,13 @@ if TYPE_CHECKING:
 _SHOWN = 20
 
 
+def _plain(value: object) -> object:
+    """shap's plots show only numbers and text."""
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return np.nan
+    return value if isinstance(value, int | float | np.number) else str(value)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
     """Shapley values for some rows. Printed, it lists the columns by their mean absolute value.
@@ -23,7 +30,7 @@ class Explanation:
     base_values : ndarray of shape (n_samples,) or (n_samples, n_outputs)
         The mean output over the background.
     standard_errors : ndarray like `values`
-        They are 0 where the values are exact.
+        They are 0 where the values are exact, or where no two sampled orders have differed.
     feature_names : list of str
     data : ndarray of shape (n_samples, n_columns)
         The rows' raw values.
@@ -54,7 +61,7 @@ class Explanation:
         return shap.Explanation(
             self.values,
             self.base_values,
-            self.data,
+            np.frompyfunc(_plain, 1, 1)(self.data) if self.data.dtype == object else self.data,
             feature_names=self.feature_names,
             output_names=None if self.classes is None else [str(each) for each in self.classes],
             error_std=self.standard_errors,

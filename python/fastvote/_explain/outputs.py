@@ -15,17 +15,17 @@ from .._runtime.runner import Alone
 from .rows import Mixes, Rows
 
 
-class Explained(NamedTuple):
+class Subject(NamedTuple):
     # From a table to the probabilities, or the predicted values.
     predict: Callable[[Any], np.ndarray]
     alone: Callable[[Any], Alone | None]
     classes: list[np.ndarray] | None
 
 
-def explained(model: Any, X: Any) -> Explained:
+def subject_to_explain(model: Any, X: Any) -> Subject:
     if isinstance(model, CompiledModel):
         runner = model._runner
-        return Explained(lambda rows: runner.answer("outputs", rows)[0], runner.alone, runner.classes or None)
+        return Subject(lambda rows: runner.answer("outputs", rows)[0], runner.alone, runner.classes or None)
     if isinstance(model, BaseVoting) and listed(model).wrapper:
         predictor, classes = model._predictor(), model._settings().classes
     else:
@@ -38,19 +38,19 @@ def explained(model: Any, X: Any) -> Explained:
             "made-up rows in batches. If it does, say so by setting the ensemble's batch_size; from_fitted "
             "makes an ensemble of any model"
         )
-    return Explained(predictor.predict_proba, predictor.alone, classes)
+    return Subject(predictor.predict_proba, predictor.alone, classes)
 
 
 class Outputs:
     """`read` has the columns of X that the model may depend on."""
 
-    def __init__(self, model: Explained, rows: Rows) -> None:
+    def __init__(self, model: Subject, rows: Rows) -> None:
         self._predict, self._rows, self._mixer = model.predict, rows, None
         self.read = list(range(rows.values.shape[1]))
         if (alone := model.alone(rows.table)) is not None:
             # LightGBM writes each space in a name as an underscore.
-            places = {str(name).replace(" ", "_"): at for at, name in enumerate(rows.names or ())}
-            places |= {name: at for at, name in enumerate(rows.names or ())}
+            places = {str(name).replace(" ", "_"): at for at, name in enumerate(rows.names)}
+            places |= {name: at for at, name in enumerate(rows.names)}
             by_name = alone.names is not None and not isinstance(rows.table, np.ndarray)
             columns = (
                 [places[name] for name in alone.names or ()] if by_name else alone.positions or self.read

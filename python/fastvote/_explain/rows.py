@@ -41,7 +41,7 @@ def as_table(X: Any, argument: str) -> Any:
             isinstance(each, str) for each in np.asarray(first, object).flat
         )
         X = np.asarray(X, object if has_text else None)
-    if len(getattr(X, "shape", [0])) != 2:
+    if np.shape(X) != (0,) and len(getattr(X, "shape", [0])) != 2:
         raise ValueError(
             f"{argument} has no columns to give values to. Pass one row as a table of one row. A bare "
             "list of documents is one column, which would get all the credit: words get no values"
@@ -52,56 +52,71 @@ def as_table(X: Any, argument: str) -> Any:
 
 
 def _names(X: Any) -> list[Any] | None:
-    return list(X[0]) if isinstance(X, list) else names_of(X) if frame_library(X) else None
+    if isinstance(X, list):
+        return list(dict.fromkeys(name for row in X for name in row))
+    names = names_of(X) if frame_library(X) else None
+    if names and len({*names}) < len(names):
+        raise ValueError(
+            f"several columns have one name: {[name for name in names if names.count(name) > 1]}"
+        )
+    return names
 
 
 def _records(X: Any) -> list[Mapping[Any, Any]]:
     return X if isinstance(X, list) else nw.from_native(X, eager_only=True).rows(named=True)
 
 
-def _matrix(X: Any) -> np.ndarray:
+def _matrix(X: Any, names: list[Any]) -> np.ndarray:
     """The values as the caller holds them."""
     if isinstance(X, np.ndarray):
         return X
-    names, rows = _names(X) or [], _records(X)
+    rows = _records(X)
     matrix = np.empty((len(rows), len(names)), object)
     for at, name in enumerate(names):
-        matrix[:, at] = np.fromiter((row[name] for row in rows), object, len(rows))
+        try:
+            matrix[:, at] = np.fromiter((row[name] for row in rows), object, len(rows))
+        except KeyError:
+            raise ValueError(
+                f"some records lack the key {name!r}; pass None for a value that is missing"
+            ) from None
     return matrix
 
 
-def _joined(background: Any, X: Any) -> Any:
-    names, others = _names(X), _names(background)
-    if names is None or others is None:
-        first, second = (np.asarray(own) if frame_library(own) else _matrix(own) for own in (background, X))
-        if first.shape[1] != second.shape[1]:
-            raise ValueError(f"X has {second.shape[1]} columns, but background has {first.shape[1]}")
-        return np.concatenate([first, second])
-    if lacking := [name for name in names if name not in others]:
+def _joined(background: Any, X: Any, names: list[Any], expected: list[Any] | None) -> Any:
+    """`names` are those of X or else of the background, and the model has `expected` some."""
+    both, library = (background, X), frame_library(X)
+    has_array = any(isinstance(own, np.ndarray) for own in both)
+    if has_array and names and expected not in (None, names):
+        raise ValueError(f"beside an array, the columns must be the model's, in its order: {expected}")
+    if not has_array and (lacking := [name for name in names if name not in (_names(background) or ())]):
         raise ValueError(f"background lacks X's columns {lacking}")
-    library = frame_library(X)
     if library and library == frame_library(background):
         frames = [
             nw.from_native(own, eager_only=True)[:, [names_of(own).index(name) for name in names]]
-            for own in (background, X)
+            for own in both
         ]
         if library == "pandas" or frames[0].schema == frames[1].schema:
             return nw.maybe_reset_index(nw.concat(frames)).to_native()
+    first, second = (_matrix(own, names) for own in both)
+    if first.shape[1] != second.shape[1]:
+        raise ValueError(f"X has {second.shape[1]} columns, but background has {first.shape[1]}")
+    matrix = np.concatenate([first, second])
+    if has_array or (expected is None and library):
+        with suppress(TypeError, ValueError):
+            if matrix.dtype == object and not any(isinstance(each, str) for each in matrix.flat):
+                return matrix.astype(np.float64)
+        return matrix
     # As records, the model reads each value by its column's type.
-    try:
-        return [{name: row[name] for name in names} for row in (*_records(background), *_records(X))]
-    except KeyError as error:
-        raise ValueError(
-            f"some records lack the key {error}; pass None for a value that is missing"
-        ) from None
+    return [dict(zip(names, row)) for row in matrix.tolist()]
 
 
 class Rows:
     """`table` has the background's rows, and then those of X. `values` has the same as a matrix."""
 
-    def __init__(self, background: Any, X: Any) -> None:
-        self.table = _joined(background, X)
-        self.names, self.values = _names(X) or _names(background), _matrix(self.table)
+    def __init__(self, background: Any, X: Any, expected: list[Any] | None) -> None:
+        self.names = _names(X) or _names(background) or []
+        self.table = _joined(background, X, self.names, expected)
+        self.values = _matrix(self.table, self.names)
 
     def codes(self) -> np.ndarray:
         """Numbers that are equal only where two values of a column are."""
