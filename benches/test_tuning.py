@@ -23,8 +23,11 @@ GRID = {"lr__C": [0.1, 1, 10], "rf__max_depth": [4, 8, None], "knn__n_neighbors"
 
 
 def test_a_grid_of_three_by_three_by_three(limit):
+    """On every third data set, since the rival takes over a minute for each."""
     speeds, losses = [], []
-    for name, entry in list(real_sets.listed(real_sets.CLASSIFICATION).items())[: None if SCALE >= 1 else 1]:
+    for name, entry in list(real_sets.listed(real_sets.CLASSIFICATION).items())[
+        : None if SCALE >= 1 else 1 : 3
+    ]:
         X, X_test, y, y_test = real_sets.split(*real_sets.load(*entry), 0, regression=False)
         searches = [
             GridSearchCV(ensemble.VotingClassifier(MEMBERS, voting="soft"), GRID, scoring="neg_log_loss"),

@@ -23,6 +23,7 @@ use crate::text::documents::Documents;
 
 /// Working memory for all threads together, and the most for one.
 const BUDGET: (usize, usize) = (48 << 20, 16 << 20);
+const TEXT_BYTES: usize = 1 << 17;
 /// Cycles in a task: enough to repay waking a thread, and few enough to keep Ctrl-C prompt.
 const TASK_CYCLES: (f64, f64) = (1e5, 2e8);
 
@@ -137,7 +138,11 @@ impl Program {
         let wanted = self.wanted_rows.max(128) * if self.stages.len() > 1 { 4 } else { 1 };
         let row_bytes =
             self.row_bytes + 12 * job.given.iter().map(Given::entries).sum::<usize>() / job.rows.max(1);
-        let affordable = ((BUDGET.0 / threads).min(BUDGET.1) / row_bytes).min(job.most_block_rows);
+        // Where no op wants many rows, the counts of a block of documents had better stay in cache.
+        let is_text = self.wanted_rows == 0 && job.given.iter().any(|own| matches!(own, Given::Documents(_)));
+        let most_rows =
+            if is_text { job.most_block_rows.min(TEXT_BYTES / row_bytes) } else { job.most_block_rows };
+        let affordable = ((BUDGET.0 / threads).min(BUDGET.1) / row_bytes).min(most_rows);
         let cost = self.cost + job.given.iter().map(Given::cycles).sum::<f64>() / job.rows.max(1) as f64;
         let (least, most) = ((TASK_CYCLES.0 / cost) as usize, (TASK_CYCLES.1 / cost) as usize);
         // Each thread gets the same number of blocks.

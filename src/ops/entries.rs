@@ -2,6 +2,9 @@
 
 use super::MAX_FEATURES;
 use super::prelude::*;
+use crate::float::any_outside;
+use crate::program::sparse::SparseBlock;
+use crate::program::vocabulary::EXACT_INTEGERS;
 
 enum Action {
     /// Multiplies by the column's factor, and then keeps the value within this size.
@@ -80,32 +83,70 @@ impl Entries {
 }
 
 impl Action {
-    fn apply(&self, float32: bool, entries: &mut Vec<(u32, f64)>, doubt: &mut u8) {
-        let round = |x: f64| if float32 { f64::from(x as f32) } else { x };
-        let values = entries.iter().map(|entry| entry.1);
+    /// Returns how many entries are left.
+    #[inline(always)]
+    fn apply(
+        &self,
+        round: impl Fn(f64) -> f64,
+        columns: &mut [u32],
+        values: &mut [f64],
+        doubt: &mut u8,
+    ) -> usize {
         let norm = match self {
             Self::Scale(factors, limit) => {
-                return entries
-                    .iter_mut()
-                    .for_each(|(at, x)| *x = round(*x * factors[*at as usize]).min(*limit).max(-limit));
+                values.iter_mut().zip(&*columns).for_each(|(x, &at)| *x = round(*x * factors[at as usize]));
+                if limit.is_finite() {
+                    values.iter_mut().for_each(|x| *x = x.min(*limit).max(-limit));
+                }
+                return values.len();
             }
             Self::Select(places) => {
-                entries.iter_mut().for_each(|(at, _)| *at = places[*at as usize]);
-                return entries.retain(|(at, _)| *at != u32::MAX);
+                let mut kept = 0;
+                for at in 0..values.len() {
+                    (columns[kept], values[kept]) = (places[columns[at] as usize], values[at]);
+                    kept += usize::from(columns[kept] != u32::MAX);
+                }
+                return kept;
             }
             Self::Logarithm(known) => {
-                return entries.iter_mut().for_each(|(_, x)| {
+                for x in &mut *values {
                     let found = known.get((*x as usize).wrapping_sub(1)).filter(|_| *x as usize as f64 == *x);
                     *doubt |= close_if(found.is_none());
                     *x = found.copied().unwrap_or_else(|| round(round(x.ln()) + 1.0));
-                });
+                }
+                return values.len();
             }
-            Self::Sum => values.map(f64::abs).sum(),
-            Self::Length => values.map(|x| round(x * x)).sum::<f64>().sqrt(),
-            Self::Largest => values.fold(0.0, |top: f64, x| top.max(x.abs())),
+            Self::Sum => values.iter().map(|x| x.abs()).sum(),
+            Self::Length => values.iter().map(|x| round(x * x)).sum::<f64>().sqrt(),
+            Self::Largest => values.iter().fold(0.0, |top: f64, x| top.max(x.abs())),
         };
         if norm != 0.0 {
-            entries.iter_mut().for_each(|(_, x)| *x = round(*x / norm));
+            values.iter_mut().for_each(|x| *x = round(*x / norm));
+        }
+        values.len()
+    }
+}
+
+impl Entries {
+    #[simd]
+    fn transform<S: Simd>(&self, _: S, rows: SparseRows, block: &mut SparseBlock, doubts: &mut [u8]) {
+        let limit = self.limit.min(EXACT_INTEGERS - 1.0);
+        for (row, doubt) in doubts.iter_mut().enumerate() {
+            let (mut columns, mut values) = block.draft(rows.row(row));
+            for (action, float32) in &self.actions {
+                let left = match float32 {
+                    true => action.apply(|x| f64::from(x as f32), columns, values, doubt),
+                    false => action.apply(|x| x, columns, values, doubt),
+                };
+                (columns, values) = (&mut columns[..left], &mut values[..left]);
+            }
+            // Libraries differ on whether they keep a zero, and XGBoost tells it from what is absent.
+            let (is_odd, count) = (
+                any_outside(values, limit, true) | values.iter().fold(false, |any, &x| any | (x == 0.0)),
+                values.len(),
+            );
+            *doubt |= refuse_if(is_odd);
+            block.keep_row(row, if is_odd { 0 } else { count });
         }
     }
 }
@@ -122,15 +163,7 @@ impl Op for Entries {
     fn run(&self, inputs: &Inputs, out: Output, _: &mut Scratch) -> Result<()> {
         let (Some(rows), Some(block)) = (inputs.sparse(0), out.sparse) else { return Ok(()) };
         block.make_room(rows.count(), rows.stored())?;
-        let mut entries = Vec::new();
-        for (row, doubt) in out.doubts.iter_mut().enumerate() {
-            entries.clear();
-            entries.extend(rows.entries(row).map(|(column, value)| (column as u32, value)));
-            self.actions.iter().for_each(|(action, float32)| action.apply(*float32, &mut entries, doubt));
-            // A zero that is stored would be lost, and XGBoost tells it from one that is not.
-            let is_odd = entries.iter().any(|entry| entry.1 == 0.0 || entry.1.abs() > self.limit);
-            *doubt |= refuse_if(!block.write_row(row, entries.iter().copied()) | is_odd);
-        }
+        dispatch!(level(), simd => self.transform(simd, rows, block, out.doubts));
         Ok(())
     }
 }

@@ -131,6 +131,22 @@ impl SparseBlock {
         ordinary
     }
 
+    /// Copies some entries to where the next row goes, to be changed there. `keep_row` then makes it a row.
+    #[inline(always)]
+    pub fn draft(&mut self, (columns, values): (&[u32], &[f64])) -> (&mut [u32], &mut [f64]) {
+        let span = self.entries..self.entries + columns.len();
+        let own = (&mut self.columns.all()[span.clone()], &mut self.values.all()[span]);
+        own.0.copy_from_slice(columns);
+        own.1.copy_from_slice(values);
+        own
+    }
+
+    /// The first so many entries of the draft.
+    pub fn keep_row(&mut self, row: usize, entries: usize) {
+        self.spans.all()[row] = [self.entries, self.entries + entries];
+        self.entries += entries;
+    }
+
     /// Stores the same row of several blocks, each with its columns moved by the number beside it.
     pub fn write_joined(&mut self, row: usize, parts: &[(SparseRows, u32)]) {
         let start = self.entries;

@@ -9,10 +9,32 @@ use crate::model::tensors::{Tensor, Tensors, Texts};
 
 /// The characters below this are looked up in a table, and the rest are searched for.
 const TABLED: usize = 1 << 16;
-const FILTER: usize = 1 << 12;
+/// What `short_point` gives for a character of over two bytes.
+pub const LONG: usize = 0x800;
 /// The classes that decide whether a sigma ends a word.
 const CASED: u8 = 1;
 const IGNORABLE: u8 = 2;
+
+/// The code point that starts with these two bytes; 0 in the middle of a character. It has no branch, since
+/// most alphabets take two bytes and a space takes one.
+#[inline(always)]
+pub fn short_point(first: u8, second: u8) -> usize {
+    const PARTS: [(u16, u8); 256] = {
+        let (mut parts, mut byte) = ([(0, 0); 256], 0);
+        while byte < 256 {
+            parts[byte as usize] = match byte {
+                ..0x80 => (byte, 0),
+                0x80..0xC0 => (0, 0),
+                0xC0..0xE0 => ((byte & 31) << 6, 63),
+                _ => (LONG as u16, 0),
+            };
+            byte += 1;
+        }
+        parts
+    };
+    let (high, mask) = PARTS[first as usize];
+    (high | u16::from(second & mask)) as usize
+}
 
 /// A class for every character: each of `starts` begins a range with the class beside it.
 #[derive(Deserialize)]
@@ -43,6 +65,11 @@ impl Classes {
     }
 
     #[inline(always)]
+    pub fn of_short(&self, point: usize) -> u8 {
+        self.table[point % TABLED]
+    }
+
+    #[inline(always)]
     pub fn of(&self, letter: char) -> u8 {
         let rare = || self.classes[self.starts.partition_point(|&start| start <= letter as usize) - 1];
         self.table.get(letter as usize).copied().unwrap_or_else(rare)
@@ -67,8 +94,8 @@ pub struct Spec {
 pub struct Letters {
     lowercase: bool,
     replacements: FxHashMap<char, Box<str>>,
-    /// For the first characters, which are those of most alphabets: whether one is replaced or dropped.
-    may_change: Box<[bool; FILTER]>,
+    /// By `short_point`: whether the character may be replaced or dropped.
+    may_change: Box<[bool; LONG + 1]>,
     drops_others: bool,
     casing: Option<Classes>,
 }
@@ -83,12 +110,13 @@ impl Letters {
             ))
         };
         let replacements: Option<_> = changed.iter().zip(texts).map(pair).collect();
-        let mut may_change = Box::new([spec.drops_others; FILTER]);
+        let mut may_change = Box::new([spec.drops_others; LONG + 1]);
         changed
             .iter()
-            .filter(|&&point| (0..FILTER as i64).contains(&point))
+            .filter(|&&point| (0..LONG as i64).contains(&point))
             .for_each(|&point| may_change[point as usize] = true);
         may_change[..128].fill(false);
+        may_change[LONG] = true;
         Ok(Self {
             may_change,
             lowercase: spec.lowercase,
@@ -103,9 +131,10 @@ impl Letters {
         out.clear();
         let mut copied = 0;
         if !text.is_ascii() {
-            for (at, letter) in
-                text.char_indices().filter(|&(_, own)| self.may_change.get(own as usize) != Some(&false))
+            let pairs = text.as_bytes().array_windows().enumerate();
+            for (at, _) in pairs.filter(|&(_, &[first, second])| self.may_change[short_point(first, second)])
             {
+                let letter = text[at..].chars().next().unwrap_or_default();
                 let new = match self.replacements.get(&letter) {
                     Some(_) if letter == 'Σ' && self.ends_a_word(text, at) => "ς",
                     Some(new) => new,

@@ -2,6 +2,7 @@
 
 pub mod documents;
 mod letters;
+mod pattern;
 mod terms;
 mod words;
 
@@ -79,7 +80,7 @@ struct Grams<'a, 't> {
     starts: [usize; LONGEST_GRAM],
     total: usize,
     run: usize,
-    /// Ctrl-C is looked for when `total` has none of these bits.
+    /// Ctrl-C is looked for when these low bits of `total` wrap round.
     polls: usize,
 }
 
@@ -87,11 +88,18 @@ impl Grams<'_, '_> {
     #[inline(always)]
     fn push(&mut self, text: &[u8], start: usize, end: usize) -> Result<()> {
         self.starts[self.total % LONGEST_GRAM] = start;
-        (self.total, self.run) = (self.total + 1, self.run + 1);
+        self.run += 1;
         for size in self.sizes.0..self.sizes.1.min(self.run) + 1 {
-            self.lookups.add(text, self.starts[(self.total - size) % LONGEST_GRAM], end);
+            self.lookups.add(text, self.starts[(self.total + 1 - size) % LONGEST_GRAM], end);
         }
-        if self.total & self.polls == 0 && (self.interrupted)() { Err(Error::Interrupted) } else { Ok(()) }
+        self.passed(1)
+    }
+
+    #[inline(always)]
+    fn passed(&mut self, units: usize) -> Result<()> {
+        let is_due = (self.total & self.polls) + units > self.polls;
+        self.total += units;
+        if is_due && (self.interrupted)() { Err(Error::Interrupted) } else { Ok(()) }
     }
 
     /// The characters of `text[..len]`, which continue no earlier ones.
@@ -99,6 +107,14 @@ impl Grams<'_, '_> {
     fn push_letters(&mut self, text: &[u8], len: usize) -> Result<()> {
         let mut start = 0;
         self.run = 0;
+        if len < 1 << 16 && text[..len].is_ascii() {
+            // Each byte is a character, and Ctrl-C can wait for so few.
+            for size in self.sizes.0..self.sizes.1.min(len) + 1 {
+                (0..len + 1 - size).for_each(|start| self.lookups.add(text, start, start + size));
+            }
+            self.run = len;
+            return self.passed(len);
+        }
         while start < len {
             let end = start + text[start].leading_ones().max(1) as usize;
             self.push(text, start, end)?;

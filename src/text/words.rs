@@ -1,14 +1,12 @@
 //! Finding the words of a document.
 
-use regex::bytes::{Regex, RegexBuilder};
 use serde::Deserialize;
 
-use super::letters::Classes;
+use super::letters::{Classes, LONG, short_point};
+use super::pattern::Pattern;
 use super::terms::ones;
 use crate::buffer::Buffer;
-use crate::error::{Error, Result};
-
-const MOST_PATTERN_BYTES: usize = 1 << 19;
+use crate::error::Result;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "snake_case")]
@@ -21,17 +19,14 @@ pub enum Spec {
 
 pub enum Words {
     Runs { skips_single: bool },
-    Pattern(Regex),
+    Pattern(Box<Pattern>),
 }
 
 impl Words {
     pub fn new(spec: Spec) -> Result<Self> {
         Ok(match spec {
             Spec::Runs { skips_single } => Self::Runs { skips_single },
-            Spec::Pattern(text) => {
-                let built = RegexBuilder::new(&text).unicode(false).size_limit(MOST_PATTERN_BYTES).build();
-                Self::Pattern(built.map_err(|error| Error::Invalid(format!("its token pattern: {error}")))?)
-            }
+            Spec::Pattern(text) => Self::Pattern(Box::new(Pattern::new(&text)?)),
         })
     }
 
@@ -44,8 +39,8 @@ impl Words {
         marks: &mut Buffer,
         found: impl FnMut(usize, usize) -> Result<()>,
     ) -> Result<()> {
-        // The spare bytes end a word that ends the text.
-        let marks = marks.take((text.len() + 4).next_multiple_of(64))?;
+        // The spare byte ends a word that ends the text.
+        let marks = marks.take((text.len() + 1).next_multiple_of(64))?;
         match self {
             Self::Runs { skips_single } => runs(text, classes, marks, *skips_single, found),
             Self::Pattern(pattern) => matches(text, classes, marks, pattern, found),
@@ -68,9 +63,15 @@ fn runs(
     if text.is_ascii() {
         mark_ascii(text, classes, marks);
     } else {
-        for (at, letter) in text.char_indices() {
-            // Four bytes at once are quicker, and the next character overwrites those that are too many.
-            marks[at..at + 4].copy_from_slice(&[classes.of(letter); 4]);
+        // A byte in the middle of a character has the class of the byte before.
+        let (bytes, mut class) = (text.as_bytes(), 0);
+        for (at, (mark, &first)) in marks.iter_mut().zip(bytes).enumerate() {
+            let own = match short_point(first, bytes.get(at + 1).copied().unwrap_or(0)) {
+                LONG => classes.of(text[at..].chars().next().unwrap_or_default()),
+                point => classes.of_short(point),
+            };
+            class = std::hint::select_unpredictable(first & 0xC0 == 0x80, class, own);
+            *mark = class;
         }
     }
     marks[text.len()..].fill(0);
@@ -103,7 +104,7 @@ fn matches(
     text: &str,
     classes: &Classes,
     marks: &mut [u8],
-    pattern: &Regex,
+    pattern: &Pattern,
     mut found: impl FnMut(usize, usize) -> Result<()>,
 ) -> Result<()> {
     let is_ascii = text.is_ascii();
@@ -123,13 +124,5 @@ fn matches(
         passed = passed.max(letter);
         text.len() - rest.as_str().len()
     };
-    if pattern.captures_len() == 1 {
-        return pattern.find_iter(marks).try_for_each(|own| found(byte_of(own.start()), byte_of(own.end())));
-    }
-    for groups in pattern.captures_iter(marks) {
-        // A group that took no part gives an empty word.
-        let (start, end) = groups.get(1).map_or((0, 0), |own| (byte_of(own.start()), byte_of(own.end())));
-        found(start, end)?;
-    }
-    Ok(())
+    pattern.find(marks, |start, end| found(byte_of(start), byte_of(end)))
 }

@@ -1,6 +1,5 @@
 """`select_weights`, against a plain greedy loop over scikit-learn's metrics."""
 
-import os
 import signal
 import threading
 import time
@@ -236,7 +235,7 @@ def interrupt_a_search(scoring):
     outputs, y = problem(2, rows=200_000, members=1)
     sent = []
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Timer(0.5, lambda: (sent.append(time.monotonic()), os.kill(os.getpid(), signal.SIGINT))).start()
+    threading.Timer(0.5, lambda: (sent.append(time.monotonic()), signal.raise_signal(signal.SIGINT))).start()
     with pytest.raises(KeyboardInterrupt):
         select_weights([outputs[0]] * 1000, y, scoring=scoring, n_rounds=10_000)
     assert time.monotonic() - sent[0] < 1

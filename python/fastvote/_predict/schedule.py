@@ -110,14 +110,17 @@ def _parts(vote: Vote, whole: Batch) -> Iterator[tuple[slice | None, Batch]]:
 def _native_sources(vote: Vote, whole: Batch) -> set[Host] | None:
     """The tables that the native models read; None if some own code has yet to run."""
     left = [host for host in vote.hosts if not whole.has(host)]
-    if any(
-        host.model is None or any(step.reason or step.branches for step in host.chain()[:-1]) for host in left
-    ):
+    steps = [step for host in left for step in host.chain()[:-1]]
+    if any(host.model is None for host in left) or any(step.reason for step in steps):
+        return None
+    # Unknown code gets all rows at once in any case, unless `batch_size` is set.
+    if any(branch.splits or vote.settings.batch_size for step in steps for branch in step.branches):
         return None
     # Should a step turn out to need its own code, that gets only these few rows.
     natives = vote.route(whole.typed_part(slice(0, 2))).route.natives
     sources = {each for native in natives.values() for each in (native.source, *native.branches)}
-    return sources if len(natives) == len(left) and not any(each.chain() for each in sources) else None
+    are_at_hand = all(not each.chain() or (each.is_branch and whole.has(each)) for each in sources)
+    return sources if len(natives) == len(left) and are_at_hand else None
 
 
 def _most_rows(hosts: Sequence[Host], whole: Batch, width: int) -> int:
