@@ -127,6 +127,7 @@ impl Letters {
         })
     }
 
+    #[inline(never)]
     pub fn prepare(&self, text: &str, out: &mut String) -> Result<()> {
         out.clear();
         let mut copied = 0;

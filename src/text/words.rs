@@ -48,8 +48,24 @@ impl Words {
     }
 }
 
+#[inline(never)]
 fn mark_ascii(text: &str, classes: &Classes, marks: &mut [u8]) {
     marks.iter_mut().zip(text.bytes()).for_each(|(mark, byte)| *mark = classes.of(byte.into()));
+}
+
+/// Each byte gets the class of the character that it is part of.
+#[inline(never)]
+fn mark_bytes(text: &str, classes: &Classes, marks: &mut [u8]) {
+    let (bytes, mut class) = (text.as_bytes(), 0);
+    for (at, (mark, &[first, second])) in marks.iter_mut().zip(bytes.array_windows()).enumerate() {
+        let own = match short_point(first, second) {
+            LONG => classes.of(text[at..].chars().next().unwrap_or_default()),
+            point => classes.of_short(point),
+        };
+        class = std::hint::select_unpredictable(first & 0xC0 == 0x80, class, own);
+        *mark = class;
+    }
+    marks[bytes.len() - 1] = classes.of(text.chars().next_back().unwrap_or_default());
 }
 
 #[inline(always)]
@@ -63,16 +79,7 @@ fn runs(
     if text.is_ascii() {
         mark_ascii(text, classes, marks);
     } else {
-        // A byte in the middle of a character has the class of the byte before.
-        let (bytes, mut class) = (text.as_bytes(), 0);
-        for (at, (mark, &first)) in marks.iter_mut().zip(bytes).enumerate() {
-            let own = match short_point(first, bytes.get(at + 1).copied().unwrap_or(0)) {
-                LONG => classes.of(text[at..].chars().next().unwrap_or_default()),
-                point => classes.of_short(point),
-            };
-            class = std::hint::select_unpredictable(first & 0xC0 == 0x80, class, own);
-            *mark = class;
-        }
+        mark_bytes(text, classes, marks);
     }
     marks[text.len()..].fill(0);
     let (mut start, mut carry) = (0, 0);
