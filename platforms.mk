@@ -6,7 +6,7 @@ ARM := aarch64-unknown-linux-gnu
 MAC := aarch64-apple-darwin
 WINDOWS := x86_64-pc-windows-msvc
 # A standard library works only with the compiler of its own version, and these are conda-forge's newest.
-CROSS_RUST := $(addsuffix =1.94.0,rust $(addprefix rust-std-,$(ARM) $(MAC) $(WINDOWS)))
+CROSS_RUST := $(addsuffix =1.96.0,rust $(addprefix rust-std-,$(ARM) $(MAC) $(WINDOWS)))
 WITH_CROSS := PATH="$(CROSS)/rust/bin:$(CURDIR)/$(TOOLS):$$PATH" CARGO_TARGET_DIR="$(CROSS)/target"
 CONDA := micromamba create --yes --quiet --override-channels --channel conda-forge
 ARM_TESTS ?= $(patsubst %,tests/arrays/test_%.py,rules_are_exact rule_laws label_votes rank_and_geometric) \
