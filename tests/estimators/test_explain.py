@@ -200,11 +200,12 @@ def test_columns_are_never_matched_by_guessing():
         (frame[list("cab")][:1], X[:, :3], "order"),
         (X[:1, :3], frame[list("cab")], "order"),
         ([{"a": 1, "b": 2}, {"a": 1, "b": 2, "c": 3}], frame, "lack the key 'c'"),
-        (frame.set_axis(list("aab"), axis=1), frame, "one name"),
         ([], frame, "no rows"),
     ]:
         with pytest.raises(ValueError, match=message):
             explain(named, rows, background)
+    with pytest.raises(ValueError, match="one name"):
+        explain(fastvote.compile(plain), frame.set_axis(list("aab"), axis=1), frame)
     expected = explain(plain, X[:2, :3], X[:, :3]).values
     assert_allclose(explain(plain, frame[:2], pl.from_pandas(frame[list("cab")])).values, expected)
 

@@ -45,7 +45,9 @@ PICKY = {
     "own scorer": GridSearchCV(
         LogisticRegression(), SEARCH, scoring=lambda model, X, y: np.mean(model.predict(X) * y)
     ),
-    "threshold": TunedThresholdClassifierCV(LogisticRegression(), scoring="f1", random_state=0),
+    "threshold": TunedThresholdClassifierCV(
+        LogisticRegression(), scoring="f1", thresholds=10, random_state=0
+    ),
     "lasso": make_pipeline(SelectFromModel(Lasso(0.02)), LogisticRegression()),
     "mean encoder": make_pipeline(MeanEncoder(), LogisticRegression()),
     "weight of evidence": make_pipeline(WOEEncoder(), LogisticRegression()),

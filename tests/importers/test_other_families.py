@@ -40,7 +40,7 @@ TWO, THREE = (VALUES > 0).astype(int), np.digitize(VALUES, [-0.5, 0.5])
 
 @each_family
 @pytest.mark.parametrize(
-    "seed", [*range(8), *(pytest.param(n, marks=pytest.mark.soak) for n in range(8, 60))]
+    "seed", [*range(3), *(pytest.param(n, marks=pytest.mark.soak) for n in range(3, 60))]
 )
 def test_random_options(cls, seed):
     model, rows = drawn(cls, seed)
@@ -117,7 +117,7 @@ def test_neighbours_by_the_tree_and_by_the_scan(points, features, k, p):
 @pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
 @pytest.mark.parametrize("step", [1, 0.1])
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
-@pytest.mark.parametrize("rows", [700, 30_011])
+@pytest.mark.parametrize("rows", [700, pytest.param(30_011, marks=pytest.mark.soak)])
 def test_ties_among_neighbours_are_broken_as_in_one_call_on_all_rows(algorithm, step, weights, rows):
     rng = np.random.default_rng(1)
     known, new = (rng.integers(12, size=(count, 6)) * step for count in (1500, rows))

@@ -79,7 +79,7 @@ def random_vectoriser(rng):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(80), *(pytest.param(n, marks=pytest.mark.soak) for n in range(80, 3000))]
+    "seed", [*range(30), *(pytest.param(n, marks=pytest.mark.soak) for n in range(30, 3000))]
 )
 def test_random_options_on_random_unicode(seed):
     rng = np.random.default_rng(seed)

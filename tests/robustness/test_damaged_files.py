@@ -115,7 +115,7 @@ def test_a_small_file_cannot_ask_for_much_by_repeating_a_tensor():
         fastvote.load(sealed(header, model, tensors))
 
 
-@pytest.mark.parametrize("rounds", [1500, pytest.param(60_000, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("rounds", [800, pytest.param(60_000, marks=pytest.mark.soak)])
 def test_a_damaged_file_is_refused_or_answers(run_alone, rounds):
     run_alone(fuzz, rounds, timeout=60 + rounds / 25, OMP_NUM_THREADS="1")
 

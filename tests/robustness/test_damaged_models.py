@@ -264,7 +264,7 @@ def fuzz(name, rounds):
     assert min(outcomes["answered"], outcomes["refused"]) > rounds / 10, outcomes
 
 
-@pytest.mark.parametrize("rounds", [2000, pytest.param(100_000, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("rounds", [1000, pytest.param(100_000, marks=pytest.mark.soak)])
 @pytest.mark.parametrize("name", TARGETS)
 def test_a_mutated_model_is_refused_or_answers(run_alone, name, rounds):
     run_alone(fuzz, name, rounds, timeout=60 + rounds / 50, OMP_NUM_THREADS="1")

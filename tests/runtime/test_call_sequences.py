@@ -23,7 +23,7 @@ LOOKS = [
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(14), *(pytest.param(n, marks=pytest.mark.soak) for n in range(14, 600))]
+    "seed", [*range(6), *(pytest.param(n, marks=pytest.mark.soak) for n in range(6, 600))]
 )
 def test_every_answer_is_a_first_calls_and_has_the_labels_of_own_code(seed):
     rng = np.random.default_rng(seed)

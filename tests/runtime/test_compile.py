@@ -99,7 +99,7 @@ def test_every_family_alone(cls, seed):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(30), *(pytest.param(n, marks=pytest.mark.soak) for n in range(30, 600))]
+    "seed", [*range(12), *(pytest.param(n, marks=pytest.mark.soak) for n in range(12, 600))]
 )
 def test_a_random_ensemble_on_tables_of_every_library(seed):
     rng = np.random.default_rng(seed)

@@ -281,7 +281,7 @@ def compare(rng, ensemble, X, chunks=None):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(60), *(pytest.param(n, marks=pytest.mark.soak) for n in range(60, 1500))]
+    "seed", [*range(25), *(pytest.param(n, marks=pytest.mark.soak) for n in range(25, 1500))]
 )
 def test_every_call_gives_the_members_own_outputs_combined(seed):
     rng = np.random.default_rng(seed)
