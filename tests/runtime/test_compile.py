@@ -209,7 +209,7 @@ def test_what_a_file_could_misread_is_refused(given):
 
     coded = pd.DataFrame({"c": pd.Categorical(Y + 1)})
     for booster in (LGBMClassifier(n_estimators=3, verbose=-1), XGBClassifier(enable_categorical=True)):
-        with pytest.raises(ValueError, match=r"values or their codes|as X"):
+        with pytest.raises(ValueError, match=r"values or their codes|as X|categories' names"):
             compiled(booster, coded, Y).predict(np.array([[1], [2]]))
     gaps = pd.DataFrame({"s": pd.Series(["a", None, np.nan] * 100, dtype=object)})
     with pytest.raises(ValueError, match="tells None from NaN"):

@@ -236,6 +236,9 @@ HELD = {
     "read_csv": lambda: pd.read_csv(io.StringIO(FRAME.to_csv(index=False))),
     "polars": lambda: pl.from_pandas(PLAIN),
     "polars categories": lambda: pl.from_pandas(PLAIN).cast({"plan": pl.Categorical}),
+    "dictionaries in another order": lambda: pa.Table.from_pandas(
+        FRAME.assign(plan=FRAME["plan"].cat.reorder_categories(["pro", "free"]))
+    ),
     "Parquet": lambda: through_parquet(PLAIN),
     "table": lambda: pa.Table.from_pandas(PLAIN),
     "record batch": lambda: pa.RecordBatch.from_pandas(FRAME),

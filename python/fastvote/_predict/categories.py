@@ -12,7 +12,7 @@ from .._members.records import new_column
 from .._members.schema import Column, Schema
 
 
-def with_categories(X: Any, schema: Schema) -> Any:
+def with_categories(X: Any, schema: Schema, recode: bool = False) -> Any:
     """A frame means what it means to the members. It changes only where they would refuse or misread it."""
     coded = {each.name: each for each in schema.columns if each.is_category and each.kind != "unknown"}
     hashes_text = "catboost" in schema.needs and any(each.kind == "text" for each in schema.columns)
@@ -31,8 +31,9 @@ def with_categories(X: Any, schema: Schema) -> Any:
     )
     wants_pandas = schema.needs and schema.library in (None, "pandas") and not is_matched
     if wants_pandas and library != "pandas" and find_spec("pandas"):
-        return with_categories(nw.from_native(X).to_pandas(), schema)
-    wrong = [column for column, kind in found if _is_misread(column, kind, schema)]
+        # XGBoost before 3.1 goes by the codes, which another library has numbered in its own way.
+        return with_categories(nw.from_native(X).to_pandas(), schema, recode="xgboost" in schema.needs)
+    wrong = [column for column, kind in found if recode or _is_misread(column, kind, schema)]
     restored = {column.name: _restored(X[column.name], column, library) for column in wrong}
     if not restored:
         return X
