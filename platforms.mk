@@ -5,9 +5,12 @@ CROSS := $(CURDIR)/build/cross
 ARM := aarch64-unknown-linux-gnu
 MAC := aarch64-apple-darwin
 WINDOWS := x86_64-pc-windows-msvc
-# A standard library works only with the compiler of its own version, and these are conda-forge's newest.
-CROSS_RUST := $(addsuffix =1.96.0,rust $(addprefix rust-std-,$(ARM) $(MAC) $(WINDOWS)))
-WITH_CROSS := PATH="$(CROSS)/rust/bin:$(CURDIR)/$(TOOLS):$$PATH" CARGO_TARGET_DIR="$(CROSS)/target"
+# A standard library works only with the compiler of its own version, and this is conda-forge's newest for Arm.
+CROSS_RUST := $(addsuffix =1.94.0,rust $(addprefix rust-std-,$(ARM) $(MAC) $(WINDOWS)))
+# That compiler has `if let` guards only as an unstable feature.
+GUARDS := -Zcrate-attr=feature(if_let_guard)
+WITH_CROSS := PATH="$(CROSS)/rust/bin:$(CURDIR)/$(TOOLS):$$PATH" CARGO_TARGET_DIR="$(CROSS)/target" \
+	RUSTC_BOOTSTRAP=1 RUSTFLAGS="$(GUARDS)"
 CONDA := micromamba create --yes --quiet --override-channels --channel conda-forge
 ARM_TESTS ?= $(patsubst %,tests/arrays/test_%.py,rules_are_exact rule_laws label_votes rank_and_geometric) \
 	$(patsubst %,tests/importers/test_%.py,native_families other_families native_traps sparse_input native_steps random_tables text number_steps) \
@@ -27,7 +30,7 @@ arm: $(CROSS)/arm/ready $(CROSS)/rust/ready
 platforms: $(CROSS)/rust/ready $(CROSS)/CoreFoundation.framework/CoreFoundation.tbd
 	for target in $(ARM) $(MAC) $(WINDOWS); do $(WITH_CROSS) PYO3_NO_PYTHON=1 \
 		cargo clippy --locked --ignore-rust-version --all-targets --features python --target $$target -- -D warnings || exit; done
-	$(WITH_CROSS) RUSTFLAGS="-L framework=$(CROSS)" maturin build --release --locked --ignore-rust-version --zig --target $(MAC) \
+	$(WITH_CROSS) RUSTFLAGS="$(GUARDS) -L framework=$(CROSS)" maturin build --release --locked --ignore-rust-version --zig --target $(MAC) \
 		--out $(CROSS)/wheels
 
 # Arrow's crate names this framework for time zones, which are never used. An empty one spares Apple's SDK.
