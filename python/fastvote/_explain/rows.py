@@ -88,8 +88,10 @@ def _joined(background: Any, X: Any, names: list[Any], expected: list[Any] | Non
     has_array = any(isinstance(own, np.ndarray) for own in both)
     if has_array and names and expected not in (None, names):
         raise ValueError(f"beside an array, the columns must be the model's, in its order: {expected}")
-    if not has_array and (lacking := [name for name in names if name not in (_names(background) or ())]):
-        raise ValueError(f"background lacks X's columns {lacking}")
+    if not has_array:
+        present = set(_names(background) or ())
+        if lacking := [name for name in names if name not in present]:
+            raise ValueError(f"background lacks X's columns {lacking}")
     if library and library == frame_library(background):
         frames = [
             nw.from_native(own, eager_only=True)[:, [names_of(own).index(name) for name in names]]
